@@ -3,17 +3,23 @@
 //! Everything here panics with the cause when it cannot do its job, so a test whose peer is missing fails.
 
 mod fuzz;
+mod hdfs;
 mod java;
+mod network;
 mod peers;
 mod process;
 mod site;
 mod stock;
 mod turns;
+mod zookeeper;
 
 pub use fuzz::Fuzzer;
+pub use hdfs::Hdfs;
 pub use java::{java_program, stock_class, stock_yarn};
-pub use peers::{hadoop_jars, java_home, python_peer, spark_home};
+pub use network::{Host, Network};
+pub use peers::{examples_jar, hadoop_jars, java_home, python_peer, spark_home};
 pub use process::{Daemon, descendants, is_alive, output_of, resident_kilobytes, stdout_of, wait_for, wait_until};
 pub use site::Site;
 pub use stock::{StockCluster, StockDaemon};
 pub use turns::{JvmTurn, free_port, jvm_turn};
+pub use zookeeper::ZooKeeper;

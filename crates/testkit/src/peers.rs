@@ -23,6 +23,11 @@ pub fn hadoop_jars() -> PathBuf {
     peer("hadoop")
 }
 
+/// Stock's MapReduce examples, whose main class is `examples.ExampleDriver`.
+pub fn examples_jar() -> PathBuf {
+    peer("examples").join("hadoop-mapreduce-examples-3.3.6.jar")
+}
+
 /// `SPARK_HOME` for PyPI's Spark `3.5.1` or `4.3.0`.
 pub fn spark_home(version: &str) -> PathBuf {
     peer(&format!("spark-{version}")).join("pyspark")

@@ -129,10 +129,13 @@ pub fn is_alive(pid: u32) -> bool {
     parent_of_live(pid).is_some()
 }
 
+pub(crate) fn pids() -> impl Iterator<Item = u32> {
+    fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+}
+
 /// Every live process below `ancestor`.
 pub fn descendants(ancestor: u32) -> Vec<u32> {
-    let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    let parents: Vec<(u32, u32)> = pids.filter_map(|pid| Some((pid, parent_of_live(pid)?))).collect();
+    let parents: Vec<(u32, u32)> = pids().filter_map(|pid| Some((pid, parent_of_live(pid)?))).collect();
     let mut family = vec![ancestor];
     let mut searched = 0;
     while let Some(&member) = family.get(searched) {

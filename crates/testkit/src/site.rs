@@ -56,6 +56,10 @@ impl Site {
         self.0.get(key).unwrap_or_else(|| panic!("{key} is not set"))
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
     /// Writes the file, and its directory if need be.
     pub fn write(&self, file: impl AsRef<Path>) {
         let file = file.as_ref();

@@ -1,0 +1,192 @@
+//! A private network of hosts, each in namespaces of its own. It needs root.
+//!
+//! Namespaces belong to threads, so a test moves only itself. They have no names, and the machine's own network is
+//! never touched: nothing inside can reach it, and nothing is left behind even if the test is killed.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::net::Ipv4Addr;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::{self, Command};
+use std::rc::Rc;
+
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, setns, unshare};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, geteuid, sethostname};
+use tempfile::NamedTempFile;
+
+use crate::process::{Daemon, pids, stdout_of, wait_until};
+
+/// A bridge, and the hosts on it.
+///
+/// From [`Self::new`] until the drop, the calling thread is itself on the network, as the host named `hub`. So is every
+/// thread, runtime and process that it starts. Dropping the network kills all the processes on it.
+pub struct Network {
+    hosts: Vec<Host>,
+    names: NamedTempFile,
+    _visit: Visit,
+}
+
+/// A machine with its own address, name and loopback. It shares the files, and all hosts know each other's names.
+#[derive(Clone)]
+pub struct Host(Rc<Machine>);
+
+struct Machine {
+    name: String,
+    ip: Ipv4Addr,
+    namespaces: [File; 2],
+}
+
+impl Network {
+    /// The value for `heddle.security.trusted-networks`.
+    pub const SUBNET: &str = "192.0.2.0/24";
+
+    #[allow(clippy::new_without_default, reason = "it moves the thread")]
+    pub fn new() -> Self {
+        assert!(geteuid().is_root(), "this test needs root, to make network namespaces");
+        let visit = Visit::leaving(&["net", "uts", "mnt"]);
+        unshare(CloneFlags::CLONE_NEWNS).expect("cannot make a mount namespace");
+        let names = NamedTempFile::new().unwrap();
+        fs::write(&names, "127.0.0.1 localhost\n").unwrap();
+        fs::set_permissions(&names, PermissionsExt::from_mode(0o644)).unwrap();
+        mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_SLAVE, None::<&str>).unwrap();
+        mount(Some(names.path()), "/etc/hosts", None::<&str>, MsFlags::MS_BIND, None::<&str>).unwrap();
+
+        let mut network = Self { hosts: Vec::new(), names, _visit: visit };
+        let hub = network.become_new_host("hub");
+        // A bridge otherwise takes the lowest address of its ports, and changes it as hosts are added.
+        ip("link add name eth0 address 02:00:00:00:00:01 type bridge");
+        hub.bring_up();
+        network
+    }
+
+    /// The host that the test itself is on.
+    pub fn hub(&self) -> Host {
+        self.hosts[0].clone()
+    }
+
+    /// `name` has at most 15 characters.
+    pub fn add_host(&mut self, name: &str) -> Host {
+        let visit = Visit::leaving(&["net", "uts"]);
+        let host = self.become_new_host(name);
+        drop(visit);
+        let namespace = format!("/proc/{}/fd/{}", process::id(), host.0.namespaces[0].as_raw_fd());
+        ip(&format!("link add name {name} up master eth0 type veth peer name eth0 netns {namespace}"));
+        host.inside(|| host.bring_up());
+        host
+    }
+
+    fn become_new_host(&mut self, name: &str) -> Host {
+        unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWUTS).expect("cannot make a network namespace");
+        sethostname(name).unwrap();
+        let ip = Ipv4Addr::new(192, 0, 2, u8::try_from(self.hosts.len() + 1).unwrap());
+        writeln!(File::options().append(true).open(&self.names).unwrap(), "{ip} {name}").unwrap();
+        let host = Host(Rc::new(Machine { name: name.to_owned(), ip, namespaces: ["net", "uts"].map(namespace) }));
+        self.hosts.push(host.clone());
+        host
+    }
+
+    /// Loses every packet between two hosts, with no error to either.
+    pub fn cut(&self, one: &Host, other: &Host) {
+        on_both(one, other, |peer| format!("neighbour replace {peer} dev eth0 lladdr 02:00:00:00:00:00 nud permanent"));
+    }
+
+    pub fn heal(&self, one: &Host, other: &Host) {
+        on_both(one, other, |peer| format!("neighbour delete {peer} dev eth0"));
+    }
+}
+
+impl Drop for Network {
+    fn drop(&mut self) {
+        self.hosts.iter().for_each(Host::kill_all);
+    }
+}
+
+impl Host {
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn ip(&self) -> Ipv4Addr {
+        self.0.ip
+    }
+
+    /// Runs `action` on this host. The processes, threads and sockets that it makes stay there.
+    pub fn inside<T>(&self, action: impl FnOnce() -> T) -> T {
+        let _visit = Visit::leaving(&["net", "uts"]);
+        enter(&self.0.namespaces);
+        action()
+    }
+
+    /// [`Daemon::start`] on this host.
+    pub fn start(&self, command: &mut Command, log: &Path) -> Daemon {
+        self.inside(|| Daemon::start(command, log))
+    }
+
+    /// Every live process on this host, whoever its parent is.
+    pub fn processes(&self) -> Vec<u32> {
+        let own = self.0.namespaces[0].metadata().unwrap().ino();
+        let is_here = |pid: &u32| fs::metadata(format!("/proc/{pid}/ns/net")).is_ok_and(|found| found.ino() == own);
+        pids().filter(|pid| *pid != process::id()).filter(is_here).collect()
+    }
+
+    /// Kills every process on this host at once: all are stopped first, so that none sees another die.
+    pub fn kill_all(&self) {
+        wait_until("a host's processes to end", || {
+            let processes = self.processes();
+            for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
+                for pid in &processes {
+                    let _ = kill(Pid::from_raw(pid.cast_signed()), signal);
+                }
+            }
+            processes.is_empty()
+        });
+    }
+
+    fn bring_up(&self) {
+        ip(&format!("address add {}/24 dev eth0", self.ip()));
+        ip("link set dev lo up");
+        ip("link set dev eth0 up");
+    }
+}
+
+/// Takes the thread back to the namespaces that it was in, when dropped.
+struct Visit {
+    home: Vec<File>,
+    directory: PathBuf,
+}
+
+impl Visit {
+    fn leaving(kinds: &[&str]) -> Self {
+        Self { home: kinds.iter().copied().map(namespace).collect(), directory: std::env::current_dir().unwrap() }
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        // A thread that shares its working directory with others may not change its mount namespace.
+        unshare(CloneFlags::CLONE_FS).unwrap();
+        enter(&self.home);
+        std::env::set_current_dir(&self.directory).unwrap();
+    }
+}
+
+fn namespace(kind: &str) -> File {
+    File::open(format!("/proc/thread-self/ns/{kind}")).unwrap()
+}
+
+fn enter(namespaces: &[File]) {
+    namespaces.iter().for_each(|namespace| setns(namespace, CloneFlags::empty()).unwrap());
+}
+
+fn on_both(one: &Host, other: &Host, command: impl Fn(Ipv4Addr) -> String) {
+    one.inside(|| ip(&command(other.ip())));
+    other.inside(|| ip(&command(one.ip())));
+}
+
+fn ip(arguments: &str) {
+    stdout_of(Command::new("ip").args(arguments.split(' ')));
+}
