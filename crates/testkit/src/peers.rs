@@ -18,9 +18,37 @@ fn peer(name: &str) -> PathBuf {
     })
 }
 
+/// A release of stock Hadoop. What names none uses the newest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Hadoop {
+    V3_3_6,
+    #[default]
+    V3_5_0,
+}
+
+impl Hadoop {
+    /// The directory of its jars.
+    pub fn jars(self) -> PathBuf {
+        peer(match self {
+            Self::V3_3_6 => "hadoop-3.3.6",
+            Self::V3_5_0 => "hadoop",
+        })
+    }
+}
+
 /// The directory of stock Hadoop 3.5.0's jars.
 pub fn hadoop_jars() -> PathBuf {
-    peer("hadoop")
+    Hadoop::default().jars()
+}
+
+/// The directory of Tez's jars.
+pub fn tez_jars() -> PathBuf {
+    peer("tez")
+}
+
+/// Flink's `lib` directory.
+pub fn flink_jars() -> PathBuf {
+    peer("flink").join("pyflink/lib")
 }
 
 /// Stock's MapReduce examples, whose main class is `examples.ExampleDriver`.

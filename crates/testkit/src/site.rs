@@ -5,6 +5,8 @@ use std::fmt::Display;
 use std::fs;
 use std::path::Path;
 
+use crate::java::FRUGAL;
+use crate::peers::Hadoop;
 use crate::turns::free_port;
 
 /// The properties of one file such as `yarn-site.xml`.
@@ -37,6 +39,26 @@ impl Site {
             .set("yarn.scheduler.capacity.root.queues", "default")
             .set("yarn.scheduler.capacity.root.default.capacity", 100)
             .set("yarn.scheduler.capacity.maximum-am-resource-percent", 1)
+    }
+
+    /// A MapReduce job on YARN, in containers of 512 MB, in which no task runs twice without cause.
+    pub(crate) fn small_mapreduce_job(release: Hadoop) -> Self {
+        let flags = format!("{} --add-opens=java.base/java.lang=ALL-UNNAMED", FRUGAL.join(" "));
+        let task = |site: Self, kind| {
+            site.set(&format!("mapreduce.{kind}.memory.mb"), 512)
+                .set(&format!("mapreduce.{kind}.java.opts"), &flags)
+                .set(&format!("mapreduce.{kind}.speculative"), false)
+        };
+        (["map", "reduce"].into_iter().fold(Self::default(), task))
+            .set("mapreduce.framework.name", "yarn")
+            .set("mapreduce.application.classpath", release.jars().join("*").display())
+            .set("mapreduce.task.io.sort.mb", 4)
+            .set("mapreduce.client.progressmonitor.pollinterval", 200)
+            .set("mapreduce.client.completion.pollinterval", 200)
+            .set("yarn.app.mapreduce.am.resource.mb", 512)
+            .set("yarn.app.mapreduce.am.command-opts", &flags)
+            .set("yarn.app.mapreduce.am.staging-dir", "/user")
+            .set("yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms", 200)
     }
 
     #[must_use]

@@ -7,8 +7,8 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::java::{FRUGAL, jvm};
-use crate::peers::hadoop_jars;
+use crate::java::FRUGAL;
+use crate::peers::{Hadoop, hadoop_jars};
 use crate::process::Daemon;
 use crate::site::Site;
 
@@ -21,9 +21,13 @@ pub enum StockDaemon {
 impl StockDaemon {
     /// The command that runs it on the files in `conf`, with its temporary files beside that directory.
     pub fn command(self, conf: &Path, jvm_flags: &[impl AsRef<str>]) -> Command {
+        self.command_of(Hadoop::default(), conf, jvm_flags)
+    }
+
+    pub fn command_of(self, release: Hadoop, conf: &Path, jvm_flags: &[impl AsRef<str>]) -> Command {
         let tmp = conf.with_file_name("tmp");
         fs::create_dir_all(&tmp).unwrap();
-        let mut command = jvm(conf, None, jvm_flags);
+        let mut command = release.jvm(conf, None, jvm_flags);
         command
             .arg(format!("-Djava.io.tmpdir={}", tmp.display()))
             .arg(format!("-Dhadoop.tmp.dir={}", tmp.display()))

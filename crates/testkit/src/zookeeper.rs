@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::java::{FRUGAL, jvm};
+use crate::java::FRUGAL;
+use crate::peers::Hadoop;
 use crate::process::Daemon;
 use crate::turns::free_port;
 
@@ -56,7 +57,7 @@ impl ZooKeeper {
     pub fn restart(&mut self) {
         self.stop();
         let (dir, address) = (self.dir.path(), self.address);
-        let mut command = jvm(dir, None, FRUGAL);
+        let mut command = Hadoop::default().jvm(dir, None, FRUGAL);
         command.arg("org.apache.zookeeper.server.ZooKeeperServerMain").arg(dir.join("zoo.cfg"));
         let server = self.server.insert(Daemon::start(&mut command, &dir.join("zookeeper.log")));
         server.wait_until("ZooKeeper to serve", |_| status(address).is_ok_and(|said| said.contains("Mode: ")));
