@@ -1,0 +1,45 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    /// Nothing is damaged, and the same commit may be tried again.
+    #[error("there is no room in {place}: {cause}")]
+    Full { place: String, cause: String },
+    #[error("another ResourceManager has taken over the store in {place}")]
+    Deposed { place: String },
+    /// A write may or may not have been made.
+    #[error("the store in {place} did not answer: {cause}")]
+    Unknown { place: String, cause: String },
+    #[error("the store in {} is in use by another process", .0.display())]
+    Locked(PathBuf),
+    #[error("{} belongs to user {owner}, and this is user {user}; it holds keys, so only its owner may use it", dir.display())]
+    NotOwner { dir: PathBuf, owner: u32, user: u32 },
+    #[error("the store in {place} has format {found}, and this heddle reads only up to {known}; run a newer heddle")]
+    Newer { place: String, found: u32, known: u32 },
+    #[error(
+        "the store in {place} is damaged: {cause}. It has been left as it is. \
+         Restore a copy, or move it away to start without its applications"
+    )]
+    Damaged { place: String, cause: String },
+    #[error("cannot use {}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("{0:?} cannot be a key")]
+    BadKey(String),
+}
+
+impl StoreError {
+    pub fn is_full(&self) -> bool {
+        matches!(self, Self::Full { .. })
+    }
+
+    pub(crate) fn io(path: &Path, cause: io::Error) -> Self {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        match cause.kind() {
+            StorageFull | QuotaExceeded | FileTooLarge => {
+                Self::Full { place: path.display().to_string(), cause: cause.to_string() }
+            }
+            _ => Self::Io { path: path.to_owned(), cause },
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Durable keys and bytes, in a directory or in ZooKeeper.
+//!
+//! A store is read once, as it is opened. After that it is only written.
+
+mod embedded;
+mod error;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use bytes::Bytes;
+
+use crate::embedded::Embedded;
+pub use crate::error::StoreError;
+
+const MAX_KEY_BYTES: usize = 200;
+
+pub type Entries = BTreeMap<String, Bytes>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    /// Up to 200 letters, digits and characters of `_./-`.
+    pub key: String,
+    /// `None` deletes the key, if it is there.
+    pub value: Option<Bytes>,
+}
+
+impl Change {
+    pub fn put(key: impl Into<String>, value: impl Into<Bytes>) -> Self {
+        Self { key: key.into(), value: Some(value.into()) }
+    }
+
+    pub fn delete(key: impl Into<String>) -> Self {
+        Self { key: key.into(), value: None }
+    }
+
+    fn has_valid_key(&self) -> bool {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_./-".contains(&byte);
+        (1..=MAX_KEY_BYTES).contains(&self.key.len()) && self.key.bytes().all(is_plain)
+    }
+}
+
+pub struct Store(Backend);
+
+enum Backend {
+    Embedded(Embedded),
+}
+
+impl Store {
+    /// Opens the store in `dir`, or makes an empty one there. It is locked until the handle is dropped.
+    pub async fn open_directory(dir: &Path) -> Result<(Self, Entries), StoreError> {
+        let (store, entries) = Embedded::open(dir).await?;
+        Ok((Self(Backend::Embedded(store)), entries))
+    }
+
+    /// Makes the changes durable, in order. After a crash or an error, a prefix of them is there, each change whole.
+    ///
+    /// After [`StoreError::Full`] the store can be used on. After any other error it must be opened anew.
+    pub async fn commit(&mut self, changes: &[Change]) -> Result<(), StoreError> {
+        if let Some(change) = changes.iter().find(|change| !change.has_valid_key()) {
+            return Err(StoreError::BadKey(change.key.clone()));
+        }
+        match &mut self.0 {
+            Backend::Embedded(store) => store.commit(changes).await,
+        }
+    }
+
+    /// Whether the disk is full, so that commits use up the room that was set aside. An empty commit looks again.
+    pub fn is_on_reserve(&self) -> bool {
+        match &self.0 {
+            Backend::Embedded(store) => store.is_on_reserve(),
+        }
+    }
+}

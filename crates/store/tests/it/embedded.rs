@@ -1,0 +1,175 @@
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use heddle_store::{Change, Entries, Store, StoreError};
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use tempfile::TempDir;
+
+use crate::{apply, random_commit};
+
+async fn entries_in(dir: &Path) -> Result<Entries, StoreError> {
+    Ok(Store::open_directory(dir).await?.1)
+}
+
+/// The log without the zeros at its end.
+fn written(dir: &Path) -> Vec<u8> {
+    let (file, mut durable) = (File::open(dir.join("log")).unwrap(), [0; 8]);
+    file.read_exact_at(&mut durable, 24).unwrap();
+    let mut bytes = vec![0; u64::from_le_bytes(durable) as usize];
+    file.read_exact_at(&mut bytes, 0).unwrap();
+    bytes
+}
+
+async fn filled(rng: &mut fastrand::Rng) -> (TempDir, Entries) {
+    let dir = tempfile::tempdir().unwrap();
+    let (mut store, mut expected) = Store::open_directory(dir.path()).await.unwrap();
+    for _ in 0..10 {
+        let changes = random_commit(rng, 2000);
+        store.commit(&changes).await.unwrap();
+        apply(&mut expected, &changes);
+    }
+    (dir, expected)
+}
+
+#[tokio::test]
+async fn what_was_committed_comes_back_and_the_log_stays_short() {
+    let (dir, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+    let (mut expected, mut total) = (Entries::new(), 0);
+    for _ in 0..3 {
+        let (mut store, entries) = Store::open_directory(dir.path()).await.unwrap();
+        assert!(entries == expected);
+        let inode = || dir.path().join("log").metadata().unwrap().ino();
+        let first = inode();
+        while inode() == first {
+            let changes = random_commit(&mut rng, 1 << 20);
+            store.commit(&changes).await.unwrap();
+            total += changes.iter().flat_map(|change| &change.value).map(|value| value.len()).sum::<usize>();
+            apply(&mut expected, &changes);
+        }
+    }
+    assert!(entries_in(dir.path()).await.unwrap() == expected);
+    assert!(written(dir.path()).len() < total / 2);
+}
+
+#[tokio::test]
+async fn the_directory_is_private_and_has_one_user_at_a_time() {
+    let dir = tempfile::tempdir().unwrap();
+    let (mut store, _) = Store::open_directory(dir.path()).await.unwrap();
+    assert_eq!(dir.path().metadata().unwrap().mode() & 0o777, 0o700);
+    assert!(matches!(entries_in(dir.path()).await, Err(StoreError::Locked(_))));
+    assert!(matches!(store.commit(&[Change::delete("a b")]).await, Err(StoreError::BadKey(_))));
+    drop(store);
+    entries_in(dir.path()).await.unwrap();
+}
+
+#[tokio::test]
+async fn any_flipped_bit_or_cut_is_refused_and_left_as_it_is() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    let (dir, _) = filled(&mut rng).await;
+    let (whole, log) = (written(dir.path()), dir.path().join("log"));
+    for round in 0..600 {
+        let mut bytes = whole.clone();
+        // The header and the last commit get every byte tried.
+        let at = [round / 2, whole.len() - 1 - round / 2 % 100, rng.usize(..whole.len())][round / 200];
+        if round % 2 == 0 {
+            bytes[at] ^= 1 << rng.u8(..8)
+        } else {
+            bytes.truncate(at)
+        }
+        fs::write(&log, &bytes).unwrap();
+        let error = entries_in(dir.path()).await.unwrap_err();
+        assert!(matches!(error, StoreError::Damaged { .. } | StoreError::Newer { .. }), "{round}: {error}");
+        assert!(fs::read(&log).unwrap() == bytes);
+    }
+}
+
+#[tokio::test]
+async fn a_newer_format_is_named() {
+    let (dir, _) = filled(&mut fastrand::Rng::with_seed(3)).await;
+    File::options().write(true).open(dir.path().join("log")).unwrap().write_all_at(&[2], 12).unwrap();
+    let error = entries_in(dir.path()).await.unwrap_err().to_string();
+    assert!(error.contains("has format 2, and this heddle reads only up to 1"), "{error}");
+}
+
+#[tokio::test]
+async fn a_torn_last_write_is_not_damage() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    let (dir, before) = filled(&mut rng).await;
+    let old = written(dir.path());
+    let last = [Change::put("last", vec![7; 3000]), Change::delete("application/1")];
+    Store::open_directory(dir.path()).await.unwrap().0.commit(&last).await.unwrap();
+    let frame = written(dir.path()).split_off(old.len());
+    for round in 0..30 {
+        let (mut torn, mut expected) = (frame.clone(), before.clone());
+        match round % 3 {
+            0 => torn.truncate(rng.usize(..frame.len())),
+            1 => torn[rng.usize(..2000)..][..512].fill(0),
+            _ => apply(&mut expected, &last),
+        }
+        fs::write(dir.path().join("log"), [&old[..], &torn].concat()).unwrap();
+        let (mut store, entries) = Store::open_directory(dir.path()).await.unwrap();
+        assert!(entries == expected, "{round}");
+        let next = random_commit(&mut rng, 100);
+        store.commit(&next).await.unwrap();
+        apply(&mut expected, &next);
+        drop(store);
+        assert!(entries_in(dir.path()).await.unwrap() == expected, "{round}");
+    }
+}
+
+struct SmallDisk(TempDir);
+
+impl SmallDisk {
+    fn new() -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        mount(Some("tmpfs"), dir.path(), Some("tmpfs"), MsFlags::empty(), Some("size=32m")).expect("this needs root");
+        Self(dir)
+    }
+
+    fn fill(&self) -> PathBuf {
+        let path = self.0.path().join("filler");
+        let mut file = File::options().append(true).create(true).open(&path).unwrap();
+        while file.write_all(&[1; 1 << 16]).is_ok() {}
+        path
+    }
+}
+
+impl Drop for SmallDisk {
+    fn drop(&mut self) {
+        umount2(self.0.path(), MntFlags::MNT_DETACH).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_full_disk_takes_small_records_and_works_again_with_room_as_root() {
+    let disk = SmallDisk::new();
+    let dir = disk.0.path().join("store");
+    let (mut store, mut expected) = Store::open_directory(&dir).await.unwrap();
+    let filler = disk.fill();
+    let large = |number: u8| [Change::put(format!("large/{number}"), vec![number; 2 << 20])];
+    store.commit(&large(0)).await.unwrap();
+    apply(&mut expected, &large(0));
+    assert!(store.is_on_reserve());
+
+    drop(store);
+    let (mut store, entries) = Store::open_directory(&dir).await.unwrap();
+    assert!(entries == expected && store.is_on_reserve());
+    let huge = [Change::put("huge", vec![1; 10 << 20])];
+    assert!(store.commit(&huge).await.unwrap_err().is_full());
+    disk.fill();
+    for number in 0..1000 {
+        let small = [Change::put(format!("small/{number}"), vec![2; 1000])];
+        store.commit(&small).await.unwrap();
+        apply(&mut expected, &small);
+    }
+
+    fs::remove_file(filler).unwrap();
+    store.commit(&[]).await.unwrap();
+    assert!(!store.is_on_reserve());
+    store.commit(&huge).await.unwrap();
+    apply(&mut expected, &huge);
+    drop(store);
+    assert!(entries_in(&dir).await.unwrap() == expected);
+}
