@@ -33,6 +33,8 @@ pub mod class {
         ACCESS_CONTROL = "security.AccessControlException",
         AUTHORIZATION = "security.authorize.AuthorizationException",
         INVALID_TOKEN = "security.token.SecretManager$InvalidToken",
+        HEALTH_CHECK_FAILED = "ha.HealthCheckFailedException",
+        SERVICE_FAILED = "ha.ServiceFailedException",
         RETRIABLE = "ipc.RetriableException",
         RPC_SERVER = "ipc.RpcServerException",
         STANDBY = "ipc.StandbyException",

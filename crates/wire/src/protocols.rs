@@ -1,4 +1,4 @@
-//! The five protocols, as tables of typed methods that clients and servers share.
+//! The protocols, as tables of typed methods that clients and servers share.
 
 use std::marker::PhantomData;
 
@@ -65,7 +65,7 @@ macro_rules! protocol {
             use crate::proto;
 
             pub const PROTOCOL: Protocol = Protocol {
-                name: concat!("org.apache.hadoop.yarn.", $java),
+                name: concat!("org.apache.hadoop.", $java),
                 needs_token: $needs_token,
                 methods: &[$(Signature { name: $name, request: stringify!($request), response: stringify!($response) }),*],
             };
@@ -102,7 +102,7 @@ macro_rules! protocol {
 
 protocol! {
     /// Users to the ResourceManager.
-    client = "api.ApplicationClientProtocolPB", needs_token: false;
+    client = "yarn.api.ApplicationClientProtocolPB", needs_token: false;
     GET_NEW_APPLICATION GetNewApplication "getNewApplication": Empty => GetNewApplicationResponse,
     SUBMIT_APPLICATION SubmitApplication "submitApplication": SubmitApplicationRequest => Empty,
     KILL_APPLICATION KillApplication "forceKillApplication": KillApplicationRequest => KillApplicationResponse,
@@ -134,7 +134,7 @@ protocol! {
 
 protocol! {
     /// Masters to the ResourceManager.
-    master = "api.ApplicationMasterProtocolPB", needs_token: true;
+    master = "yarn.api.ApplicationMasterProtocolPB", needs_token: true;
     ALLOCATE Allocate "allocate": AllocateRequest => AllocateResponse,
     REGISTER Register "registerApplicationMaster": RegisterMasterRequest => RegisterMasterResponse,
     FINISH Finish "finishApplicationMaster": FinishMasterRequest => FinishMasterResponse,
@@ -142,7 +142,7 @@ protocol! {
 
 protocol! {
     /// Nodes to the ResourceManager.
-    tracker = "server.api.ResourceTrackerPB", needs_token: false;
+    tracker = "yarn.server.api.ResourceTrackerPB", needs_token: false;
     HEARTBEAT Heartbeat "nodeHeartbeat": NodeHeartbeatRequest => NodeHeartbeatResponse,
     REGISTER Register "registerNodeManager": RegisterNodeManagerRequest => RegisterNodeManagerResponse,
     UNREGISTER Unregister "unRegisterNodeManager": UnregisterNodeManagerRequest => Empty,
@@ -150,7 +150,7 @@ protocol! {
 
 protocol! {
     /// Masters and the ResourceManager to a node.
-    containers = "api.ContainerManagementProtocolPB", needs_token: true;
+    containers = "yarn.api.ContainerManagementProtocolPB", needs_token: true;
     START Start "startContainers": StartContainersRequest => StartContainersResponse,
     STOP Stop "stopContainers": ContainersRequest => ContainersResponse,
     GET_STATUSES GetStatuses "getContainerStatuses": ContainersRequest => GetContainerStatusesResponse,
@@ -160,7 +160,7 @@ protocol! {
 
 protocol! {
     /// Operators to the ResourceManager.
-    admin = "server.api.ResourceManagerAdministrationProtocolPB", needs_token: false;
+    admin = "yarn.server.api.ResourceManagerAdministrationProtocolPB", needs_token: false;
     REFRESH_QUEUES RefreshQueues "refreshQueues": Empty => Empty,
     REFRESH_MAX_PRIORITY RefreshMaxPriority "refreshClusterMaxPriority": Empty => Empty,
     REFRESH_NODES RefreshNodes "refreshNodes": RefreshNodesRequest => Empty,
@@ -175,4 +175,13 @@ protocol! {
     REFRESH_PROXY_USERS RefreshProxyUsers "refreshSuperUserGroupsConfiguration": Empty => Empty,
     REFRESH_GROUPS RefreshGroups "refreshUserToGroupsMappings": Empty => Empty,
     GET_GROUPS GetGroups "getGroupsForUser": GetGroupsForUserRequest => GetGroupsForUserResponse,
+}
+
+protocol! {
+    /// Operators to one ResourceManager of several, on its admin port.
+    ha = "ha.HAServiceProtocol", needs_token: false;
+    GET_STATUS GetStatus "getServiceStatus": Empty => HaStatus,
+    CHECK_HEALTH CheckHealth "monitorHealth": Empty => Empty,
+    TO_ACTIVE ToActive "transitionToActive": TransitionRequest => Empty,
+    TO_STANDBY ToStandby "transitionToStandby": TransitionRequest => Empty,
 }

@@ -9,7 +9,7 @@ use crate::reader::Reader;
 use crate::settings::nodemanager::{MEMORY, VCORES};
 use crate::{
     Checked, ConfigError, Configuration, Finding, Listener, NodeManagerSettings, NodeSize, Place, RackMapping,
-    RackTable, ResourceManagerSettings, SchedulerSettings, Severity,
+    RackTable, ResourceManagerSettings, SchedulerSettings, Severity, StorePlace,
 };
 
 /// Whose settings to review.
@@ -50,6 +50,8 @@ pub struct Review {
     pub notes: Vec<Note>,
     /// Absent if the scheduler's settings have errors, or were not reviewed.
     pub scheduler: Option<SchedulerSettings>,
+    /// Absent if the ResourceManager's settings have errors, or were not reviewed.
+    pub store: Option<StorePlace>,
 }
 
 impl Review {
@@ -85,6 +87,7 @@ impl Review {
         let mut reader = Reader { conf, findings: Findings::default() };
         let settings = ResourceManagerSettings::read_with(&mut reader);
         self.findings.extend(reader.findings.iter().cloned());
+        self.store = (!reader.findings.has_errors()).then(|| settings.store.place.clone());
         let ResourceManagerSettings { client, scheduler, tracker, admin, web, host_files, racks, .. } = &settings;
         self.doubts.extend([client, scheduler, tracker, admin, web].into_iter().find_map(Listener::doubt));
         let lists = [&host_files.include, &host_files.exclude].into_iter().flatten();

@@ -17,8 +17,7 @@ keys! {
     TRACKER = "yarn.resourcemanager.resource-tracker.address", "${yarn.resourcemanager.hostname}:8031", Honoured, "For nodes.";
     ADMIN = "yarn.resourcemanager.admin.address", "${yarn.resourcemanager.hostname}:8033", Honoured, "For `yarn rmadmin`.";
     WEB = "yarn.resourcemanager.webapp.address", "${yarn.resourcemanager.hostname}:8088", Honoured, "Pages, REST and metrics.";
-    HA_ENABLED = "yarn.resourcemanager.ha.enabled", "false", EdgeDiffers,
-        "Address keys then end in an id. heddle's ResourceManager elects no leader: run only one.";
+    HA_ENABLED = "yarn.resourcemanager.ha.enabled", "false", Honoured, "Address keys then end in an id.";
     HA_IDS = "yarn.resourcemanager.ha.rm-ids", "", Honoured, "The ResourceManagers, in the order to try them.";
     MAX_WAIT = "yarn.resourcemanager.connect.max-wait.ms", "900000", Honoured, "How long to keep trying; -1 is for ever.";
     RETRY_INTERVAL = "yarn.resourcemanager.connect.retry-interval.ms", "30000", Honoured, "The longest pause between tries.";
@@ -39,6 +38,8 @@ pub struct ResourceManagerAddresses {
 pub struct ClientSettings {
     /// Never empty. There are several if the cluster has standbys.
     pub resource_managers: Vec<ResourceManagerAddresses>,
+    /// Their ids, in the same order. There are none without high availability.
+    pub ids: Vec<String>,
     /// `None` is for ever.
     pub connect_max_wait: Option<Duration>,
     pub connect_retry_interval: Duration,
@@ -53,9 +54,10 @@ impl ClientSettings {
     pub(crate) fn read_with(reader: &mut Reader) -> Self {
         reader.review(unbuilt::WIRE_KEYS);
         let ids = ha_ids(reader);
-        let ids = if ids.is_empty() { vec![None] } else { ids.iter().map(|id| Some(id.as_str())).collect() };
+        let suffixes = if ids.is_empty() { vec![None] } else { ids.iter().map(|id| Some(id.as_str())).collect() };
         Self {
-            resource_managers: ids.into_iter().map(|id| ResourceManagerAddresses::read(reader, id)).collect(),
+            resource_managers: suffixes.into_iter().map(|id| ResourceManagerAddresses::read(reader, id)).collect(),
+            ids,
             connect_max_wait: reader.get(MAX_WAIT, value::unless_negative(value::millis)),
             connect_retry_interval: reader.get(RETRY_INTERVAL, value::millis),
             resources: ResourceSettings::read_with(reader),
@@ -64,7 +66,7 @@ impl ClientSettings {
 }
 
 impl ResourceManagerAddresses {
-    fn read(reader: &mut Reader, id: Option<&str>) -> Self {
+    pub(crate) fn read(reader: &mut Reader, id: Option<&str>) -> Self {
         let [client, scheduler, tracker, admin, web] = [CLIENT, SCHEDULER, TRACKER, ADMIN, WEB].map(|key| {
             let address = read_address(reader, &for_id(key, id), &for_id(HOSTNAME, id));
             if address.is_wildcard() { Address { host: HOSTNAME.default.to_owned(), ..address } } else { address }

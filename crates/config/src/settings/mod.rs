@@ -3,29 +3,35 @@
 mod access;
 mod address;
 pub(crate) mod client;
+mod ha;
 mod hosts;
 mod node_sizes;
 pub(crate) mod nodemanager;
 mod racks;
 pub(crate) mod resourcemanager;
 pub(crate) mod resources;
+mod store;
 mod unbuilt;
 pub(crate) mod users;
 mod web;
+mod zookeeper;
 
 use std::path::PathBuf;
 
 pub use access::{Access, Listener};
 pub use address::Address;
 pub use client::{ClientSettings, ResourceManagerAddresses};
+pub use ha::HaSettings;
 pub use hosts::{HostFiles, HostLists};
 pub use node_sizes::NodeSize;
 pub use nodemanager::NodeManagerSettings;
 pub use racks::{DEFAULT_RACK, RackMapping, RackTable};
 pub use resourcemanager::ResourceManagerSettings;
 pub use resources::ResourceSettings;
+pub use store::{StockState, StorePlace, StoreSettings};
 pub use users::{ProxyHosts, ProxyUser, UserSettings};
 pub use web::WebSettings;
+pub use zookeeper::{ZooKeeperGrant, ZooKeeperLogin, ZooKeeperSettings};
 
 use crate::key::keys;
 use crate::reader::Reader;
@@ -38,6 +44,9 @@ pub const DAEMON_KEYS: &[KeyTable] = &[
     web::KEYS,
     client::KEYS,
     resourcemanager::KEYS,
+    store::KEYS,
+    ha::KEYS,
+    zookeeper::KEYS,
     hosts::KEYS,
     node_sizes::KEYS,
     racks::KEYS,

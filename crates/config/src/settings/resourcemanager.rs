@@ -4,16 +4,18 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::client::{self, for_id};
-use super::{Access, HostFiles, Listener, RackMapping, ResourceSettings, UserSettings, WebSettings, unbuilt};
+use super::{
+    Access, HaSettings, HostFiles, Listener, RackMapping, ResourceSettings, StoreSettings, UserSettings, WebSettings,
+    unbuilt,
+};
 use crate::key::keys;
 use crate::reader::Reader;
-use crate::value::{count, flag, millis, non_negative, nonzero, positive, seconds, string, unless_negative};
+use crate::value::{count, flag, millis, non_negative, nonzero, positive, seconds, unless_negative};
 use crate::{Checked, ConfigError, Configuration};
 
 keys! {
     KEYS = "ResourceManager", "yarn.";
     BIND_HOST = "resourcemanager.bind-host", "", Honoured, "Listen here instead of on each address's host.";
-    HA_ID = "resourcemanager.ha.id", "", EdgeDiffers, "Which of `rm-ids` this is. It is not guessed from the addresses.";
     NODE_EXPIRY = "nm.liveness-monitor.expiry-interval-ms", "600000", Honoured, "A node that is silent this long is lost.";
     MASTER_EXPIRY = "am.liveness-monitor.expiry-interval-ms", "900000", Honoured, "A master that is silent this long has failed.";
     ALLOCATION_EXPIRY = "resourcemanager.rm.container-allocation.expiry-interval-ms", "600000", Honoured,
@@ -49,6 +51,8 @@ pub struct ResourceManagerSettings {
     pub http: WebSettings,
     pub access: Access,
     pub state_dir: PathBuf,
+    pub store: StoreSettings,
+    pub ha: Option<HaSettings>,
     pub node_expiry: Duration,
     pub master_expiry: Duration,
     pub allocation_expiry: Duration,
@@ -85,11 +89,12 @@ impl ResourceManagerSettings {
             reader.review(table);
         }
         let access = Access::read(reader);
-        let id = own_id(reader);
-        let hostname = for_id(client::HOSTNAME, id.as_deref());
+        let ha = HaSettings::read(reader, &access);
+        let id = ha.as_ref().map(|ha| ha.id.as_str());
+        let hostname = for_id(client::HOSTNAME, id);
         let [client, scheduler, tracker, admin, web] =
             [client::CLIENT, client::SCHEDULER, client::TRACKER, client::ADMIN, client::WEB]
-                .map(|key| Listener::read(reader, &access, &for_id(key, id.as_deref()), &hostname, BIND_HOST));
+                .map(|key| Listener::read(reader, &access, &for_id(key, id), &hostname, BIND_HOST));
         let default_max_attempts = reader.get(MAX_ATTEMPTS, positive);
         let avoided_fraction = reader.get(AVOIDED_FRACTION, non_negative);
         Self {
@@ -99,6 +104,8 @@ impl ResourceManagerSettings {
             admin,
             web,
             http: WebSettings::read(reader),
+            store: StoreSettings::read(reader, &access, ha.as_ref()),
+            ha,
             access,
             state_dir: super::state_dir(reader),
             node_expiry: reader.get(NODE_EXPIRY, nonzero(millis)),
@@ -122,17 +129,4 @@ impl ResourceManagerSettings {
             resources: ResourceSettings::read_with(reader),
         }
     }
-}
-
-fn own_id(reader: &mut Reader) -> Option<String> {
-    let ids = client::ha_ids(reader);
-    if ids.is_empty() {
-        return None;
-    }
-    reader.warn(client::HA_ENABLED, "failover is not built: this ResourceManager is always active, so run only one");
-    let id = reader.optional(HA_ID, string).filter(|id| ids.contains(id));
-    if id.is_none() {
-        reader.error(HA_ID, format!("must say which of {} this ResourceManager is", ids.join(", ")));
-    }
-    id
 }

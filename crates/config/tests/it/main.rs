@@ -8,3 +8,4 @@ mod files;
 mod fuzz;
 mod manual;
 mod site;
+mod store;

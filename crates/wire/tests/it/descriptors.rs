@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use heddle_testkit::{java_program, jvm_turn, stdout_of};
-use heddle_wire::protocols::{admin, client, containers, master, tracker};
+use heddle_wire::protocols::{admin, client, containers, ha, master, tracker};
 use heddle_wire::{Protocol, class};
 use prost::Message;
 use prost_types::field_descriptor_proto::{Label, Type};
@@ -19,7 +19,8 @@ const SERVICES: [(Protocol, &str); 5] = [
     (admin::PROTOCOL, "ResourceManagerAdministrationProtocol"),
 ];
 
-const OTHER_CLASSES: [&str; 4] = [
+const OTHER_CLASSES: [&str; 5] = [
+    "ha.proto.HAServiceProtocolProtos",
     "ipc.protobuf.RpcHeaderProtos",
     "ipc.protobuf.IpcConnectionContextProtos",
     "ipc.protobuf.ProtobufRpcEngine2Protos",
@@ -27,7 +28,8 @@ const OTHER_CLASSES: [&str; 4] = [
 ];
 
 /// Messages that no method reaches.
-const FRAMING: [(&str, &str); 6] = [
+const FRAMING: [(&str, &str); 7] = [
+    ("ActiveResourceManager", "yarn.ActiveRMInfoProto"),
     ("RpcRequestHeader", "common.RpcRequestHeaderProto"),
     ("RpcResponseHeader", "common.RpcResponseHeaderProto"),
     ("MethodHeader", "common.RequestHeaderProto"),
@@ -142,7 +144,7 @@ fn every_field_and_method_matches_stock() {
         compared: BTreeSet::new(),
     };
 
-    for (protocol, name) in SERVICES {
+    for (protocol, name) in SERVICES.into_iter().chain([(ha::PROTOCOL, "HAServiceProtocol")]) {
         let service = comparison.stock.services[&format!("{name}Service")].clone();
         for method in protocol.methods {
             let theirs = service.method.iter().find(|theirs| theirs.name() == method.name).expect(method.name);

@@ -40,16 +40,19 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         _ => None,
     };
     let errors = errors + plan.iter().filter(|plan| plan.refusal.is_some()).count();
+    let store = review.store.as_ref().map(|place| format!("The ResourceManager keeps its state {place}."));
     if args.json {
         let findings: Vec<_> = review.findings.iter().map(findings::as_json).collect();
         let notes: Vec<_> = review.notes.iter().map(findings::note_as_json).collect();
         let report = json!({
             "errors": errors, "warnings": warnings, "findings": findings, "notes": notes, "policy": outline, "reload": plan,
+            "store": store,
         });
         print(safe_json(&format!("{report:#}")))?;
     } else {
         let sections = [
             outline.as_ref().map(queues::tree).unwrap_or_default(),
+            store.map(|store| store.replace(char::is_control, " ")).unwrap_or_default(),
             findings::notes(&review.notes, args.all),
             findings::render(&review.findings, args.all),
             plan.as_ref().map(reload::describe).unwrap_or_default(),

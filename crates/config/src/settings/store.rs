@@ -1,0 +1,161 @@
+//! Where the ResourceManager keeps its state.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use super::zookeeper::node_path;
+use super::{Access, HaSettings, ZooKeeperSettings, absolute_path};
+use crate::Key;
+use crate::key::keys;
+use crate::reader::Reader;
+use crate::value::{Parsed, class_name, flag, one_of};
+
+keys! {
+    KEYS = "The ResourceManager's store", "yarn.resourcemanager.";
+    ENABLED = "recovery.enabled", "true", EdgeDiffers, "Whether applications survive a restart. YARN's default is `false`.";
+    CLASS = "store.class", "FileSystemRMStateStore", Differs,
+        "It chooses only the place; the format is heddle's. With high availability the place is always ZooKeeper.";
+    FILES = "fs.state-store.uri", "${hadoop.tmp.dir}/yarn/system/rmstore", Differs,
+        "It must be local. heddle's files are in `heddle` below it, and stock's are never changed.";
+    LEVELDB = "leveldb-state-store.path", "${hadoop.tmp.dir}/yarn/system/rmstore", Differs,
+        "heddle's files are in `heddle` below it, and stock's are never changed.";
+    PARENT = "zk-state-store.parent-path", "/rmstore", Differs,
+        "heddle's nodes are in `HeddleStateRoot` below it, and stock's are never changed.";
+    "zk-state-store.root-node.acl", "", NoEffect, "Writes are fenced by a version, not by an ACL.";
+    "zk-max-znode-size.bytes", "1048576", NoEffect, "Large records are split.";
+    "zk-appid-node.split-index", "0", NoEffect, "Records are always spread over buckets.";
+    "zk-delegation-token-node.split-index", "0", NoEffect, "Records are always spread over buckets.";
+}
+
+const DEFAULT_FILE_SYSTEM: &str = "fs.defaultFS";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoreSettings {
+    pub place: StorePlace,
+    pub stock: StockState,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StorePlace {
+    /// Recovery is off.
+    Nowhere,
+    Directory(PathBuf),
+    /// The path is that of heddle's own node.
+    ZooKeeper(ZooKeeperSettings, String),
+}
+
+/// Where a stock ResourceManager with the same files, and recovery on, has its state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StockState {
+    Nowhere,
+    /// The local `FSRMStateRoot`.
+    Directory(PathBuf),
+    /// The URL of `FSRMStateRoot` on another file system.
+    Remote(String),
+    LevelDb(PathBuf),
+    /// The path is that of `ZKRMStateRoot`.
+    ZooKeeper(ZooKeeperSettings, String),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Class {
+    #[default]
+    Files,
+    LevelDb,
+    ZooKeeper,
+    Nothing,
+}
+
+impl StoreSettings {
+    pub(crate) fn read(reader: &mut Reader, access: &Access, ha: Option<&HaSettings>) -> Self {
+        let (is_on, class) = (reader.get(ENABLED, flag), reader.get(CLASS, class));
+        if !is_on || class == Class::Nothing {
+            if ha.is_some() {
+                reader.warn(
+                    if is_on { CLASS } else { ENABLED },
+                    "nothing is stored, so a failover ends every application",
+                );
+            }
+            return Self { place: StorePlace::Nowhere, stock: StockState::Nowhere };
+        }
+        let parent = reader.get(PARENT, node_path);
+        let zookeeper = match ha {
+            Some(ha) => Some(ha.zookeeper.clone()),
+            None => (class == Class::ZooKeeper).then(|| ZooKeeperSettings::read(reader, access, CLASS)),
+        };
+        let stock = match (class, &zookeeper) {
+            (Class::ZooKeeper, Some(settings)) => {
+                StockState::ZooKeeper(settings.clone(), format!("{parent}/ZKRMStateRoot"))
+            }
+            (Class::LevelDb, _) => StockState::LevelDb(reader.get(LEVELDB, absolute_path).join("yarn-rm-state")),
+            _ => match remote_url(reader) {
+                Some(url) => StockState::Remote(format!("{}/FSRMStateRoot", url.trim_end_matches('/'))),
+                None => StockState::Directory(reader.get(FILES, absolute_path).join("FSRMStateRoot")),
+            },
+        };
+        let place = match zookeeper {
+            Some(settings) => StorePlace::ZooKeeper(settings, format!("{parent}/HeddleStateRoot")),
+            None if class == Class::LevelDb => own_directory(reader, LEVELDB),
+            None => local_files(reader),
+        };
+        Self { place, stock }
+    }
+}
+
+fn class(text: &str) -> Parsed<Class> {
+    let classes = [
+        ("FileSystemRMStateStore", Class::Files),
+        ("LeveldbRMStateStore", Class::LevelDb),
+        ("ZKRMStateStore", Class::ZooKeeper),
+        ("NullRMStateStore", Class::Nothing),
+        ("MemoryRMStateStore", Class::Nothing),
+    ];
+    one_of(class_name(text), &classes)
+}
+
+fn own_directory(reader: &mut Reader, key: &Key) -> StorePlace {
+    StorePlace::Directory(reader.get(key, absolute_path).join("heddle"))
+}
+
+fn local_files(reader: &mut Reader) -> StorePlace {
+    let is_chosen =
+        reader.conf.raw(&FILES.name).map(str::trim).is_some_and(|raw| !raw.is_empty() && raw != FILES.default);
+    let Some(url) = remote_url(reader).filter(|_| is_chosen) else { return own_directory(reader, FILES) };
+    let finding = reader.effective(FILES).error(format!("heddle cannot keep its state in {url}, which is not local"));
+    let help = format!(
+        "name a local directory, as file:///var/lib/yarn; or set {} to ZKRMStateStore; or set {} to false",
+        CLASS.name, ENABLED.name
+    );
+    reader.findings.add(finding.with_help(help));
+    StorePlace::Nowhere
+}
+
+/// Stock's file store, if that is not local. A plain path is on the default file system.
+fn remote_url(reader: &mut Reader) -> Option<String> {
+    let place = reader.effective(FILES).text.trim().to_owned();
+    let url = if place.split('/').next().is_some_and(|first| first.ends_with(':')) {
+        place
+    } else {
+        let system = reader.conf.get(DEFAULT_FILE_SYSTEM).ok().flatten().filter(|system| !system.is_empty())?;
+        format!("{}/{}", system.trim_end_matches('/'), place.trim_start_matches('/'))
+    };
+    (!url.starts_with("file:")).then_some(url)
+}
+
+impl fmt::Display for StorePlace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Nowhere => f.write_str("nowhere, so a restart ends every application"),
+            Self::Directory(path) => write!(f, "in {}", path.display()),
+            Self::ZooKeeper(settings, path) => {
+                let grants = settings.acl.iter().map(|grant| match &*grant.scheme {
+                    "auth" => "the user of hadoop.zk.auth".to_owned(),
+                    "world" => "anyone".to_owned(),
+                    _ => grant.id.split(':').next().unwrap_or_default().to_owned(),
+                });
+                let readers = grants.collect::<Vec<_>>().join(", ");
+                write!(f, "in ZooKeeper at {}, under {path}, open to {readers}", settings.servers)
+            }
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! How to reach ZooKeeper, and who may read what heddle keeps there.
+
+use std::fmt;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+
+use super::{Access, Address};
+use crate::Key;
+use crate::key::keys;
+use crate::reader::Reader;
+use crate::value::{self, Parsed, millis, nonzero};
+
+keys! {
+    KEYS = "ZooKeeper", "";
+    ADDRESS = "yarn.resourcemanager.zk-address", "", Honoured, "`host:port,...`, with an optional `/root` at the end.";
+    COMMON_ADDRESS = "hadoop.zk.address", "", Honoured, "The same, if that key is not set.";
+    TIMEOUT = "hadoop.zk.timeout-ms", "10000", Honoured, "A leader that is silent this long is replaced.";
+    AUTH = "hadoop.zk.auth", "", Honoured, "`digest:user:password`, or `@` and a file that holds it.";
+    ACL = "hadoop.zk.acl", "", EdgeDiffers,
+        "Who may use heddle's nodes. Unset, it is not everyone, but the user of `hadoop.zk.auth`, or else the trusted networks.";
+    "hadoop.zk.num-retries", "1000", NoEffect, "heddle keeps trying, and does not lead meanwhile.";
+    "hadoop.zk.retry-interval-ms", "1000", NoEffect, "heddle keeps trying, and does not lead meanwhile.";
+    "hadoop.zk.ssl.enabled", "false", Refused, "TLS to ZooKeeper is not built.";
+    "yarn.resourcemanager.zk-client-ssl.enabled", "false", Refused, "TLS to ZooKeeper is not built.";
+    "hadoop.zk.kerberos.principal", "", Refused, "Kerberos is not built.";
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ZooKeeperSettings {
+    /// `host:port,...`, and perhaps a root path.
+    pub servers: String,
+    pub session_timeout: Duration,
+    pub logins: Vec<ZooKeeperLogin>,
+    /// For heddle's own nodes. Never empty.
+    pub acl: Vec<ZooKeeperGrant>,
+    /// For the nodes above them, which stock uses too.
+    pub shared_acl: Vec<ZooKeeperGrant>,
+}
+
+/// `user:password`, for the digest scheme.
+#[derive(Clone, PartialEq, Eq)]
+pub struct ZooKeeperLogin(pub String);
+
+impl fmt::Debug for ZooKeeperLogin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<secret>")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ZooKeeperGrant {
+    pub scheme: String,
+    pub id: String,
+    /// Some of the letters `rwcda`.
+    pub permissions: String,
+}
+
+impl ZooKeeperGrant {
+    fn everything(scheme: &str, id: impl ToString) -> Self {
+        Self { scheme: scheme.to_owned(), id: id.to_string(), permissions: "rwcda".to_owned() }
+    }
+}
+
+impl ZooKeeperSettings {
+    /// `cause` is the key that calls for ZooKeeper.
+    pub(crate) fn read(reader: &mut Reader, access: &Access, cause: &Key) -> Self {
+        reader.review(KEYS);
+        let address = [ADDRESS, COMMON_ADDRESS].into_iter().find(|key| reader.setting(key).is_some());
+        if address.is_none() {
+            reader.error(cause, format!("needs {} to name ZooKeeper's servers", ADDRESS.name));
+        }
+        let (servers, root) = address.and_then(|key| reader.optional(key, servers)).unwrap_or_default();
+        let logins = read_list(reader, AUTH, login);
+        let shared_acl = read_list(reader, ACL, grant);
+        let acl = match (shared_acl.is_empty(), logins.is_empty()) {
+            (false, _) => shared_acl.clone(),
+            (true, false) => vec![ZooKeeperGrant::everything("auth", "")],
+            (true, true) => trusted_grants(access, &servers),
+        };
+        if let Some(address) = address.filter(|_| acl.is_empty() && reader.setting(AUTH).is_none()) {
+            let help = format!("set {} to digest:USER:PASSWORD, or say who may in {}", AUTH.name, ACL.name);
+            let finding =
+                reader.effective(address).error("anyone who can reach ZooKeeper could read the cluster's keys");
+            reader.findings.add(finding.with_help(help));
+        }
+        Self {
+            servers: servers.iter().map(Address::to_string).collect::<Vec<_>>().join(",") + &root,
+            session_timeout: reader.get(TIMEOUT, nonzero(millis)),
+            logins,
+            acl,
+            shared_acl: if shared_acl.is_empty() {
+                vec![ZooKeeperGrant::everything("world", "anyone")]
+            } else {
+                shared_acl
+            },
+        }
+    }
+}
+
+/// Callers from these networks are believed anyway. ZooKeeper's `ip` scheme takes only IPv4.
+fn trusted_grants(access: &Access, servers: &[Address]) -> Vec<ZooKeeperGrant> {
+    let mut networks: Vec<IpNet> =
+        access.trusted_networks.iter().filter(|network| network.addr().is_ipv4()).map(IpNet::trunc).collect();
+    let is_here = |server: &Address| server.host == "localhost" || server.ip().is_some_and(|ip| ip.is_loopback());
+    if !networks.is_empty() && servers.iter().any(is_here) {
+        networks.push(IpNet::V4(Ipv4Addr::LOCALHOST.into()));
+    }
+    IpNet::aggregate(&networks).into_iter().map(|network| ZooKeeperGrant::everything("ip", network)).collect()
+}
+
+fn servers(text: &str) -> Parsed<(Vec<Address>, String)> {
+    let (hosts, root) = text.split_at(text.find('/').unwrap_or(text.len()));
+    let hosts = value::list_of(|host| Address::parse(host, 2181))(hosts)?;
+    if hosts.is_empty() {
+        return Err("expected host:port".to_owned());
+    }
+    Ok((hosts, if root.is_empty() { String::new() } else { node_path(root)? }))
+}
+
+/// An absolute path in ZooKeeper, without a slash at its end. So the root is empty.
+pub(crate) fn node_path(text: &str) -> Parsed<String> {
+    let names = text.strip_prefix('/').ok_or("expected a path that starts with /")?.split('/');
+    names.filter(|name| !name.is_empty()).map(|name| Ok(format!("/{}", node_name(name)?))).collect()
+}
+
+pub(crate) fn node_name(text: &str) -> Parsed<String> {
+    if matches!(text, "." | "..") || text.contains(|c: char| c == '/' || c.is_control()) {
+        return Err("it cannot name a node in ZooKeeper".to_owned());
+    }
+    Ok(text.to_owned())
+}
+
+/// A list that is in the value, or in the file that the value names after `@`. Its errors never show the text.
+fn read_list<T>(reader: &mut Reader, key: &Key, parser: impl Fn(&str) -> Parsed<T>) -> Vec<T> {
+    let Some(setting) = reader.setting(key) else { return Vec::new() };
+    let text = match setting.text.trim().strip_prefix('@').map(str::trim) {
+        Some(path) => std::fs::read_to_string(path).map_err(|error| format!("cannot read {path}: {error}")),
+        None => Ok(setting.text.clone()),
+    };
+    let list = text.and_then(|text| value::list_of(parser)(text.trim_start_matches('\u{feff}')));
+    let list = list.and_then(|list| if list.is_empty() { Err("it lists nothing".to_owned()) } else { Ok(list) });
+    reader.keep(list.map_err(|cause| setting.error(cause))).unwrap_or_default()
+}
+
+fn login(text: &str) -> Parsed<ZooKeeperLogin> {
+    let login = text.strip_prefix("digest:").filter(|login| login.contains(':'));
+    Ok(ZooKeeperLogin(login.ok_or("expected digest:USER:PASSWORD")?.to_owned()))
+}
+
+fn grant(text: &str) -> Parsed<ZooKeeperGrant> {
+    let parts = text.split_once(':').and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once(':')?)));
+    match parts {
+        Some((scheme, (id, permissions))) if permissions.chars().all(|letter| "rwcda".contains(letter)) => {
+            Ok(ZooKeeperGrant { scheme: scheme.to_owned(), id: id.to_owned(), permissions: permissions.to_owned() })
+        }
+        _ => Err("expected SCHEME:ID:PERMISSIONS, with permissions from `rwcda`".to_owned()),
+    }
+}

@@ -1,0 +1,90 @@
+use heddle_config::{Configuration, HaSettings, ResourceManagerSettings, StockState, StorePlace};
+
+/// A key is under `yarn.resourcemanager.`, unless it starts with `/`.
+fn conf(lines: &str) -> Configuration {
+    let pairs = lines.split_whitespace().chain(["/hadoop.tmp.dir=/state"]).map(|line| line.split_once('=').unwrap());
+    let name = |key: &str| key.strip_prefix('/').map_or(format!("yarn.resourcemanager.{key}"), String::from);
+    Configuration::from_pairs(pairs.map(|(key, value)| (name(key), value)))
+}
+
+fn read(lines: &str) -> Result<ResourceManagerSettings, String> {
+    ResourceManagerSettings::read(&conf(lines)).map(|checked| checked.value).map_err(|error| error.to_string())
+}
+
+const HDFS: &str = "/fs.defaultFS=hdfs://names:8020";
+const PAIR: &str = "ha.enabled=true ha.rm-ids=a,b cluster-id=c zk-address=localhost /hadoop.zk.auth=digest:rm:secret";
+
+#[test]
+fn files_are_kept_beside_stocks() {
+    let own = |path: &str| StorePlace::Directory(path.into());
+    let cases = [
+        (
+            "",
+            own("/state/yarn/system/rmstore/heddle"),
+            StockState::Directory("/state/yarn/system/rmstore/FSRMStateRoot".into()),
+        ),
+        (
+            HDFS,
+            own("/state/yarn/system/rmstore/heddle"),
+            StockState::Remote("hdfs://names:8020/state/yarn/system/rmstore/FSRMStateRoot".into()),
+        ),
+        (
+            "/fs.defaultFS=hdfs://n fs.state-store.uri=file:///rm",
+            own("/rm/heddle"),
+            StockState::Directory("/rm/FSRMStateRoot".into()),
+        ),
+        (
+            "store.class=a.LeveldbRMStateStore leveldb-state-store.path=/db",
+            own("/db/heddle"),
+            StockState::LevelDb("/db/yarn-rm-state".into()),
+        ),
+        ("recovery.enabled=false fs.state-store.uri=hdfs:///rm", StorePlace::Nowhere, StockState::Nowhere),
+    ];
+    for (lines, place, stock) in cases {
+        let store = read(lines).unwrap().store;
+        assert_eq!((store.place, store.stock), (place, stock), "{lines}");
+    }
+}
+
+#[test]
+fn a_place_that_is_not_local_is_refused_with_the_alternatives() {
+    for lines in ["fs.state-store.uri=hdfs://names:8020/rm".to_owned(), format!("{HDFS} fs.state-store.uri=/rm")] {
+        let error = read(&lines).unwrap_err();
+        assert!(
+            error.contains("hdfs://names:8020/rm, which is not local") && error.contains("ZKRMStateStore"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn zookeepers_nodes_are_never_open_to_all_by_default() {
+    let place = |more: &str| {
+        let settings = read(&format!("store.class=ZKRMStateStore /hadoop.zk.address=one,two:1/top/ {more}"))?;
+        Ok::<_, String>(settings.store.place.to_string())
+    };
+    assert!(place("").unwrap_err().contains("set hadoop.zk.auth"));
+    assert_eq!(
+        place("/heddle.security.trusted-networks=10.1.2.3/16").unwrap(),
+        "in ZooKeeper at one:2181,two:1/top, under /rmstore/HeddleStateRoot, open to 10.1.0.0/16"
+    );
+    assert!(place("zk-auth=digest:rm:secret").unwrap().ends_with("the user of hadoop.zk.auth"));
+    assert!(place("zk-acl=world:anyone:rwcda").unwrap().ends_with("anyone"));
+    assert!(!place("zk-auth=hunter2").unwrap_err().contains("hunter2"));
+}
+
+#[test]
+fn a_member_finds_its_id_by_its_address() {
+    let identify = |hosts: &str| {
+        let mut conf = conf(&format!("{PAIR} {hosts}"));
+        HaSettings::identify(&mut conf).map_err(|error| error.to_string())?;
+        Ok::<_, String>(conf.get("yarn.resourcemanager.ha.id").unwrap().unwrap())
+    };
+    assert_eq!(identify("hostname.a=192.0.2.1 address.b=127.0.0.1:1").unwrap(), "b");
+    assert!(identify("hostname.a=127.0.0.1 hostname.b=127.0.0.2").unwrap_err().contains("a and b all have"));
+    assert!(identify("hostname.a=192.0.2.1 hostname.b=192.0.2.2").unwrap_err().contains("none of these"));
+    let settings = read(&format!("{PAIR} hostname.a=127.0.0.1 hostname.b=127.0.0.2 ha.id=b")).unwrap();
+    assert_eq!(settings.client.address.to_string(), "127.0.0.2:8032");
+    assert_eq!(settings.ha.unwrap().election_path, "/yarn-leader-election/c");
+    assert!(matches!(settings.store.place, StorePlace::ZooKeeper(..)));
+}
