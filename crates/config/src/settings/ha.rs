@@ -1,6 +1,6 @@
 //! Which of several ResourceManagers this is, and how they choose a leader.
 
-use std::net::{ToSocketAddrs, UdpSocket};
+use std::net::{IpAddr, ToSocketAddrs};
 
 use super::client::{self, HA_ENABLED, HA_IDS, for_id};
 use super::zookeeper::{node_name, node_path};
@@ -83,8 +83,13 @@ impl HaSettings {
     }
 }
 
-/// Only this machine's addresses can be bound.
 fn is_here(address: &Address) -> bool {
-    let mut found = (address.host.as_str(), 0).to_socket_addrs().into_iter().flatten();
-    found.any(|address| UdpSocket::bind(address).is_ok())
+    let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten().filter_map(|interface| interface.address);
+    let own = interfaces.filter_map(|own| match own.as_sockaddr_in() {
+        Some(v4) => Some(IpAddr::V4(v4.ip())),
+        None => own.as_sockaddr_in6().map(|v6| IpAddr::V6(v6.ip())),
+    });
+    let own: Vec<IpAddr> = own.collect();
+    let mut found = (address.host.as_str(), 0).to_socket_addrs().into_iter().flatten().map(|found| found.ip());
+    found.any(|ip| ip.is_loopback() || ip.is_unspecified() || own.contains(&ip))
 }

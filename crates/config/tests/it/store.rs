@@ -80,9 +80,9 @@ fn a_member_finds_its_id_by_its_address() {
         HaSettings::identify(&mut conf).map_err(|error| error.to_string())?;
         Ok::<_, String>(conf.get("yarn.resourcemanager.ha.id").unwrap().unwrap())
     };
-    assert_eq!(identify("hostname.a=192.0.2.1 address.b=127.0.0.1:1").unwrap(), "b");
+    assert_eq!(identify("hostname.a=203.0.113.1 address.b=127.0.0.1:1").unwrap(), "b");
     assert!(identify("hostname.a=127.0.0.1 hostname.b=127.0.0.2").unwrap_err().contains("a and b all have"));
-    assert!(identify("hostname.a=192.0.2.1 hostname.b=192.0.2.2").unwrap_err().contains("none of these"));
+    assert!(identify("hostname.a=203.0.113.1 hostname.b=203.0.113.2").unwrap_err().contains("none of these"));
     let settings = read(&format!("{PAIR} hostname.a=127.0.0.1 hostname.b=127.0.0.2 ha.id=b")).unwrap();
     assert_eq!(settings.client.address.to_string(), "127.0.0.2:8032");
     assert_eq!(settings.ha.unwrap().election_path, "/yarn-leader-election/c");

@@ -36,21 +36,21 @@ async fn filled(rng: &mut fastrand::Rng) -> (TempDir, Entries) {
 #[tokio::test]
 async fn what_was_committed_comes_back_and_the_log_stays_short() {
     let (dir, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
-    let (mut expected, mut total) = (Entries::new(), 0);
+    let mut expected = Entries::new();
     for _ in 0..3 {
         let (mut store, entries) = Store::open_directory(dir.path()).await.unwrap();
         assert!(entries == expected);
         let inode = || dir.path().join("log").metadata().unwrap().ino();
-        let first = inode();
+        let (first, mut total) = (inode(), written(dir.path()).len());
         while inode() == first {
             let changes = random_commit(&mut rng, 1 << 20);
             store.commit(&changes).await.unwrap();
             total += changes.iter().flat_map(|change| &change.value).map(|value| value.len()).sum::<usize>();
             apply(&mut expected, &changes);
         }
+        assert!(written(dir.path()).len() < total - (8 << 20));
     }
     assert!(entries_in(dir.path()).await.unwrap() == expected);
-    assert!(written(dir.path()).len() < total / 2);
 }
 
 #[tokio::test]
