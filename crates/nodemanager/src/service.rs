@@ -35,6 +35,9 @@ impl Service for Node {
                 self.containers.signal(id, signal)?;
                 reply.with(proto::Empty {})
             }
+            Call::Reinitialise(..) | Call::Restart(..) | Call::RollBack(..) | Call::Commit(..) => {
+                return Err(Exception::yarn("heddle cannot yet change what a container runs"));
+            }
         })
     }
 }

@@ -156,6 +156,10 @@ protocol! {
     GET_STATUSES GetStatuses "getContainerStatuses": ContainersRequest => GetContainerStatusesResponse,
     UPDATE Update "updateContainer": ContainerUpdateRequest => ContainersResponse,
     SIGNAL Signal "signalToContainer": SignalContainerRequest => Empty,
+    REINITIALISE Reinitialise "reInitializeContainer": ReinitialiseRequest => Empty,
+    RESTART Restart "restartContainer": ContainerId => Empty,
+    ROLL_BACK RollBack "rollbackLastReInitialization": ContainerId => Empty,
+    COMMIT Commit "commitLastReInitialization": ContainerId => Empty,
 }
 
 protocol! {

@@ -5,6 +5,8 @@ mod address;
 pub(crate) mod client;
 mod ha;
 mod hosts;
+mod limits;
+mod node_recovery;
 mod node_sizes;
 pub(crate) mod nodemanager;
 mod racks;
@@ -23,6 +25,8 @@ pub use address::Address;
 pub use client::{ClientSettings, ResourceManagerAddresses};
 pub use ha::HaSettings;
 pub use hosts::{HostFiles, HostLists};
+pub use limits::{CpuLimits, LimitSettings, MemoryPolicy};
+pub use node_recovery::NodeRecoverySettings;
 pub use node_sizes::NodeSize;
 pub use nodemanager::NodeManagerSettings;
 pub use racks::{DEFAULT_RACK, RackMapping, RackTable};
@@ -53,6 +57,8 @@ pub const DAEMON_KEYS: &[KeyTable] = &[
     users::KEYS,
     resources::KEYS,
     nodemanager::KEYS,
+    limits::KEYS,
+    node_recovery::KEYS,
     nodemanager::RESYNC_KEYS,
     unbuilt::WIRE_KEYS,
     unbuilt::DAEMON_KEYS,

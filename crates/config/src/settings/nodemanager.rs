@@ -6,7 +6,10 @@ use std::time::Duration;
 use heddle_model::{ResourceTypes, Resources};
 
 use super::resources::{amount_in, whole_amount};
-use super::{Access, ClientSettings, Listener, UserSettings, WebSettings, absolute_path, unbuilt};
+use super::{
+    Access, ClientSettings, LimitSettings, Listener, NodeRecoverySettings, UserSettings, WebSettings, absolute_path,
+    unbuilt,
+};
 use crate::key::keys;
 use crate::reader::Reader;
 use crate::value::{self, Parsed, count, flag, list_of, millis, seconds, string, unless_negative};
@@ -76,6 +79,9 @@ pub struct NodeManagerSettings {
     pub cache_target_mb: u64,
     pub tail_bytes: u64,
     pub keeps_work_on_resync: bool,
+    pub limits: LimitSettings,
+    /// Absent if containers end with the daemon.
+    pub recovery: Option<NodeRecoverySettings>,
 }
 
 impl NodeManagerSettings {
@@ -111,6 +117,8 @@ impl NodeManagerSettings {
             cache_target_mb: reader.get(CACHE_SIZE, count),
             tail_bytes: reader.get(TAIL_BYTES, count),
             keeps_work_on_resync: reader.get(KEEP_WORK, flag),
+            limits: LimitSettings::read(reader),
+            recovery: NodeRecoverySettings::read(reader),
         }
     }
 }

@@ -48,7 +48,6 @@ keys! {
     "nodemanager.runtime.linux.sandbox-mode", "disabled", Refused, "The Java sandbox is not built.";
     "nodemanager.runtime.linux.allowed-runtimes", "default", Unsupported, "Docker and runC are not built.";
     "nodemanager.resource-plugins", "", Unsupported, "Devices are counted, but neither found nor isolated.";
-    "nodemanager.recovery.enabled", "false", Unsupported, "Containers do not survive a restart.";
     "nodemanager.health-checker.script.path", "", Unsupported, "Health scripts are not run.";
     "nodemanager.node-labels.provider", "", Unsupported, "Nodes get their labels from `yarn rmadmin`.";
     "nodemanager.node-attributes.provider", "", Unsupported, "Node attributes are not built.";
