@@ -1,8 +1,10 @@
 //! Typed settings for the clients and the daemons.
 
 mod access;
+mod accounts;
 mod address;
 pub(crate) mod client;
+mod files;
 mod ha;
 mod hosts;
 mod limits;
@@ -21,8 +23,10 @@ mod zookeeper;
 use std::path::PathBuf;
 
 pub use access::{Access, Listener};
+pub use accounts::AccountSettings;
 pub use address::Address;
 pub use client::{ClientSettings, ResourceManagerAddresses};
+pub use files::{FileSettings, FileSystemSettings};
 pub use ha::HaSettings;
 pub use hosts::{HostFiles, HostLists};
 pub use limits::{CpuLimits, LimitSettings, MemoryPolicy};
@@ -60,6 +64,8 @@ pub const DAEMON_KEYS: &[KeyTable] = &[
     limits::KEYS,
     node_recovery::KEYS,
     nodemanager::RESYNC_KEYS,
+    accounts::KEYS,
+    files::KEYS,
     unbuilt::WIRE_KEYS,
     unbuilt::DAEMON_KEYS,
     unbuilt::RESOURCEMANAGER_KEYS,

@@ -7,8 +7,8 @@ use heddle_model::{ResourceTypes, Resources};
 
 use super::resources::{amount_in, whole_amount};
 use super::{
-    Access, ClientSettings, LimitSettings, Listener, NodeRecoverySettings, UserSettings, WebSettings, absolute_path,
-    unbuilt,
+    Access, AccountSettings, ClientSettings, FileSettings, LimitSettings, Listener, NodeRecoverySettings, UserSettings,
+    WebSettings, absolute_path, unbuilt,
 };
 use crate::key::keys;
 use crate::reader::Reader;
@@ -57,6 +57,8 @@ pub struct NodeManagerSettings {
     pub web: Listener,
     pub http: WebSettings,
     pub users: UserSettings,
+    pub accounts: AccountSettings,
+    pub files: FileSettings,
     pub access: Access,
     /// Where the ResourceManager is, and the resource types.
     pub cluster: ClientSettings,
@@ -101,6 +103,8 @@ impl NodeManagerSettings {
             web: Listener::read(reader, &access, WEB, HOSTNAME, BIND_HOST),
             http: WebSettings::read(reader),
             users: UserSettings::read(reader),
+            accounts: AccountSettings::read(reader, !access.trusted_networks.is_empty()),
+            files: FileSettings::read(reader),
             access,
             capacity: read_capacity(reader, &cluster.resources.types),
             cluster,

@@ -44,7 +44,6 @@ keys! {
 
 keys! {
     NODEMANAGER_KEYS = "Not built: NodeManager", "yarn.";
-    "nodemanager.container-executor.class", "DefaultContainerExecutor", Refused, "Containers run as the daemon's own user.";
     "nodemanager.runtime.linux.sandbox-mode", "disabled", Refused, "The Java sandbox is not built.";
     "nodemanager.runtime.linux.allowed-runtimes", "default", Unsupported, "Docker and runC are not built.";
     "nodemanager.resource-plugins", "", Unsupported, "Devices are counted, but neither found nor isolated.";

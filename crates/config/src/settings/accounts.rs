@@ -1,0 +1,98 @@
+//! Which local user a container runs as.
+
+use std::path::{Path, PathBuf};
+
+use encoding_rs::UTF_8;
+use regex_lite::Regex;
+
+use super::absolute_path;
+use crate::key::keys;
+use crate::reader::Reader;
+use crate::value::{self, Parsed, Setting, count, flag, string};
+use crate::{Finding, Place, text};
+
+keys! {
+    KEYS = "NodeManager: users", "yarn.nodemanager.";
+    EXECUTOR = "container-executor.class", "DefaultContainerExecutor", Differs,
+        "`LinuxContainerExecutor` needs a daemon that is root, and no helper. A root daemon with trusted networks always acts as that executor.";
+    LIMIT_USERS = "linux-container-executor.nonsecure-mode.limit-users", "true", Honoured,
+        "Whether all containers run as the local user, and not as their submitters.";
+    LOCAL_USER = "linux-container-executor.nonsecure-mode.local-user", "nobody", Honoured, "That user.";
+    USER_PATTERN = "linux-container-executor.nonsecure-mode.user-pattern", "^[_.A-Za-z0-9][-@_.A-Za-z0-9]{0,255}?[$]?$", Honoured,
+        "What a submitter's name must match.";
+    HELPER = "linux-container-executor.path", "", Differs, "Never run. It only helps to find `container-executor.cfg`.";
+    GROUP = "linux-container-executor.group", "", Honoured, "May read applications' directories, as a Java shuffle service must.";
+}
+
+const RULES_FILE: &str = "container-executor.cfg";
+
+#[derive(Clone, Debug)]
+pub struct AccountSettings {
+    /// Whether `LinuxContainerExecutor` is asked for by name.
+    pub is_linux_executor: bool,
+    /// The one user that runs every container, unless each runs as its submitter.
+    pub local_user: Option<String>,
+    /// Matches whole names.
+    pub user_pattern: Regex,
+    pub group: Option<String>,
+    pub min_uid: u32,
+    pub banned_users: Vec<String>,
+    /// They may have a uid below the minimum.
+    pub allowed_system_users: Vec<String>,
+}
+
+impl AccountSettings {
+    /// `may_switch` says that the rules can apply even without `LinuxContainerExecutor`.
+    pub(crate) fn read(reader: &mut Reader, may_switch: bool) -> Self {
+        let default_pattern = || whole_name(USER_PATTERN.default).expect("the default is well formed");
+        let mut settings = Self {
+            is_linux_executor: reader.get(EXECUTOR, is_linux_executor),
+            local_user: Some(reader.get(LOCAL_USER, string)).filter(|_| reader.get(LIMIT_USERS, flag)),
+            user_pattern: reader.optional(USER_PATTERN, whole_name).unwrap_or_else(default_pattern),
+            group: reader.optional(GROUP, string),
+            min_uid: 1000,
+            banned_users: ["yarn", "mapred", "hdfs", "bin"].map(String::from).into(),
+            allowed_system_users: Vec::new(),
+        };
+        if let Some(file) = rules_file(reader).filter(|_| settings.is_linux_executor || may_switch) {
+            let outcome = settings.read_rules(&file);
+            reader.keep(outcome);
+        }
+        settings
+    }
+
+    fn read_rules(&mut self, file: &Path) -> Result<(), Finding> {
+        for (number, line) in (1..).zip(text::decode(file, &text::read_bytes(file)?, UTF_8)?.lines()) {
+            let Some((key, text)) = line.split('#').next().and_then(|line| line.split_once('=')) else { continue };
+            let place = Some(Place::file(file).at_line(number));
+            let setting = Setting { key: key.trim().to_owned(), text: text.to_owned(), place };
+            match &*setting.key {
+                _ if text.trim().is_empty() => {}
+                "min.user.id" => self.min_uid = setting.parse(count)?,
+                "banned.users" => self.banned_users = setting.parse(value::list_of(string))?,
+                "allowed.system.users" => self.allowed_system_users = setting.parse(value::list_of(string))?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Stock's helper reads the file from `../etc/hadoop`, as seen from itself. Only root may be able to read it.
+fn rules_file(reader: &mut Reader) -> Option<PathBuf> {
+    let helper = reader.optional(HELPER, absolute_path);
+    let by_helper = helper.and_then(|helper| Some(helper.parent()?.join("../etc/hadoop").join(RULES_FILE)));
+    let is_of_use = |file: &PathBuf| match std::fs::File::open(file) {
+        Ok(_) => true,
+        Err(error) => error.kind() != std::io::ErrorKind::NotFound && nix::unistd::geteuid().is_root(),
+    };
+    by_helper.into_iter().chain(reader.conf.path_of(RULES_FILE)).find(is_of_use)
+}
+
+fn is_linux_executor(text: &str) -> Parsed<bool> {
+    value::one_of(value::class_name(text), &[("DefaultContainerExecutor", false), ("LinuxContainerExecutor", true)])
+}
+
+fn whole_name(pattern: &str) -> Parsed<Regex> {
+    Regex::new(&format!("^(?:{pattern})$")).map_err(|error| format!("expected a regular expression: {error}"))
+}

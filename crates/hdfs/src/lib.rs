@@ -1,0 +1,201 @@
+//! Finds and opens the file system that a Hadoop path names: by `fs.defaultFS`, mount tables and name services.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use hdfs_native::ClientBuilder;
+pub use hdfs_native::client::FileStatus;
+pub use hdfs_native::{Client, HdfsError, WriteOptions};
+use serde::{Deserialize, Serialize};
+
+const NAMENODE_PORT: u16 = 8020;
+
+/// Keeps the client from reading the site files again, which it would do without includes or `${}`.
+const NO_DIRECTORY: &str = "/dev/null";
+
+#[derive(Debug, thiserror::Error)]
+pub enum FileSystemError {
+    #[error("`{0}` is not an absolute path")]
+    Relative(String),
+    #[error("no link of the mount table fs.viewfs.mounttable.{table} leads to {path}")]
+    NotMounted { table: String, path: String },
+    #[error("{0} names no NameNode, and fs.defaultFS is not in HDFS")]
+    NoNameNode(Location),
+    #[error("{0} is not in HDFS")]
+    NotHdfs(Location),
+    #[error("cannot use hdfs://{authority}: {cause}")]
+    Client { authority: String, cause: HdfsError },
+}
+
+/// A path as Hadoop writes it. Nothing in it is percent-encoded.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Location {
+    /// In lower case. Empty for the default file system.
+    pub scheme: String,
+    pub authority: String,
+    pub path: String,
+}
+
+impl Location {
+    pub fn parse(text: &str) -> Self {
+        let (scheme, rest) = text.split_once(':').filter(|(scheme, _)| !scheme.contains('/')).unwrap_or(("", text));
+        let split = |rest: &'_ str| rest.find('/').unwrap_or(rest.len());
+        let (authority, path) = rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_at(split(rest)));
+        let path = if path.is_empty() { "/" } else { path };
+        Self { scheme: scheme.to_ascii_lowercase(), authority: authority.to_owned(), path: path.to_owned() }
+    }
+
+    pub fn join(&self, name: &str) -> Self {
+        let path = format!("{}/{}", self.path.trim_end_matches('/'), name.trim_start_matches('/'));
+        Self { path, ..self.clone() }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.scheme {
+            "" => f.write_str(&self.path),
+            scheme => write!(f, "{scheme}://{}{}", self.authority, self.path),
+        }
+    }
+}
+
+/// The file systems of one configuration.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FileSystems {
+    properties: BTreeMap<String, String>,
+}
+
+impl FileSystems {
+    /// The properties are those of `core-site.xml` and `hdfs-site.xml`, already expanded.
+    pub fn new(mut properties: BTreeMap<String, String>) -> Self {
+        // The client would take the space in `nn1, nn2` for a part of the name.
+        for (_, ids) in properties.iter_mut().filter(|(key, _)| key.starts_with("dfs.ha.namenodes.")) {
+            ids.retain(|c| !c.is_whitespace());
+        }
+        Self { properties }
+    }
+
+    /// [`Self::resolve`] for a path or URL in text.
+    pub fn locate(&self, text: &str) -> Result<Location, FileSystemError> {
+        self.resolve(&Location::parse(text))
+    }
+
+    /// Where a file really is, after the default file system and any mount table.
+    pub fn resolve(&self, location: &Location) -> Result<Location, FileSystemError> {
+        if !location.path.starts_with('/') {
+            return Err(FileSystemError::Relative(location.path.clone()));
+        }
+        let located = self.qualified(location);
+        let located = if located.scheme == "viewfs" { self.qualified(&self.mounted(&located)?) } else { located };
+        if located.scheme == "hdfs" && located.authority.is_empty() {
+            return Err(FileSystemError::NoNameNode(located));
+        }
+        Ok(located)
+    }
+
+    /// A client for a resolved location, which calls as `user`, or with a token from the file that
+    /// `HADOOP_TOKEN_FILE_LOCATION` names. It connects when it is first used.
+    pub fn connect(&self, location: &Location, user: &str) -> Result<Client, FileSystemError> {
+        if location.scheme != "hdfs" {
+            return Err(FileSystemError::NotHdfs(location.clone()));
+        }
+        let builder = ClientBuilder::new().with_config_dir(NO_DIRECTORY).with_config(self.properties.clone());
+        let client = builder.with_url(format!("hdfs://{}", self.endpoint(&location.authority))).with_user(user).build();
+        client.map_err(|cause| FileSystemError::Client { authority: location.authority.clone(), cause })
+    }
+
+    fn get(&self, key: &str) -> Option<&str> {
+        self.properties.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    fn qualified(&self, location: &Location) -> Location {
+        let default = Location::parse(self.get("fs.defaultFS").unwrap_or("file:///"));
+        let is_default = location.scheme.is_empty() || location.scheme == default.scheme;
+        match location {
+            _ if !is_default => location.clone(),
+            Location { authority, path, .. } if authority.is_empty() => Location { path: path.clone(), ..default },
+            _ => Location { scheme: default.scheme, ..location.clone() },
+        }
+    }
+
+    fn mounted(&self, Location { authority, path, .. }: &Location) -> Result<Location, FileSystemError> {
+        let table = if authority.is_empty() { "default" } else { authority };
+        let prefix = format!("fs.viewfs.mounttable.{table}.link");
+        let links = self.properties.iter().filter_map(|(key, target)| {
+            let mount = match key.strip_prefix(&prefix)? {
+                "Fallback" | "MergeSlash" => "",
+                link => link.strip_prefix('.')?.trim_end_matches('/'),
+            };
+            Some((path.strip_prefix(mount).filter(|rest| rest.is_empty() || rest.starts_with('/'))?, target))
+        });
+        match links.min_by_key(|(rest, _)| rest.len()) {
+            Some(("", target)) => Ok(Location::parse(target)),
+            Some((rest, target)) => Ok(Location::parse(target).join(rest)),
+            None => Err(FileSystemError::NotMounted { table: table.to_owned(), path: path.clone() }),
+        }
+    }
+
+    /// The client takes an authority without a port for a highly available name service, and no other.
+    fn endpoint(&self, authority: &str) -> String {
+        let (host, has_port) = authority.rsplit_once(':').map_or((authority, false), |(host, _)| (host, true));
+        if self.get(&format!("dfs.ha.namenodes.{host}")).is_some() {
+            host.to_owned()
+        } else if has_port {
+            authority.to_owned()
+        } else {
+            self.get(&format!("dfs.namenode.rpc-address.{host}"))
+                .map_or_else(|| format!("{host}:{NAMENODE_PORT}"), String::from)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file_systems(lines: &str) -> FileSystems {
+        let pairs = lines.lines().filter_map(|line| line.trim().split_once('='));
+        FileSystems::new(pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
+    }
+
+    fn locate(file_systems: &FileSystems, text: &str) -> String {
+        file_systems.locate(text).map_or_else(|error| error.to_string(), |location| location.to_string())
+    }
+
+    #[test]
+    fn a_path_takes_what_it_lacks_from_the_default_file_system() {
+        let hdfs = file_systems("fs.defaultFS=hdfs://main");
+        for text in ["/a:b c", "hdfs:/a:b c", "HDFS:///a:b c", "//main/a:b c"] {
+            assert_eq!(locate(&hdfs, text), "hdfs://main/a:b c");
+        }
+        assert_eq!(locate(&hdfs, "file:/a"), "file:///a");
+        assert_eq!(locate(&hdfs, "hdfs://other:9000"), "hdfs://other:9000/");
+        assert!(locate(&hdfs, "a/b").contains("not an absolute path"));
+        assert_eq!(locate(&file_systems(""), "/a"), "file:///a");
+        assert!(locate(&file_systems(""), "hdfs:///a").contains("names no NameNode"));
+    }
+
+    #[test]
+    fn a_mount_table_gives_its_longest_link() {
+        let view = file_systems(
+            "fs.defaultFS=viewfs://all
+             fs.viewfs.mounttable.all.link./user=hdfs://one/home
+             fs.viewfs.mounttable.all.link./user/ada=hdfs://two/
+             fs.viewfs.mounttable.wide.linkFallback=hdfs://three/rest",
+        );
+        assert_eq!(locate(&view, "/user"), "hdfs://one/home");
+        assert_eq!(locate(&view, "/user/adam/x"), "hdfs://one/home/adam/x");
+        assert_eq!(locate(&view, "/user/ada/x"), "hdfs://two/x");
+        assert_eq!(locate(&view, "viewfs://wide/x"), "hdfs://three/rest/x");
+        assert!(locate(&view, "/tmp/x").contains("no link of the mount table"));
+    }
+
+    #[test]
+    fn an_authority_is_a_name_service_or_a_host() {
+        let services = file_systems("dfs.ha.namenodes.pair=a, b\ndfs.namenode.rpc-address.single=host:1");
+        let endpoints = ["pair", "pair:8020", "single", "host", "host:2"].map(|name| services.endpoint(name));
+        assert_eq!(endpoints, ["pair", "pair", "host:1", "host:8020", "host:2"]);
+        assert_eq!(services.get("dfs.ha.namenodes.pair"), Some("a,b"));
+    }
+}
