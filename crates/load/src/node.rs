@@ -61,7 +61,7 @@ impl Node {
             node_status: Some(status),
             last_known_container_token_master_key: response.container_token_master_key,
             last_known_nm_token_master_key: response.nm_token_master_key,
-            node_labels: None,
+            ..Default::default()
         };
         Ok(Self { shared, index, tracker, request, running: Vec::new() })
     }

@@ -111,7 +111,7 @@ fn interval(text: &str) -> Parsed<Option<Duration>> {
     Ok(unless_negative(millis)(text)?.filter(|interval| !interval.is_zero()))
 }
 
-fn cpu_percent(text: &str) -> Parsed<u8> {
+pub(super) fn cpu_percent(text: &str) -> Parsed<u8> {
     Ok(positive::<u64>(text)?.min(100) as u8)
 }
 

@@ -3,9 +3,12 @@
 mod access;
 mod accounts;
 mod address;
+mod aggregation;
 pub(crate) mod client;
 mod files;
 mod ha;
+mod hardware;
+mod health;
 mod hosts;
 mod limits;
 mod node_recovery;
@@ -25,9 +28,11 @@ use std::path::PathBuf;
 pub use access::{Access, Listener};
 pub use accounts::AccountSettings;
 pub use address::Address;
+pub use aggregation::{AggregationSettings, LogPlace, LogPolicy, LogRetention};
 pub use client::{ClientSettings, ResourceManagerAddresses};
 pub use files::{FileSettings, FileSystemSettings};
 pub use ha::HaSettings;
+pub use health::{DiskChecks, HealthScript, HealthSettings, SpaceLimits};
 pub use hosts::{HostFiles, HostLists};
 pub use limits::{CpuLimits, LimitSettings, MemoryPolicy};
 pub use node_recovery::NodeRecoverySettings;
@@ -66,6 +71,9 @@ pub const DAEMON_KEYS: &[KeyTable] = &[
     nodemanager::RESYNC_KEYS,
     accounts::KEYS,
     files::KEYS,
+    health::DISK_KEYS,
+    health::SCRIPT_KEYS,
+    aggregation::KEYS,
     unbuilt::WIRE_KEYS,
     unbuilt::DAEMON_KEYS,
     unbuilt::RESOURCEMANAGER_KEYS,

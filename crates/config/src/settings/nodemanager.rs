@@ -7,8 +7,8 @@ use heddle_model::{ResourceTypes, Resources};
 
 use super::resources::{amount_in, whole_amount};
 use super::{
-    Access, AccountSettings, ClientSettings, FileSettings, LimitSettings, Listener, NodeRecoverySettings, UserSettings,
-    WebSettings, absolute_path, unbuilt,
+    Access, AccountSettings, AggregationSettings, ClientSettings, FileSettings, HealthSettings, LimitSettings,
+    Listener, NodeRecoverySettings, UserSettings, WebSettings, absolute_path, hardware, limits, unbuilt,
 };
 use crate::key::keys;
 use crate::reader::Reader;
@@ -26,7 +26,8 @@ keys! {
     MEMORY = "resource.memory-mb", "-1", Honoured, "-1 is 8192, unless the hardware is detected.";
     VCORES = "resource.cpu-vcores", "-1", Honoured, "-1 is 8, unless the hardware is detected.";
     RESOURCE = "resource-type.<type>", "0", Honoured, "The amount of a declared type. Also read from `node-resources.xml`.";
-    DETECT = "resource.detect-hardware-capabilities", "false", Differs, "Counts the logical processors that the daemon may use.";
+    DETECT = "resource.detect-hardware-capabilities", "false", Differs, "Counts the memory and processors that the daemon's cgroup may use.";
+    COUNT_THREADS = "resource.count-logical-processors-as-cores", "true", EdgeDiffers, "YARN's default is `false`, which counts a core's threads once.";
     RESERVED_MEMORY = "resource.system-reserved-memory-mb", "-1", Honoured, "Left out of detected memory; -1 is a fifth.";
     VCORE_MULTIPLIER = "resource.pcores-vcores-multiplier", "1.0", Honoured, "Vcores for each detected processor.";
     ENV_WHITELIST = "env-whitelist",
@@ -82,6 +83,8 @@ pub struct NodeManagerSettings {
     pub tail_bytes: u64,
     pub keeps_work_on_resync: bool,
     pub limits: LimitSettings,
+    pub health: HealthSettings,
+    pub aggregation: AggregationSettings,
     /// Absent if containers end with the daemon.
     pub recovery: Option<NodeRecoverySettings>,
 }
@@ -122,6 +125,8 @@ impl NodeManagerSettings {
             tail_bytes: reader.get(TAIL_BYTES, count),
             keeps_work_on_resync: reader.get(KEEP_WORK, flag),
             limits: LimitSettings::read(reader),
+            health: HealthSettings::read(reader),
+            aggregation: AggregationSettings::read_with(reader),
             recovery: NodeRecoverySettings::read(reader),
         }
     }
@@ -160,13 +165,14 @@ fn read_capacity(reader: &mut Reader, types: &ResourceTypes) -> Resources {
 }
 
 fn detect_hardware(reader: &mut Reader) -> Resources {
-    let memory_mb = nix::sys::sysinfo::sysinfo().map_or(0, |info| (info.ram_total() >> 20) as i64);
+    let memory_mb = hardware::memory_mb();
     let reserved = reader.get(RESERVED_MEMORY, unless_negative(whole_amount)).unwrap_or(memory_mb / 5);
     if reserved >= memory_mb {
         reader.error(RESERVED_MEMORY, format!("leaves none of this machine's {memory_mb} MB for containers"));
     }
-    let processors = std::thread::available_parallelism().map_or(1, usize::from);
-    let vcores = (processors as f64 * reader.get(VCORE_MULTIPLIER, value::non_negative)).round() as i64;
+    let processors = hardware::processors(reader.get(COUNT_THREADS, flag)) as f64;
+    let share = reader.get(limits::CPU_PERCENT, limits::cpu_percent) as f64 / 100.0;
+    let vcores = (processors * share * reader.get(VCORE_MULTIPLIER, value::non_negative)).round() as i64;
     Resources::new(memory_mb - reserved, vcores.clamp(1, Resources::MAX_AMOUNT))
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::client::{self, for_id};
 use super::{
-    Access, HaSettings, HostFiles, Listener, RackMapping, ResourceSettings, StoreSettings, UserSettings, WebSettings,
-    unbuilt,
+    Access, AggregationSettings, HaSettings, HostFiles, Listener, RackMapping, ResourceSettings, StoreSettings,
+    UserSettings, WebSettings, unbuilt,
 };
 use crate::key::keys;
 use crate::reader::Reader;
@@ -52,6 +52,7 @@ pub struct ResourceManagerSettings {
     pub access: Access,
     pub state_dir: PathBuf,
     pub store: StoreSettings,
+    pub aggregation: AggregationSettings,
     pub ha: Option<HaSettings>,
     pub node_expiry: Duration,
     pub master_expiry: Duration,
@@ -106,6 +107,7 @@ impl ResourceManagerSettings {
             http: WebSettings::read(reader),
             store: StoreSettings::read(reader, &access, ha.as_ref()),
             ha,
+            aggregation: AggregationSettings::read_with(reader),
             access,
             state_dir: super::state_dir(reader),
             node_expiry: reader.get(NODE_EXPIRY, nonzero(millis)),

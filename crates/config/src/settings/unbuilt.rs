@@ -47,10 +47,8 @@ keys! {
     "nodemanager.runtime.linux.sandbox-mode", "disabled", Refused, "The Java sandbox is not built.";
     "nodemanager.runtime.linux.allowed-runtimes", "default", Unsupported, "Docker and runC are not built.";
     "nodemanager.resource-plugins", "", Unsupported, "Devices are counted, but neither found nor isolated.";
-    "nodemanager.health-checker.script.path", "", Unsupported, "Health scripts are not run.";
     "nodemanager.node-labels.provider", "", Unsupported, "Nodes get their labels from `yarn rmadmin`.";
     "nodemanager.node-attributes.provider", "", Unsupported, "Node attributes are not built.";
     "nodemanager.amrmproxy.enabled", "false", Unsupported, "Federation is not built.";
     "nodemanager.opportunistic-containers-max-queue-length", "0", Unsupported, "Opportunistic containers are not built.";
-    "log-aggregation-enable", "false", Unsupported, "Logs stay on their node.";
 }

@@ -57,7 +57,7 @@ impl Node {
             node_status: Some(status),
             last_known_container_token_master_key: reply.container_token_master_key,
             last_known_nm_token_master_key: reply.nm_token_master_key,
-            node_labels: None,
+            ..Default::default()
         };
         Self { id, running: Vec::new(), ended: Vec::new(), request, launches }
     }
