@@ -140,7 +140,7 @@ impl Heartbeat {
     }
 
     fn obey(&mut self, answer: &proto::NodeHeartbeatResponse) {
-        let Node { containers, authority } = &*self.node;
+        let Node { containers, authority, .. } = &*self.node;
         authority.roll_keys(answer);
         let reason = Outcome::new(Outcome::STOPPED_BY_RESOURCE_MANAGER, "Container killed by the ResourceManager.");
         for_each(&answer.containers_to_cleanup, |&id| {

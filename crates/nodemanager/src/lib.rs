@@ -11,8 +11,11 @@ mod launch;
 mod plan;
 mod process;
 mod service;
+mod spawns;
 mod tracker;
+mod users;
 mod web;
+mod worker;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -20,21 +23,26 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use heddle_config::{ConfigError, NodeManagerSettings};
+use heddle_hdfs::FileSystems;
 use heddle_model::{NodeId, Timestamp};
 use heddle_security::Gate;
 use heddle_wire::{BindError, Invalid, Server};
-use nix::unistd::{geteuid, gethostname};
+use nix::unistd::gethostname;
 use tokio_util::sync::CancellationToken;
 
 pub use disk::{DiskError, awkward_character, check_custody};
-pub use process::{foreground_command, is_under_nohup, supervise_if_asked};
+pub use process::{foreground_command, is_under_nohup};
 pub use tracker::TrackerError;
+pub use users::AccountError;
 
 use authority::Authority;
 use containers::Containers;
 use disk::{Disks, Retention};
+use files::Cache;
 use heartbeat::Heartbeat;
 use launch::{Launcher, NodeEnvironment};
+use users::Accounts;
+use worker::Workers;
 
 #[derive(Debug, thiserror::Error)]
 pub enum NodeError {
@@ -43,6 +51,8 @@ pub enum NodeError {
          Start the NodeManager as an ordinary user, such as `yarn`"
     )]
     Root,
+    #[error(transparent)]
+    Account(#[from] AccountError),
     #[error(transparent)]
     Config(#[from] ConfigError),
     #[error(transparent)]
@@ -57,6 +67,13 @@ pub enum NodeError {
     Registration(Invalid),
     #[error("the ResourceManager told this node to shut down: {0}")]
     Dismissed(String),
+}
+
+/// If this process was started as a container's supervisor or as a worker, does that job and exits. Call it first in
+/// `main`.
+pub fn supervise_if_asked() {
+    worker::serve_if_asked();
+    process::supervise_if_asked();
 }
 
 /// What a node takes from the process that it runs in.
@@ -79,6 +96,7 @@ impl Host {
 struct Node {
     containers: Arc<Containers>,
     authority: Authority,
+    accounts: Arc<Accounts>,
 }
 
 pub struct NodeManager {
@@ -94,7 +112,8 @@ impl NodeManager {
     /// Blocks briefly. Must be called within a tokio runtime.
     pub fn bind(settings: &NodeManagerSettings, host: Host) -> Result<Self, NodeError> {
         let trusted_networks = &settings.access.trusted_networks;
-        if geteuid().is_root() && !trusted_networks.is_empty() {
+        let accounts = Accounts::new(&settings.accounts, !trusted_networks.is_empty())?;
+        if accounts.are_separate() {
             return Err(NodeError::Root);
         }
         let address = settings.listener.resolve()?.to_string();
@@ -105,7 +124,11 @@ impl NodeManager {
 
         let retention =
             Retention { local: settings.debug_delay.unwrap_or(Duration::MAX), logs: settings.log_retention };
-        let disks = Disks::claim(&settings.local_dirs, &settings.log_dirs, retention)?;
+        let disks = Arc::new(Disks::claim(&settings.local_dirs, &settings.log_dirs, retention, &accounts, None)?);
+        let file_systems = FileSystems::new(settings.files.file_systems.properties.clone());
+        let workers = Arc::new(Workers { program: host.supervisor.clone(), file_systems });
+        let cache_bytes = settings.cache_target_mb.saturating_mul(1 << 20);
+        let cache = Cache::new(cache_bytes, settings.files.clone(), Arc::clone(&disks), Arc::clone(&workers));
         let launcher = Launcher {
             node: id.clone(),
             http_port,
@@ -117,13 +140,9 @@ impl NodeManager {
         };
         let types = &settings.cluster.resources.types;
         let node = Arc::new(Node {
-            containers: Containers::new(
-                disks,
-                settings.cache_target_mb.saturating_mul(1 << 20),
-                launcher,
-                types.clone(),
-            ),
+            containers: Containers::new(disks, cache, launcher, types.clone()),
             authority: Authority::new(id.clone(), types.clone()),
+            accounts,
         });
         let site = web::site(settings, &id, http_port, Arc::clone(&node.containers));
         let heartbeat = Heartbeat::new(Arc::clone(&node), id.clone(), http_port, settings);

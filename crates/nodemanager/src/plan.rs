@@ -1,11 +1,12 @@
 //! Reads a launch context, and refuses one that asks for what this node cannot do.
 
+use heddle_hdfs::Location;
 use heddle_wire::proto::{self, ContainerRetryPolicy, LocalResourceType, LocalResourceVisibility};
 use heddle_wire::{Exception, Invalid, class};
 
 use crate::containers::Plan;
 use crate::disk::Visibility;
-use crate::files::{Location, Resource, Treatment};
+use crate::files::{Resource, Treatment};
 use crate::launch::Program;
 
 /// Linux's limit on a path.
@@ -58,7 +59,7 @@ fn read_file(entry: proto::LocalResourceEntry) -> Result<(String, Resource), Inv
         LocalResourceVisibility::Application => Visibility::Application,
     };
     let location = Location {
-        scheme: if url.scheme().is_empty() { "file".into() } else { url.scheme().to_ascii_lowercase() },
+        scheme: url.scheme().to_ascii_lowercase(),
         authority: if url.port() > 0 { format!("{}:{}", url.host(), url.port()) } else { url.host().to_owned() },
         path: url.file().into(),
     };

@@ -25,7 +25,7 @@ impl Service for Node {
 
     async fn call(&self, caller: &Caller, call: Call) -> Result<Reply, Exception> {
         Ok(match call {
-            Call::Start(request, reply) => reply.with(self.start(caller, request)?),
+            Call::Start(request, reply) => reply.with(self.start(caller, request).await?),
             Call::Stop(request, reply) => reply.with(self.stop(caller, request)?),
             Call::GetStatuses(request, reply) => reply.with(self.statuses(caller, request)?),
             Call::Update(request, reply) => reply.with(self.update(caller, &request)?),
@@ -44,7 +44,7 @@ impl Service for Node {
 
 impl Node {
     /// One forged token fails the whole call, before anything has started.
-    fn start(
+    async fn start(
         &self,
         caller: &Caller,
         request: proto::StartContainersRequest,
@@ -54,9 +54,15 @@ impl Node {
         let tokens: Vec<_> = tokens.collect::<Result<_, _>>()?;
         let mut answers = Answers::default();
         for (token, request) in tokens.into_iter().zip(requests) {
-            answers.add(token.id, |id| {
-                let grant = self.authority.authorise(caller, token, now())?;
-                self.containers.start(grant, read_plan(request.container_launch_context)?)?;
+            let (id, grant) = (token.id, self.authority.authorise(caller, token, now()));
+            let admitted = async {
+                let grant = grant?;
+                Ok::<_, Exception>((self.accounts.of(&grant.user).await.map_err(Exception::yarn)?, grant))
+            };
+            let admitted = admitted.await;
+            answers.add(id, |id| {
+                let (account, grant) = admitted?;
+                self.containers.start(grant, account, read_plan(request.container_launch_context)?)?;
                 self.authority.remember(caller);
                 Ok(id.into())
             });

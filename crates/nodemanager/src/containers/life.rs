@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use nix::sys::signal::Signal;
 use tokio::sync::{SetOnce, mpsc};
 use tokio::task::spawn_blocking;
@@ -55,10 +56,13 @@ impl Life {
 
     /// Returns once none of the container's processes is left.
     pub async fn run(mut self, plan: Plan, launched: impl FnOnce()) -> Outcome {
+        if !self.dirs.application.has_room() {
+            return Outcome::new(Outcome::DISKS_FAILED, "The node has no good local or log directory left.");
+        }
         let links = tokio::select! {
             biased;
             reason = self.stop.wait() => return reason.clone(),
-            links = self.localise(plan.files) => match links {
+            links = self.localise(plan.files, &plan.program.credentials) => match links {
                 Ok(links) => Arc::new(links),
                 Err(failure) => return failure,
             },
@@ -72,9 +76,13 @@ impl Life {
         }
     }
 
-    async fn localise(&self, files: Vec<(String, Resource)>) -> Result<Vec<(String, Localised)>, Outcome> {
+    async fn localise(
+        &self,
+        files: Vec<(String, Resource)>,
+        credentials: &Bytes,
+    ) -> Result<Vec<(String, Localised)>, Outcome> {
         let begin = |(name, resource): (String, Resource)| {
-            (name, resource.location.clone(), self.cache.localise(resource, &self.dirs.application))
+            (name, resource.location.clone(), self.cache.localise(resource, &self.dirs.application, credentials))
         };
         let fetches: Vec<_> = files.into_iter().map(begin).collect();
         let mut links = Vec::with_capacity(fetches.len());

@@ -19,6 +19,7 @@ pub(crate) use record::{Grant, Outcome};
 use crate::disk::{ApplicationDirs, Disks};
 use crate::files::Cache;
 use crate::launch::Launcher;
+use crate::users::Account;
 use life::{Controls, Life};
 use record::{Phase, Record};
 
@@ -111,18 +112,18 @@ pub(crate) struct Containers {
 }
 
 impl Containers {
-    pub fn new(disks: Disks, cache_bytes: u64, launcher: Launcher, types: ResourceTypes) -> Arc<Self> {
+    pub fn new(disks: Arc<Disks>, cache: Arc<Cache>, launcher: Launcher, types: ResourceTypes) -> Arc<Self> {
         Arc::new(Self {
             state: Mutex::default(),
-            cache: Cache::new(cache_bytes, disks.janitor.clone()),
-            disks: Arc::new(disks),
+            cache,
+            disks,
             launcher: Arc::new(launcher),
             types,
             news: Notify::new(),
         })
     }
 
-    pub fn start(self: &Arc<Self>, grant: Grant, plan: Plan) -> Result<(), ContainerError> {
+    pub fn start(self: &Arc<Self>, grant: Grant, account: Account, plan: Plan) -> Result<(), ContainerError> {
         let (id, mut state) = (grant.id, self.state());
         if state.is_closed {
             return Err(ContainerError::ShuttingDown);
@@ -134,7 +135,7 @@ impl Containers {
             return Err(ContainerError::Revoked(id));
         }
         let application = state.applications.entry(id.application()).or_insert_with(|| Application {
-            dirs: ApplicationDirs::new(&self.disks, id.application(), Arc::clone(&grant.user)),
+            dirs: ApplicationDirs::new(&self.disks, id.application(), Arc::clone(&grant.user), account),
             started: HashSet::new(),
             tokens_expire: grant.expires,
         });

@@ -29,6 +29,7 @@ pub(crate) struct Outcome {
 impl Outcome {
     pub const NOT_LAUNCHED: i32 = -1;
     pub const ABORTED: i32 = -100;
+    pub const DISKS_FAILED: i32 = -101;
     pub const STOPPED_BY_MASTER: i32 = -105;
     pub const STOPPED_BY_RESOURCE_MANAGER: i32 = -106;
     pub const APPLICATION_OVER: i32 = -107;

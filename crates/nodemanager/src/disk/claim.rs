@@ -1,19 +1,18 @@
 //! Taking over the configured directories at start.
 
-use std::collections::BTreeSet;
-use std::fs::{self, File, Metadata, TryLockError};
+use std::fs::{self, File, Metadata, Permissions, TryLockError};
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use heddle_model::ApplicationId;
 use nix::unistd::geteuid;
 
-use super::{FILE_CACHE, Janitor, PRIVATE, PUBLIC, USER_CACHE, create_dirs};
+use super::{APP_CACHE, Disks, FILE_CACHE, PASSAGE, PRIVATE, PUBLIC, RECORDS, USER_CACHE, children, create_dirs};
 
 /// Stock marks what it is about to delete in the same way, so its leftovers go too.
-const DOOMED: &str = "_DEL_";
+pub(super) const DOOMED: &str = "_DEL_";
 
 #[derive(Debug, thiserror::Error)]
 pub enum DiskError {
@@ -28,6 +27,8 @@ pub enum DiskError {
     UnsafeName { path: PathBuf, character: char },
     #[error("the directory {path} belongs to another user (uid {owner}), who could change what containers run")]
     Foreign { path: PathBuf, owner: u32 },
+    #[error("containers run as other users, who cannot reach {path} as {closed} is closed to them; choose another")]
+    Unreachable { path: PathBuf, closed: PathBuf },
     #[error("the directory {0} is in use by another NodeManager; give each its own local-dirs and log-dirs")]
     InUse(PathBuf),
     #[error("cannot start the thread that deletes files: {0}")]
@@ -38,26 +39,16 @@ fn unusable(path: &Path) -> impl Fn(io::Error) -> DiskError {
     move |cause| DiskError::Unusable { path: path.to_owned(), cause }
 }
 
-/// Creates the directories, and returns their absolute paths.
-pub(super) fn prepare(roots: &[PathBuf], setting: &'static str) -> Result<Vec<PathBuf>, DiskError> {
+pub(super) fn absolute(roots: &[PathBuf], setting: &'static str) -> Result<Vec<PathBuf>, DiskError> {
     if roots.is_empty() {
         return Err(DiskError::None(setting));
     }
-    roots.iter().map(|root| prepare_one(std::path::absolute(root).map_err(unusable(root))?)).collect()
+    roots.iter().map(|root| std::path::absolute(root).map_err(unusable(root))).collect()
 }
 
 /// A character that would change the path's meaning in a shell command, a list or a URL.
 pub fn awkward_character(path: &Path) -> Option<char> {
     path.to_string_lossy().chars().find(|c| !c.is_alphanumeric() && !"/._-+@=~".contains(*c))
-}
-
-fn prepare_one(path: PathBuf) -> Result<PathBuf, DiskError> {
-    if let Some(character) = awkward_character(&path) {
-        return Err(DiskError::UnsafeName { path, character });
-    }
-    create_dirs(&path, PUBLIC).map_err(unusable(&path))?;
-    check_custody(&path)?;
-    Ok(path)
 }
 
 /// Refuses a directory of another user, and one that is reached through something of theirs in a place such as
@@ -80,61 +71,114 @@ fn check_steps(directory: &Path, is_ours: impl Fn(&Metadata) -> bool) -> Result<
     Ok(())
 }
 
-/// Locks each directory for as long as the returned files are open.
-pub(super) fn lock<'a>(roots: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<File>, DiskError> {
-    let distinct: BTreeSet<_> =
-        roots.map(|root| root.canonicalize().map_err(unusable(root))).collect::<Result<_, _>>()?;
-    let lock_one = |root: PathBuf| {
-        let directory = File::open(&root).map_err(unusable(&root))?;
-        match directory.try_lock() {
-            Ok(()) => Ok(directory),
-            Err(TryLockError::WouldBlock) => Err(DiskError::InUse(root)),
-            Err(TryLockError::Error(cause)) => Err(DiskError::Unusable { path: root, cause }),
+impl Disks {
+    /// Makes a configured directory ready for use, as at start or when its disk has come back. Blocks.
+    pub fn adopt(&self, root: &Path) -> Result<(), DiskError> {
+        if let Some(character) = awkward_character(root) {
+            return Err(DiskError::UnsafeName { path: root.to_owned(), character });
         }
-    };
-    distinct.into_iter().map(lock_one).collect()
-}
+        create_dirs(root, PUBLIC).map_err(unusable(root))?;
+        check_custody(root)?;
+        if self.is_shared {
+            check_reachable(root)?;
+        }
+        self.lock(root)?;
+        let is_first_time = !self.claims().cleared.contains(root);
+        if self.local.all().any(|local| local == root) {
+            if is_first_time {
+                self.clear_local(root)?;
+            }
+            self.create_caches(root)?;
+        }
+        if is_first_time && self.logs.all().any(|logs| logs == root) {
+            self.expire_logs(root);
+        }
+        self.claims().cleared.insert(root.to_owned());
+        Ok(())
+    }
 
-/// Replaces the caches with empty ones. Nothing else in the directory is touched.
-pub(super) fn renew_caches(root: &Path, janitor: &Janitor) -> Result<(), DiskError> {
-    for (cache, mode) in [(USER_CACHE, PRIVATE), (FILE_CACHE, PUBLIC)] {
-        let path = root.join(cache);
-        if path.symlink_metadata().is_ok() {
-            let stamp = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-            fs::rename(&path, root.join(format!("{cache}{DOOMED}{stamp}"))).map_err(unusable(&path))?;
+    fn lock(&self, root: &Path) -> Result<(), DiskError> {
+        let directory = File::open(root).map_err(unusable(root))?;
+        let inode = directory.metadata().map(|found| (found.dev(), found.ino())).map_err(unusable(root))?;
+        if self.claims().locks.contains_key(&inode) {
+            return Ok(());
         }
-        create_dirs(&path, mode).map_err(unusable(&path))?;
-        let doomed = format!("{cache}{DOOMED}");
-        for leftover in children_named(root, |name| name.starts_with(&doomed))? {
-            janitor.delete_after(Duration::ZERO, leftover);
+        directory.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => DiskError::InUse(root.to_owned()),
+            TryLockError::Error(cause) => unusable(root)(cause),
+        })?;
+        self.claims().locks.insert(inode, directory);
+        Ok(())
+    }
+
+    /// Clears the caches of all that is not to be recovered. Nothing else in the directory is touched.
+    fn clear_local(&self, root: &Path) -> Result<(), DiskError> {
+        let caches = [USER_CACHE, FILE_CACHE, RECORDS];
+        let is_ours = |cache| root.join(cache).symlink_metadata().is_ok_and(|found| found.uid() == geteuid().as_raw());
+        if self.kept.is_some() && caches.into_iter().all(is_ours) {
+            let applications = children(&root.join(USER_CACHE)).flat_map(|user| children(&user.join(APP_CACHE)));
+            applications.filter(|path| self.is_of_past_application(path)).for_each(|path| self.janitor.delete(path));
+        } else {
+            for cache in caches.into_iter().filter(|cache| root.join(cache).symlink_metadata().is_ok()) {
+                set_aside(&root.join(cache), root, cache).map_err(unusable(&root.join(cache)))?;
+            }
+        }
+        let is_doomed =
+            |path: &PathBuf| name_of(path).split_once(DOOMED).is_some_and(|(cache, _)| caches.contains(&cache));
+        children(root).filter(is_doomed).for_each(|path| self.janitor.delete(path));
+        Ok(())
+    }
+
+    fn create_caches(&self, root: &Path) -> Result<(), DiskError> {
+        let users = (USER_CACHE, if self.is_shared { PASSAGE } else { PRIVATE });
+        let records = self.kept.as_ref().map(|_| (RECORDS, PRIVATE));
+        [users, (FILE_CACHE, PASSAGE)].into_iter().chain(records).try_for_each(|(cache, mode)| {
+            let path = root.join(cache);
+            create_dirs(&path, mode)
+                .and_then(|()| fs::set_permissions(&path, Permissions::from_mode(mode)))
+                .map_err(unusable(&path))
+        })
+    }
+
+    /// Gives the logs of earlier runs what is left of their time, counted from the last write.
+    fn expire_logs(&self, root: &Path) {
+        for logs in children(root).filter(|path| self.is_of_past_application(path)) {
+            let age = last_change(&logs, 2).and_then(|time| time.elapsed().ok()).unwrap_or_default();
+            self.janitor.delete_after(self.retention.logs.saturating_sub(age), logs);
         }
     }
-    Ok(())
-}
 
-/// Gives the logs of earlier runs what is left of their time, counted from the last write.
-pub(super) fn expire_logs(root: &Path, retention: Duration, janitor: &Janitor) -> Result<(), DiskError> {
-    for logs in children_named(root, |name| name.parse::<ApplicationId>().is_ok())? {
-        let age = last_change(&logs, 2).and_then(|time| time.elapsed().ok()).unwrap_or_default();
-        janitor.delete_after(retention.saturating_sub(age), logs);
+    fn is_of_past_application(&self, path: &Path) -> bool {
+        name_of(path).parse::<ApplicationId>().is_ok_and(|id| !self.has_kept(id))
     }
-    Ok(())
 }
 
-fn children_named(root: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>, DiskError> {
-    let entries = fs::read_dir(root).map_err(unusable(root))?.flatten();
-    Ok(entries.filter(|entry| entry.file_name().to_str().is_some_and(&is_wanted)).map(|entry| entry.path()).collect())
+fn check_reachable(root: &Path) -> Result<(), DiskError> {
+    let real = root.canonicalize().map_err(unusable(root))?;
+    let is_closed = |step: &&Path| step.metadata().is_ok_and(|found| found.mode() & 0o011 == 0);
+    let closed = root.ancestors().chain(real.ancestors()).find(is_closed);
+    closed.map_or(Ok(()), |closed| Err(DiskError::Unreachable { path: root.to_owned(), closed: closed.to_owned() }))
+}
+
+/// Frees a name at once, and leaves what it held under one that the next start would delete too.
+pub(super) fn set_aside(path: &Path, root: &Path, cache: &str) -> io::Result<PathBuf> {
+    let doomed = root.join(format!("{cache}{DOOMED}{}", UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()));
+    fs::rename(path, &doomed).map(|()| doomed)
+}
+
+fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
 fn last_change(path: &Path, depth: usize) -> Option<SystemTime> {
-    let own = path.symlink_metadata().ok()?.modified().ok();
-    let Some(Ok(children)) = (depth > 0).then(|| fs::read_dir(path)) else { return own };
-    children.flatten().map(|child| last_change(&child.path(), depth - 1)).fold(own, Option::max)
+    let found = path.symlink_metadata().ok()?;
+    let below = (depth > 0 && found.is_dir()).then(|| children(path)).into_iter().flatten();
+    below.map(|child| last_change(&child, depth - 1)).fold(found.modified().ok(), Option::max)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::{PermissionsExt, symlink};
+    use std::os::unix::fs::symlink;
 
     use super::*;
 

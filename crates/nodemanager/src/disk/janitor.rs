@@ -1,14 +1,14 @@
 //! Deletes directories on a thread of its own, each when its time comes.
 
 use std::collections::BTreeSet;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use tokio::sync::oneshot;
+
+use super::removal::delete;
 
 enum Order {
     Delete(Instant, PathBuf),
@@ -21,10 +21,15 @@ enum Order {
 pub(crate) struct Janitor(Sender<Order>);
 
 impl Janitor {
-    pub fn start() -> io::Result<Self> {
+    /// `roots` are the daemon's directories, below which those of other users begin.
+    pub fn start(roots: Vec<PathBuf>) -> io::Result<Self> {
         let (orders, inbox) = mpsc::channel();
-        thread::Builder::new().name("janitor".into()).spawn(move || work(&inbox))?;
+        thread::Builder::new().name("janitor".into()).spawn(move || work(&inbox, &roots))?;
         Ok(Self(orders))
+    }
+
+    pub fn delete(&self, path: PathBuf) {
+        self.delete_after(Duration::ZERO, path);
     }
 
     pub fn delete_after(&self, delay: Duration, path: PathBuf) {
@@ -50,11 +55,11 @@ impl Janitor {
     }
 }
 
-fn work(inbox: &Receiver<Order>) {
+fn work(inbox: &Receiver<Order>, roots: &[PathBuf]) {
     let mut schedule: BTreeSet<(Instant, PathBuf)> = BTreeSet::new();
     loop {
         while let Some((_, path)) = schedule.first().filter(|(due, _)| *due <= Instant::now()) {
-            if let Err(error) = delete(path) {
+            if let Err(error) = delete(path, roots) {
                 tracing::warn!("cannot delete {}: {error}", path.display());
             }
             schedule.pop_first();
@@ -68,27 +73,4 @@ fn work(inbox: &Receiver<Order>) {
             Err(RecvTimeoutError::Disconnected) => return,
         }
     }
-}
-
-/// Deletes a tree without following links, even if a container has taken away the rights to parts of it.
-fn delete(path: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            unlock(path)?;
-            fs::remove_dir_all(path)
-        }
-        outcome => outcome,
-    }
-}
-
-fn unlock(root: &Path) -> io::Result<()> {
-    let mut pending = vec![root.to_owned()];
-    while let Some(path) = pending.pop() {
-        if path.symlink_metadata()?.is_dir() {
-            fs::set_permissions(&path, Permissions::from_mode(super::PRIVATE))?;
-            pending.extend(fs::read_dir(&path)?.flatten().map(|entry| entry.path()));
-        }
-    }
-    Ok(())
 }

@@ -5,32 +5,47 @@
 //! LOCAL/usercache/USER/filecache/N/                    a user's files
 //! LOCAL/usercache/USER/appcache/APP/filecache/N/       an application's files
 //! LOCAL/usercache/USER/appcache/APP/CONTAINER/         a working directory
+//! LOCAL/heddle-cache/N                                 what the copy N is, for a restart
 //! LOGS/APP/CONTAINER/
 //! ```
+//!
+//! `USER` and `LOGS/APP` belong to the application's account, and all within them is done with its rights.
 
+mod application;
 mod claim;
 mod janitor;
+mod removal;
+mod roots;
 mod tree;
 
-use std::fs::{DirBuilder, File};
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use heddle_model::{ApplicationId, ContainerId, Name};
+use heddle_model::{ApplicationId, Name};
 
+pub(crate) use application::{ApplicationDirs, ContainerDirs, CopyDir, Visibility};
 pub use claim::{DiskError, awkward_character, check_custody};
 pub(crate) use janitor::Janitor;
+pub(crate) use roots::{Condition, Roots};
 pub(crate) use tree::{Tree, TreeError};
+
+use crate::users::Accounts;
 
 pub(crate) const PRIVATE: u32 = 0o700;
 pub(crate) const PUBLIC: u32 = 0o755;
+/// Others can pass through, if they know a name.
+const PASSAGE: u32 = 0o711;
 
 const USER_CACHE: &str = "usercache";
+const APP_CACHE: &str = "appcache";
 const FILE_CACHE: &str = "filecache";
+const RECORDS: &str = "heddle-cache";
 
 /// How long files stay after the work that made them.
 #[derive(Clone, Copy)]
@@ -39,29 +54,100 @@ pub(crate) struct Retention {
     pub logs: Duration,
 }
 
+#[derive(Default)]
+struct Claims {
+    /// By device and inode.
+    locks: HashMap<(u64, u64), File>,
+    cleared: HashSet<PathBuf>,
+}
+
 pub(crate) struct Disks {
-    local: Vec<PathBuf>,
-    logs: Vec<PathBuf>,
-    retention: Retention,
-    /// Spreads new directories over the disks, and numbers the cached copies.
-    turn: AtomicUsize,
+    pub local: Roots,
+    pub logs: Roots,
     pub janitor: Janitor,
-    _locks: Vec<File>,
+    retention: Retention,
+    /// Whether containers run as other users.
+    is_shared: bool,
+    group: Option<u32>,
+    /// The applications that have come through a restart. Absent if nothing outlives this daemon.
+    kept: Option<HashMap<ApplicationId, Name>>,
+    /// Spreads new directories over the disks.
+    turn: AtomicUsize,
+    claims: Mutex<Claims>,
+    /// Held while a directory is between being made and being its user's.
+    handing_over: Mutex<()>,
 }
 
 impl Disks {
-    /// Takes the directories for this daemon alone, and clears away what an earlier one left. Blocks.
-    pub fn claim(local: &[PathBuf], logs: &[PathBuf], retention: Retention) -> Result<Self, DiskError> {
-        let (local, logs) = (claim::prepare(local, "local-dirs")?, claim::prepare(logs, "log-dirs")?);
-        let locks = claim::lock(local.iter().chain(&logs))?;
-        let janitor = Janitor::start().map_err(DiskError::Janitor)?;
-        for root in &local {
-            claim::renew_caches(root, &janitor)?;
+    /// Takes the directories for this daemon alone, and clears away what an earlier one left. With `kept`, the caches
+    /// and those applications' directories stay. Blocks.
+    pub fn claim(
+        local: &[PathBuf],
+        logs: &[PathBuf],
+        retention: Retention,
+        accounts: &Accounts,
+        kept: Option<&[(ApplicationId, Name)]>,
+    ) -> Result<Self, DiskError> {
+        let (local, logs) = (claim::absolute(local, "local-dirs")?, claim::absolute(logs, "log-dirs")?);
+        let disks = Self {
+            janitor: Janitor::start([&*local, &*logs].concat()).map_err(DiskError::Janitor)?,
+            local: Roots::new(local),
+            logs: Roots::new(logs),
+            retention,
+            is_shared: accounts.are_separate(),
+            group: accounts.group(),
+            kept: kept.map(|applications| applications.iter().cloned().collect()),
+            turn: AtomicUsize::new(0),
+            claims: Mutex::default(),
+            handing_over: Mutex::default(),
+        };
+        [&disks.local, &disks.logs].into_iter().try_for_each(|roots| disks.adopt_all(roots))?;
+        Ok(disks)
+    }
+
+    /// A disk that has failed is left out, unless it is the last.
+    fn adopt_all(&self, roots: &Roots) -> Result<(), DiskError> {
+        for root in roots.all() {
+            let Err(error) = self.adopt(root) else { continue };
+            roots.set(root, Condition::Failed);
+            if !matches!(error, DiskError::Unusable { .. }) || roots.readable().next().is_none() {
+                return Err(error);
+            }
+            tracing::warn!("{error}");
         }
-        for root in &logs {
-            claim::expire_logs(root, retention.logs, &janitor)?;
-        }
-        Ok(Self { local, logs, retention, turn: AtomicUsize::new(0), janitor, _locks: locks })
+        Ok(())
+    }
+
+    pub fn has_kept(&self, id: ApplicationId) -> bool {
+        self.kept.as_ref().is_some_and(|kept| kept.contains_key(&id))
+    }
+
+    /// The cached copies that an earlier daemon has left, whole or not. Blocks.
+    pub fn kept_copies(&self) -> Vec<CopyDir> {
+        let Some(kept) = &self.kept else { return Vec::new() };
+        let in_root = |root: &Path| {
+            let users = root.join(USER_CACHE);
+            let applications = kept.iter().map(|(id, user)| users.join(&**user).join(APP_CACHE).join(id.to_string()));
+            let owners = children(&users).chain(applications).chain([root.to_owned()]);
+            let copies = owners.flat_map(|owner| children(&owner.join(FILE_CACHE)));
+            copies.filter_map(|path| self.copy_dir(root, path)).collect::<Vec<_>>()
+        };
+        self.local.readable().flat_map(in_root).collect()
+    }
+
+    /// The files that describe cached copies. Blocks.
+    pub fn copy_records(&self) -> impl Iterator<Item = PathBuf> {
+        self.local.readable().flat_map(|root| children(&root.join(RECORDS)))
+    }
+
+    fn copy_dir(&self, root: &Path, path: PathBuf) -> Option<CopyDir> {
+        let number: u64 = path.file_name()?.to_str()?.parse().ok()?;
+        let record = self.kept.as_ref().map(|_| root.join(RECORDS).join(number.to_string()));
+        Some(CopyDir { root: root.to_owned(), path, record })
+    }
+
+    fn claims(&self) -> MutexGuard<'_, Claims> {
+        self.claims.lock().expect("nothing panics while it holds the claims")
     }
 
     fn next_turn(&self) -> usize {
@@ -69,117 +155,11 @@ impl Disks {
     }
 }
 
-/// Who shares a localised file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Visibility {
-    Public,
-    User,
-    Application,
-}
-
-/// An application's directories on this node. They are deleted when the last container, download or record that
-/// refers to them has let go, so nothing is deleted while it is being written.
-pub(crate) struct ApplicationDirs {
-    pub id: ApplicationId,
-    pub user: Name,
-    disks: Arc<Disks>,
-}
-
-/// A container's own directories. The working directory is deleted on drop; the logs go with the application's.
-pub(crate) struct ContainerDirs {
-    pub id: ContainerId,
-    pub work: PathBuf,
-    pub log: PathBuf,
-    pub application: Arc<ApplicationDirs>,
-}
-
-impl ApplicationDirs {
-    /// Whether a user's name can be that of a directory, within the comma-separated `LOCAL_DIRS`.
-    pub fn allows_user(user: &str) -> bool {
-        !matches!(user, "" | "." | "..") && !user.contains(|c: char| c.is_control() || matches!(c, '/' | ','))
-    }
-
-    pub fn new(disks: &Arc<Disks>, id: ApplicationId, user: Name) -> Arc<Self> {
-        let dirs = Self { id, user, disks: Arc::clone(disks) };
-        dirs.log_dirs().for_each(|logs| disks.janitor.spare(logs));
-        Arc::new(dirs)
-    }
-
-    pub fn user_dirs(&self) -> impl Iterator<Item = PathBuf> {
-        self.disks.local.iter().map(|root| self.user_dir(root))
-    }
-
-    pub fn local_dirs(&self) -> impl Iterator<Item = PathBuf> {
-        self.disks.local.iter().map(|root| self.local_dir(root))
-    }
-
-    /// A path for a new cached copy.
-    pub fn new_cache_dir(&self, visibility: Visibility) -> PathBuf {
-        let turn = self.disks.next_turn();
-        let root = in_turn(&self.disks.local, turn);
-        let owner = match visibility {
-            Visibility::Public => root.to_owned(),
-            Visibility::User => self.user_dir(root),
-            Visibility::Application => self.local_dir(root),
-        };
-        owner.join(FILE_CACHE).join(turn.to_string())
-    }
-
-    pub fn container(self: &Arc<Self>, id: ContainerId) -> ContainerDirs {
-        let turn = self.disks.next_turn();
-        ContainerDirs {
-            id,
-            work: self.local_dir(in_turn(&self.disks.local, turn)).join(id.to_string()),
-            log: in_turn(&self.disks.logs, turn).join(self.id.to_string()).join(id.to_string()),
-            application: Arc::clone(self),
-        }
-    }
-
-    fn log_dirs(&self) -> impl Iterator<Item = PathBuf> {
-        self.disks.logs.iter().map(|root| root.join(self.id.to_string()))
-    }
-
-    fn user_dir(&self, root: &Path) -> PathBuf {
-        root.join(USER_CACHE).join(&*self.user)
-    }
-
-    fn local_dir(&self, root: &Path) -> PathBuf {
-        self.user_dir(root).join("appcache").join(self.id.to_string())
-    }
-}
-
-impl Drop for ApplicationDirs {
-    fn drop(&mut self) {
-        let Disks { janitor, retention, .. } = &*self.disks;
-        self.local_dirs().for_each(|local| janitor.delete_after(retention.local, local));
-        self.log_dirs().for_each(|logs| janitor.delete_after(retention.logs, logs));
-    }
-}
-
-impl ContainerDirs {
-    /// The container's directory on every log disk. [`Self::log`] is one of them.
-    pub fn log_dirs(&self) -> impl Iterator<Item = PathBuf> {
-        self.application.log_dirs().map(|logs| logs.join(self.id.to_string()))
-    }
-
-    /// Blocks.
-    pub fn create(&self) -> Result<(), TreeError> {
-        let mut all = self.application.local_dirs().chain([self.work.join("tmp")]).chain(self.log_dirs());
-        all.try_for_each(|path| create_dirs(&path, PRIVATE).map_err(TreeError::at(&path)))
-    }
-}
-
-impl Drop for ContainerDirs {
-    fn drop(&mut self) {
-        let disks = &self.application.disks;
-        disks.janitor.delete_after(disks.retention.local, std::mem::take(&mut self.work));
-    }
-}
-
 pub(crate) fn create_dirs(path: &Path, mode: u32) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(mode).create(path)
 }
 
-fn in_turn(roots: &[PathBuf], turn: usize) -> &Path {
-    &roots[turn % roots.len()]
+/// Nothing, if the directory cannot be read.
+fn children(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
 }

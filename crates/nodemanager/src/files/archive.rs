@@ -1,7 +1,8 @@
 //! Unpacks zip and tar archives.
 
+use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -10,9 +11,13 @@ use regex_lite::Regex;
 use tar::EntryType;
 use zip::ZipArchive;
 
-use super::fetch::Output;
+use super::output::Output;
 use super::{FetchError, Treatment};
-use crate::disk::Tree;
+
+/// The most that a tar archive may have between two entries' contents, where a name is read into memory whole.
+const MAX_TAR_HEADERS: u64 = 1 << 20;
+/// The most that a zip archive's index may hold, as that is read into memory too.
+const MAX_ZIP_INDEX: u64 = 64 << 20;
 
 #[derive(Clone, Copy)]
 enum Format {
@@ -37,31 +42,51 @@ impl Format {
     }
 }
 
-/// Stores `source` as a file called `name`, or unpacks it into a directory of that name.
-pub(super) fn store(
+/// Whether a file of this name is to be unpacked.
+pub(super) fn unpacks(name: &Path, treatment: &Treatment) -> bool {
+    *treatment != Treatment::Copy && Format::of(name).is_some()
+}
+
+/// Unpacks `source` into a directory called `name`.
+pub(super) fn unpack(
     mut source: File,
     name: &Path,
     treatment: &Treatment,
     output: &mut Output<'_>,
 ) -> Result<(), FetchError> {
-    let Some(format) = Format::of(name).filter(|_| *treatment != Treatment::Copy) else {
-        return output.write(name, &mut source).map(drop);
-    };
-    let root = output.tree.directory(name)?;
-    let mut inside = Output { tree: Tree { root: &root, ..output.tree }, ..*output };
-    match (format, treatment) {
-        (Format::Jar, Treatment::UnpackMatching(pattern)) => {
+    output.enter(name)?;
+    match (Format::of(name), treatment) {
+        (Some(Format::Jar), Treatment::UnpackMatching(pattern)) => {
             let pattern = pattern.as_ref().map(|pattern| Regex::new(&format!("^(?:{pattern})$"))).transpose()?;
-            unzip(&source, pattern.as_ref(), &mut inside)?;
+            unzip(&source, pattern.as_ref(), output)?;
             source.rewind()?;
-            inside.write(name, &mut source)?;
+            output.file(name, source.metadata()?.len(), &mut source).map(drop)
         }
-        (Format::Jar | Format::Zip, _) => unzip(&source, None, &mut inside)?,
-        (Format::Tar, _) => untar(BufReader::new(source), &mut inside)?,
-        (Format::TarGzip, _) => untar(MultiGzDecoder::new(source), &mut inside)?,
+        (Some(Format::Tar), _) => untar(BufReader::new(source), output),
+        (Some(Format::TarGzip), _) => untar(MultiGzDecoder::new(source), output),
+        _ => unzip(&source, None, output),
     }
-    output.bytes = inside.bytes;
-    Ok(())
+}
+
+/// A reader that fails once it has used its allowance.
+struct Metered<'a, R> {
+    source: R,
+    allowance: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.source.read(buffer)?;
+        let left = self.allowance.get().checked_sub(count as u64);
+        self.allowance.set(left.unwrap_or_default());
+        left.map(|_| count).ok_or_else(|| io::Error::other("its headers or its padding are too large"))
+    }
+}
+
+impl<R: Seek> Seek for Metered<'_, R> {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        self.source.seek(position)
+    }
 }
 
 /// Like `tar` and `unzip`, takes an absolute name as one within the archive's own directory.
@@ -70,7 +95,11 @@ fn relative(name: &Path) -> &Path {
 }
 
 fn unzip(source: &File, pattern: Option<&Regex>, output: &mut Output<'_>) -> Result<(), FetchError> {
-    let mut archive = ZipArchive::new(BufReader::new(source))?;
+    let allowance = Cell::new(MAX_ZIP_INDEX);
+    let mut archive = ZipArchive::new(Metered { source: BufReader::new(source), allowance: &allowance })?;
+    allowance.set(u64::MAX);
+    let bytes = archive.decompressed_size().unwrap_or_default().try_into().unwrap_or(u64::MAX);
+    output.check_room(bytes, archive.len() as u64)?;
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index)?;
         let name = entry.name()?.into_owned();
@@ -79,26 +108,28 @@ fn unzip(source: &File, pattern: Option<&Regex>, output: &mut Output<'_>) -> Res
         }
         let name = relative(Path::new(&name));
         if entry.is_dir() {
-            output.tree.directory(name)?;
+            output.directory(name)?;
         } else {
-            output.write(name, &mut entry)?;
+            output.file(name, entry.size(), &mut entry)?;
         }
     }
     Ok(())
 }
 
 fn untar(source: impl Read, output: &mut Output<'_>) -> Result<(), FetchError> {
-    let mut archive = tar::Archive::new(source);
+    let allowance = Cell::new(MAX_TAR_HEADERS);
+    let mut archive = tar::Archive::new(Metered { source, allowance: &allowance });
     for entry in archive.entries().map_err(FetchError::Tar)? {
         let mut entry = entry.map_err(FetchError::Tar)?;
         let name = relative(&entry.path().map_err(FetchError::Tar)?).to_owned();
         let target = entry.link_name().map_err(FetchError::Tar)?.unwrap_or_default().into_owned();
         match entry.header().entry_type() {
-            EntryType::Directory => drop(output.tree.directory(&name)?),
-            EntryType::Symlink => output.tree.symlink(&name, &target)?,
-            EntryType::Link => output.tree.hard_link(&name, relative(&target))?,
+            EntryType::Directory => output.directory(&name)?,
+            EntryType::Symlink => output.named(&name, |tree| tree.symlink(&name, &target))?,
+            EntryType::Link => output.named(&name, |tree| tree.hard_link(&name, relative(&target)))?,
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                let file = output.write(&name, &mut entry)?;
+                allowance.set(u64::MAX);
+                let file = output.file(&name, entry.size(), &mut entry)?;
                 // Python trusts a compiled module only if its source has kept its time.
                 let seconds = entry.header().mtime().ok();
                 if let Some(time) = seconds.and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds))) {
@@ -106,9 +137,11 @@ fn untar(source: impl Read, output: &mut Output<'_>) -> Result<(), FetchError> {
                 }
             }
             // Devices, pipes and the archive's own notes.
-            _ => {}
+            _ => output.entry(|_| Ok(()))?,
         }
+        allowance.set(MAX_TAR_HEADERS);
     }
-    // gzip's checksum comes after the end of the archive.
+    // gzip's checksum comes after the end of the archive, which may be padded to a large block.
+    allowance.set(MAX_TAR_HEADERS << 6);
     io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop).map_err(FetchError::Tar)
 }

@@ -1,22 +1,25 @@
 //! One copy of each resource for all who may share it, within a size limit.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use bytes::Bytes;
+use heddle_config::FileSettings;
 use heddle_model::{ApplicationId, Name};
-use tokio::sync::{Semaphore, SetOnce};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::SetOnce;
 
-use super::fetch::{Fetched, fetch};
+use super::fetch::{Fetcher, Requester, Turn};
+use super::record::{self, Record};
 use super::{FetchError, Resource};
-use crate::disk::{ApplicationDirs, Janitor, Visibility};
+use crate::disk::{ApplicationDirs, CopyDir, Disks, Janitor, Visibility};
+use crate::worker::Workers;
 
-/// Copies that are made at once.
-const FETCHES: usize = 4;
 /// The least that a copy counts for, so that the size limit bounds their number too.
 const LEAST_BYTES: u64 = 256 << 10;
+/// How often a container asks again, after a copy has vanished or another application's fetch has failed.
+const RETRIES: usize = 3;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Owner {
@@ -27,17 +30,36 @@ enum Owner {
 
 type Key = (Owner, Resource);
 
+fn key(resource: Resource, user: &Name, application: ApplicationId) -> Key {
+    let owner = match resource.visibility {
+        Visibility::Public => Owner::Everyone,
+        Visibility::User => Owner::User(Arc::clone(user)),
+        Visibility::Application => Owner::Application(application),
+    };
+    (owner, resource)
+}
+
 /// Its directory is deleted when neither the cache nor a container refers to it.
 struct SharedCopy {
-    directory: PathBuf,
-    outcome: SetOnce<Result<Fetched, Arc<FetchError>>>,
-    abandoned: CancellationToken,
+    place: CopyDir,
+    fetched_for: ApplicationId,
+    outcome: SetOnce<Result<PathBuf, Arc<FetchError>>>,
+    /// The users who have shown that they can read the source.
+    readers: Mutex<HashSet<Name>>,
     janitor: Janitor,
+}
+
+impl SharedCopy {
+    fn readers(&self) -> MutexGuard<'_, HashSet<Name>> {
+        self.readers.lock().expect("nothing panics while it holds a copy's readers")
+    }
 }
 
 impl Drop for SharedCopy {
     fn drop(&mut self) {
-        self.janitor.delete_after(Duration::ZERO, std::mem::take(&mut self.directory));
+        // The record goes first, so that half a copy is never taken for a whole one.
+        let CopyDir { record, path, .. } = std::mem::take(&mut self.place);
+        record.into_iter().chain([path]).for_each(|path| self.janitor.delete(path));
     }
 }
 
@@ -71,6 +93,13 @@ impl Index {
         self.slots.get_mut(key).filter(|slot| Arc::ptr_eq(&slot.copy, copy))
     }
 
+    fn count(&mut self, key: &Key, copy: &Arc<SharedCopy>, bytes: u64) {
+        if let Some(slot) = self.slot_of(key, copy).filter(|_| key.1.visibility != Visibility::Application) {
+            slot.counted_bytes = bytes.max(LEAST_BYTES);
+            self.counted_bytes += slot.counted_bytes;
+        }
+    }
+
     fn forget(&mut self, key: &Key, copy: &Arc<SharedCopy>) {
         if let Some(bytes) = self.slot_of(key, copy).map(|slot| slot.counted_bytes) {
             self.counted_bytes -= bytes;
@@ -82,38 +111,62 @@ impl Index {
 pub(crate) struct Cache {
     index: Mutex<Index>,
     limit_bytes: u64,
-    fetches: Semaphore,
-    janitor: Janitor,
+    fetcher: Arc<Fetcher>,
+    disks: Arc<Disks>,
 }
 
 impl Cache {
-    pub fn new(limit_bytes: u64, janitor: Janitor) -> Arc<Self> {
-        Arc::new(Self { index: Mutex::default(), limit_bytes, fetches: Semaphore::new(FETCHES), janitor })
+    /// Finds the copies that the disks have kept. None is deleted before the first fetch or trim. Blocks.
+    pub fn new(limit_bytes: u64, settings: FileSettings, disks: Arc<Disks>, workers: Arc<Workers>) -> Arc<Self> {
+        let cache = Self { index: Mutex::default(), limit_bytes, fetcher: Fetcher::new(settings, workers), disks };
+        for (place, Record { resource, user, application, path, bytes }) in record::recover(&cache.disks) {
+            let Ok(application) = application.parse() else { continue };
+            let (user, mut index) = (user.into(), cache.index());
+            let key = key(resource, &user, application);
+            // Two copies of one resource are left if the first had been given up while a container still held it.
+            if let Some(earlier) = index.slots.get(&key).map(|slot| Arc::clone(&slot.copy)) {
+                index.forget(&key, &earlier);
+            }
+            let copy = cache.insert(&mut index, &key, place, &user, application);
+            index.count(&key, &copy, bytes);
+            let _ = copy.outcome.set(Ok(path));
+        }
+        Arc::new(cache)
     }
 
     /// Begins to fetch a resource unless that has been done, and returns a future for the copy.
-    /// Dropping the future leaves the fetch running, for the application's other containers.
+    /// Dropping the future leaves a fetch that has begun running, for the application's other containers.
     pub fn localise(
         self: &Arc<Self>,
         resource: Resource,
         application: &Arc<ApplicationDirs>,
-    ) -> impl Future<Output = Result<Localised, Arc<FetchError>>> {
-        let owner = match resource.visibility {
-            Visibility::Public => Owner::Everyone,
-            Visibility::User => Owner::User(Arc::clone(&application.user)),
-            Visibility::Application => Owner::Application(application.id),
-        };
-        let key = (owner, resource);
-        let copy = self.copy_of(&key, application);
+        credentials: &Bytes,
+    ) -> impl Future<Output = Result<Localised, Arc<FetchError>>> + use<> {
+        let (cache, key) = (Arc::clone(self), key(resource, &application.user, application.id));
+        let requester = Requester { application: Arc::clone(application), credentials: credentials.clone() };
+        let mut copy = self.copy_of(&key, &requester);
         async move {
-            let localised = ready(Arc::clone(&copy)).await?;
-            if tokio::fs::try_exists(localised.path()).await.unwrap_or(false) {
-                return Ok(localised);
+            for _ in 0..RETRIES {
+                match copy.outcome.wait().await {
+                    Ok(path) if cache.is_there(&copy, path, &requester).await => break,
+                    // Cleaners of /tmp take cached files away, and disks fail.
+                    Ok(_) => cache.index().forget(&key, &copy),
+                    Err(_) if copy.fetched_for == requester.application.id => break,
+                    // That application may have ended, or lacked a right or a token that this one has.
+                    Err(_) => {}
+                }
+                copy = cache.copy_of(&key, &requester);
             }
-            // Cleaners of /tmp take cached files away.
-            self.index().forget(&key, &copy);
-            ready(self.copy_of(&key, application)).await
+            let path = copy.outcome.wait().await.clone()?;
+            cache.admit(&copy, key.1, requester).await?;
+            Ok(Localised { path, _copy: copy })
         }
+    }
+
+    /// The copy that a container was using before the daemon restarted.
+    pub fn hold(&self, resource: &Resource, application: &Arc<ApplicationDirs>) -> Option<Localised> {
+        let copy = Arc::clone(&self.index().slots.get(&key(resource.clone(), &application.user, application.id))?.copy);
+        Some(Localised { path: copy.outcome.get()?.clone().ok()?, _copy: copy })
     }
 
     /// Deletes copies that no container uses, the longest unused first, until the rest are within the limit.
@@ -133,65 +186,94 @@ impl Cache {
     }
 
     pub fn forget_application(&self, id: ApplicationId) {
-        let mut index = self.index();
-        let own = index.slots.extract_if(|(owner, _), _| *owner == Owner::Application(id));
-        own.for_each(|(_, slot)| slot.copy.abandoned.cancel());
+        self.index().slots.retain(|(owner, _), _| *owner != Owner::Application(id));
+        self.fetcher.abandon(id);
     }
 
     /// Abandons every fetch, waits for them to end, and deletes every copy.
     pub async fn close(&self) {
-        let slots = std::mem::take(&mut *self.index()).slots;
-        slots.values().for_each(|slot| slot.copy.abandoned.cancel());
-        let _all_idle = self.fetches.acquire_many(FETCHES as u32).await;
+        *self.index() = Index::default();
+        self.fetcher.close().await;
     }
 
     fn index(&self) -> MutexGuard<'_, Index> {
         self.index.lock().expect("nothing panics while it holds the cache's index")
     }
 
-    fn copy_of(self: &Arc<Self>, key: &Key, application: &Arc<ApplicationDirs>) -> Arc<SharedCopy> {
+    async fn is_there(&self, copy: &SharedCopy, path: &Path, requester: &Requester) -> bool {
+        let (account, path) = (requester.application.account.clone(), path.to_owned());
+        self.disks.local.readable().any(|root| root == copy.place.root)
+            && tokio::task::spawn_blocking(move || account.act(|| path.exists())).await.unwrap_or(false)
+    }
+
+    /// A copy that another user brought is given only to one who could have brought it too.
+    async fn admit(&self, copy: &SharedCopy, resource: Resource, requester: Requester) -> Result<(), FetchError> {
+        let user = Arc::clone(&requester.application.user);
+        if !copy.readers().contains(&user) {
+            self.fetcher.in_turn(requester, move |turn| turn.try_reading(&resource)).await?;
+            copy.readers().insert(user);
+        }
+        Ok(())
+    }
+
+    fn copy_of(self: &Arc<Self>, key: &Key, requester: &Requester) -> Arc<SharedCopy> {
         let mut index = self.index();
         if let Some(slot) = index.slots.get_mut(key) {
             slot.last_used = Instant::now();
             return Arc::clone(&slot.copy);
         }
-        let copy = Arc::new(SharedCopy {
-            directory: application.new_cache_dir(key.1.visibility),
-            outcome: SetOnce::new(),
-            abandoned: CancellationToken::new(),
-            janitor: self.janitor.clone(),
-        });
-        index.slots.insert(key.clone(), Slot { copy: Arc::clone(&copy), last_used: Instant::now(), counted_bytes: 0 });
-        tokio::spawn(Arc::clone(self).fill(key.clone(), Arc::clone(&copy), Arc::clone(application)));
+        let application = &requester.application;
+        let place = application.new_copy_dir(key.1.visibility);
+        let copy = self.insert(&mut index, key, place, &application.user, application.id);
+        tokio::spawn(Arc::clone(self).fill(key.clone(), Arc::clone(&copy), requester.clone()));
         copy
     }
 
-    async fn fill(self: Arc<Self>, key: Key, copy: Arc<SharedCopy>, application: Arc<ApplicationDirs>) {
-        let _turn = self.fetches.acquire().await;
-        let (resource, filling) = (key.1.clone(), Arc::clone(&copy));
-        let fetching = tokio::task::spawn_blocking(move || fetch(&resource, &filling.directory, &filling.abandoned));
-        let outcome = fetching.await.unwrap_or_else(|error| Err(FetchError::Io(error.into())));
-        self.account(&key, &copy, &outcome);
-        let _ = copy.outcome.set(outcome.map_err(Arc::new));
-        drop((copy, application));
+    fn insert(&self, index: &mut Index, key: &Key, place: CopyDir, user: &Name, id: ApplicationId) -> Arc<SharedCopy> {
+        let (readers, janitor) = (Mutex::new([Arc::clone(user)].into()), self.disks.janitor.clone());
+        let copy = Arc::new(SharedCopy { place, fetched_for: id, outcome: SetOnce::new(), readers, janitor });
+        index.slots.insert(key.clone(), Slot { copy: Arc::clone(&copy), last_used: Instant::now(), counted_bytes: 0 });
+        copy
+    }
+
+    async fn fill(self: Arc<Self>, key: Key, copy: Arc<SharedCopy>, requester: Requester) {
+        let (cache, application) = (Arc::clone(&self), Arc::clone(&requester.application));
+        let work = move |turn: &Turn| {
+            let outcome = cache.make(turn, &key, &copy, &application);
+            if outcome.is_err() {
+                // The next container tries again.
+                cache.index().forget(&key, &copy);
+            }
+            let _ = copy.outcome.set(outcome.map_err(Arc::new));
+            Ok(())
+        };
+        let _ = self.fetcher.in_turn(requester, work).await;
         self.trim();
     }
 
-    fn account(&self, key: &Key, copy: &Arc<SharedCopy>, outcome: &Result<Fetched, FetchError>) {
+    /// Blocks.
+    fn make(
+        &self,
+        turn: &Turn,
+        key: &Key,
+        copy: &Arc<SharedCopy>,
+        application: &ApplicationDirs,
+    ) -> Result<PathBuf, FetchError> {
+        // Only the index and this fetch hold it: its containers have failed or been stopped while it queued.
         let mut index = self.index();
-        match (outcome, index.slot_of(key, copy)) {
-            (Ok(fetched), Some(slot)) if key.1.visibility != Visibility::Application => {
-                slot.counted_bytes = fetched.bytes.max(LEAST_BYTES);
-                index.counted_bytes += slot.counted_bytes;
-            }
-            (Ok(_), _) => {}
-            // The next container tries again.
-            (Err(_), _) => index.forget(key, copy),
+        if Arc::strong_count(copy) == 2 && index.slot_of(key, copy).is_some() {
+            index.forget(key, copy);
+            return Err(FetchError::Abandoned);
         }
+        drop(index);
+        // An archive is anyone's input, and its containers must hear of the end whatever a library makes of it.
+        let fetching = std::panic::AssertUnwindSafe(|| turn.fetch(&key.1, &copy.place));
+        let (path, bytes) = std::panic::catch_unwind(fetching).unwrap_or(Err(FetchError::Panic))?;
+        let (user, application) = (application.user.to_string(), application.id.to_string());
+        let record = Record { resource: key.1.clone(), user, application, path, bytes };
+        record.write(&copy.place);
+        self.index().count(key, copy, bytes);
+        self.trim();
+        Ok(record.path)
     }
-}
-
-async fn ready(copy: Arc<SharedCopy>) -> Result<Localised, Arc<FetchError>> {
-    let path = copy.outcome.wait().await.as_ref().map_err(Arc::clone)?.path.clone();
-    Ok(Localised { path, _copy: copy })
 }

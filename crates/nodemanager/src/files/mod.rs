@@ -1,20 +1,31 @@
 //! Localisation: bringing the files that containers ask for onto this node, once.
+//!
+//! A source is always read with the rights of the user who asks for it, in a worker unless it is a local file and
+//! that user is the daemon's. The daemon writes the copy, so a public one is never in any user's hands.
 
 mod archive;
 mod cache;
 mod fetch;
+mod output;
+mod record;
+mod source;
 #[cfg(test)]
 mod tests;
 
+use std::io;
 use std::path::PathBuf;
-use std::{fmt, io};
+
+use heddle_hdfs::{FileSystemError, HdfsError, Location};
+use serde::{Deserialize, Serialize};
 
 pub(crate) use cache::{Cache, Localised};
+pub(crate) use source::Download;
 
 use crate::disk::{TreeError, Visibility};
+use crate::worker::WorkerError;
 
 /// A file or directory that a container needs.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Resource {
     pub location: Location,
     /// The source's modification time in milliseconds, as the application saw it.
@@ -23,14 +34,7 @@ pub(crate) struct Resource {
     pub visibility: Visibility,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Location {
-    pub scheme: String,
-    pub authority: String,
-    pub path: PathBuf,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Treatment {
     Copy,
     Unpack,
@@ -40,7 +44,7 @@ pub(crate) enum Treatment {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum FetchError {
-    #[error("heddle cannot yet read from `{0}` file systems, only from the node's own (file:)")]
+    #[error("heddle reads from hdfs, viewfs, file and http, and not from `{0}`; copy the file to one of those")]
     UnsupportedScheme(String),
     #[error("its path is not the absolute path of a file or directory")]
     BadPath,
@@ -48,26 +52,50 @@ pub(crate) enum FetchError {
     Changed { expected: i64, found: i64 },
     #[error("it is to be PUBLIC, but {0:?} is closed to other users")]
     NotPublic(PathBuf),
+    #[error("it is to be PUBLIC, but HTTP does not tell who may read it; make it PRIVATE")]
+    PublicHttp,
     #[error("{0:?} is neither a plain file nor a directory")]
     Special(PathBuf),
     #[error("{0:?} is nested too deeply; a link there may lead in a circle")]
     TooDeep(PathBuf),
+    #[error("cannot read {path:?}: {cause}")]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("it holds more than the {0} MB that heddle.nodemanager.localizer.max-size-mb allows")]
+    TooLarge(u64),
+    #[error("it holds more than the {0} entries that heddle.nodemanager.localizer.max-entries allows")]
+    TooMany(u64),
     #[error("its pattern is not understood: {0}")]
     Pattern(#[from] regex_lite::Error),
     #[error("it cannot be read as a zip archive: {0}")]
     Zip(#[from] zip::result::ZipError),
     #[error("it cannot be read as a tar archive: {0}")]
     Tar(io::Error),
+    #[error("the node failed on it; its log says where")]
+    Panic,
     #[error("no container needs it any more")]
     Abandoned,
+    #[error("its source gave nothing for {0:?}, the limit that heddle.nodemanager.localizer.stall-timeout-ms sets")]
+    Stalled(std::time::Duration),
+    /// A NameNode sends its stack along.
+    #[error("{}", .0.to_string().lines().next().unwrap_or_default())]
+    Hdfs(#[from] HdfsError),
+    #[error("{0}")]
+    Http(String),
+    #[error(transparent)]
+    FileSystem(#[from] FileSystemError),
+    #[error(transparent)]
+    Worker(WorkerError),
     #[error(transparent)]
     Tree(#[from] TreeError),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}{}", self.scheme, self.authority, self.path.display())
+impl From<WorkerError> for FetchError {
+    fn from(error: WorkerError) -> Self {
+        match error {
+            WorkerError::Stalled(patience) => Self::Stalled(patience),
+            other => Self::Worker(other),
+        }
     }
 }

@@ -5,14 +5,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
+use bytes::Bytes;
 use flate2::write::GzEncoder;
-use heddle_model::ApplicationId;
+use heddle_config::{Configuration, NodeManagerSettings};
+use heddle_model::{ApplicationId, Name};
 use tar::EntryType;
 use tempfile::TempDir;
 use zip::write::SimpleFileOptions;
 
 use super::*;
 use crate::disk::{ApplicationDirs, Disks, Retention};
+use crate::users::{Account, Accounts};
+use crate::worker::Workers;
 
 const MB: usize = 1 << 20;
 
@@ -24,18 +28,27 @@ struct Host {
 }
 
 impl Host {
-    fn with_limit(bytes: usize) -> Self {
+    fn with(settings: &[(&str, &str)]) -> Self {
         // Not under TMPDIR, which may be closed to other users.
         let dir = tempfile::tempdir_in("/tmp").unwrap();
         fs::set_permissions(&dir, Permissions::from_mode(0o755)).unwrap();
+        Self::in_dir(dir, settings, &[])
+    }
+
+    fn in_dir(dir: TempDir, settings: &[(&str, &str)], kept: &[(ApplicationId, Name)]) -> Self {
+        let settings = NodeManagerSettings::read(&Configuration::from_pairs(settings.iter().copied())).unwrap().value;
+        let (local, logs) = ([dir.path().join("local")], [dir.path().join("logs")]);
         let retention = Retention { local: Duration::ZERO, logs: Duration::ZERO };
-        let disks = Arc::new(Disks::claim(&[dir.path().join("local")], &[dir.path().join("logs")], retention).unwrap());
-        let cache = Cache::new(bytes as u64, disks.janitor.clone());
+        let accounts = Accounts::new(&settings.accounts, false).unwrap();
+        let disks = Arc::new(Disks::claim(&local, &logs, retention, &accounts, Some(kept)).unwrap());
+        // What needs a worker is tested with a whole node.
+        let workers = Arc::new(Workers { program: PathBuf::new(), file_systems: Default::default() });
+        let cache = Cache::new(settings.cache_target_mb << 20, settings.files, Arc::clone(&disks), workers);
         Self { application: application(&disks, 1, "ada"), dir, disks, cache }
     }
 
     fn new() -> Self {
-        Self::with_limit(100 * MB)
+        Self::with(&[])
     }
 
     fn file(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
@@ -47,7 +60,7 @@ impl Host {
     }
 
     async fn get(&self, resource: Resource) -> Result<Localised, String> {
-        self.cache.localise(resource, &self.application).await.map_err(|error| error.to_string())
+        self.cache.localise(resource, &self.application, &Bytes::new()).await.map_err(|error| error.to_string())
     }
 
     async fn unpack(&self, name: &str, content: Vec<u8>) -> Result<Localised, String> {
@@ -60,13 +73,13 @@ impl Host {
 }
 
 fn application(disks: &Arc<Disks>, sequence: i32, user: &str) -> Arc<ApplicationDirs> {
-    ApplicationDirs::new(disks, ApplicationId { cluster_timestamp: 1, sequence }, user.into())
+    ApplicationDirs::new(disks, ApplicationId { cluster_timestamp: 1, sequence }, user.into(), Account::daemon())
 }
 
 fn resource(path: &Path) -> Resource {
     let modified = path.metadata().unwrap().modified().unwrap();
     Resource {
-        location: Location { scheme: "file".into(), authority: String::new(), path: path.to_owned() },
+        location: Location { scheme: "file".into(), authority: String::new(), path: path.display().to_string() },
         timestamp: modified.duration_since(UNIX_EPOCH).unwrap().as_millis() as i64,
         treatment: Treatment::Copy,
         visibility: Visibility::User,
@@ -125,8 +138,8 @@ async fn a_copy_is_shared_as_widely_as_its_visibility_says() {
         (Visibility::Public, [true, true, true], "filecache"),
     ] {
         let wanted = Resource { visibility, ..resource(&source) };
-        let first = host.cache.localise(wanted.clone(), &host.application);
-        let rest = others.each_ref().map(|other| host.cache.localise(wanted.clone(), other));
+        let first = host.cache.localise(wanted.clone(), &host.application, &Bytes::new());
+        let rest = others.each_ref().map(|other| host.cache.localise(wanted.clone(), other, &Bytes::new()));
         let first = first.await.unwrap();
         assert!(first.path().starts_with(host.dir.path().join("local").join(place)));
         assert_eq!(mode(first.path()) & 0o722, 0o500);
@@ -142,11 +155,11 @@ async fn a_source_that_cannot_be_used_is_refused_with_the_cause() {
     let host = Host::new();
     let good = resource(&host.file("closed/data", "x"));
     let at = |scheme: &str, path: &Path| Resource {
-        location: Location { scheme: scheme.into(), authority: String::new(), path: path.to_owned() },
+        location: Location { scheme: scheme.into(), authority: String::new(), path: path.display().to_string() },
         ..good.clone()
     };
     assert!(host.refusal(Resource { timestamp: 5, ..good.clone() }).await.contains("changed since it was submitted"));
-    assert!(host.refusal(at("hdfs", "/data".as_ref())).await.contains("cannot yet read from `hdfs`"));
+    assert!(host.refusal(at("s3a", "/data".as_ref())).await.contains("and not from `s3a`"));
     assert!(host.refusal(at("file", "data".as_ref())).await.contains("not the absolute path"));
     assert!(host.refusal(at("file", &host.dir.path().join("absent"))).await.contains("No such file"));
 
@@ -260,7 +273,7 @@ async fn no_entry_is_written_outside_its_archives_directory() {
 
 #[tokio::test]
 async fn a_full_cache_drops_the_longest_unused_and_never_one_in_use() {
-    let host = Host::with_limit(3 * MB);
+    let host = Host::with(&[("yarn.nodemanager.localizer.cache.target-size-mb", "3")]);
     let [held, old, recent, new] = ["held", "old", "recent", "new"].map(|name| resource(&host.file(name, vec![0; MB])));
     let held = host.get(held).await.unwrap();
     let mut paths = vec![held.path().to_owned()];

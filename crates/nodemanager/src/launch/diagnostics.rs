@@ -7,13 +7,16 @@ use std::path::{Path, PathBuf};
 use nix::sys::signal::Signal;
 
 use super::PRELAUNCH_ERR;
+use crate::users::Account;
 
 /// Blocks. Standard output is included because that is where a JVM says why it cannot start.
-pub(super) fn explain_failure(status: i32, log_dir: &Path, tail_bytes: u64) -> String {
+pub(super) fn explain_failure(status: i32, log_dir: &Path, tail_bytes: u64, account: &Account) -> String {
     let signal = Signal::try_from(status - 128).map(|signal| format!(" ({signal})")).unwrap_or_default();
     let mut explanation = format!("Container exited with a non-zero exit code {status}{signal}.\n");
     for log in [PRELAUNCH_ERR, "stderr", "stdout"].into_iter().filter_map(|kind| latest_log(log_dir, kind)) {
-        if let (Some(name), Ok(tail)) = (log.file_name(), tail(&log, tail_bytes)) {
+        if let (Some(name), Ok(tail)) =
+            (log.file_name(), account.open_own(&log).and_then(|file| tail(file, tail_bytes)))
+        {
             explanation += &format!("The end of {}:\n{}\n", name.display(), String::from_utf8_lossy(&tail).trim_end());
         }
     }
@@ -37,8 +40,7 @@ fn latest_log(log_dir: &Path, kind: &str) -> Option<PathBuf> {
         .map(|(_, path)| path)
 }
 
-fn tail(log: &Path, bytes: u64) -> io::Result<Vec<u8>> {
-    let mut file = File::open(log)?;
+fn tail(mut file: File, bytes: u64) -> io::Result<Vec<u8>> {
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
     let mut tail = Vec::new();
     file.take(bytes).read_to_end(&mut tail)?;

@@ -6,7 +6,7 @@ mod script;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -23,6 +23,7 @@ const SCRIPT: &str = "launch_container.sh";
 const TOKENS: &str = "container_tokens";
 const PRELAUNCH_OUT: &str = "prelaunch.out";
 const PRELAUNCH_ERR: &str = "prelaunch.err";
+const MAX_KEPT_SCRIPT: u64 = 16 << 20;
 
 /// Hadoop's credentials file with no tokens and no secrets.
 const NO_CREDENTIALS: &[u8] = b"HDTS\0\0\0";
@@ -62,10 +63,30 @@ impl Launcher {
     pub fn launch(
         &self,
         dirs: &ContainerDirs,
-        mut program: Program,
+        program: Program,
         links: &[(String, Localised)],
     ) -> Result<Process, LaunchError> {
         dirs.create()?;
+        let (stdout, stderr) = dirs.application.account.act(|| self.prepare(dirs, program, links))?;
+        let script = &dirs.work.join(SCRIPT);
+        let invocation = Invocation {
+            supervisor: &self.supervisor,
+            script,
+            directory: &dirs.work,
+            stdout,
+            stderr,
+            grace: self.grace,
+        };
+        Process::spawn(invocation).map_err(LaunchError::Spawn)
+    }
+
+    /// Returns the files for the script's own output and errors.
+    fn prepare(
+        &self,
+        dirs: &ContainerDirs,
+        mut program: Program,
+        links: &[(String, Localised)],
+    ) -> Result<(File, File), LaunchError> {
         let work = Tree { root: &dirs.work, directory_mode: PRIVATE };
         links.iter().try_for_each(|(name, copy)| link(&work, name, copy.path()))?;
         let credentials = if program.credentials.is_empty() { NO_CREDENTIALS } else { &program.credentials };
@@ -82,22 +103,21 @@ impl Launcher {
         write(&work, SCRIPT, 0o700, script.render().as_bytes())?;
 
         let logs = Tree { root: &dirs.log, directory_mode: PRIVATE };
-        let invocation = Invocation {
-            supervisor: &self.supervisor,
-            script: &dirs.work.join(SCRIPT),
-            directory: &dirs.work,
-            stdout: write(&logs, PRELAUNCH_OUT, 0o640, b"")?,
-            stderr: write(&logs, PRELAUNCH_ERR, 0o640, b"")?,
-            grace: self.grace,
-        };
-        Process::spawn(invocation).map_err(LaunchError::Spawn)
+        Ok((write(&logs, PRELAUNCH_OUT, 0o640, b"")?, write(&logs, PRELAUNCH_ERR, 0o640, b"")?))
     }
 
     /// Says why the process failed, and keeps its script with its logs. Blocks.
     pub fn examine_failure(&self, dirs: &ContainerDirs, status: i32) -> String {
-        // The container may have deleted it.
-        let _ = fs::copy(dirs.work.join(SCRIPT), dirs.log.join(SCRIPT));
-        diagnostics::explain_failure(status, &dirs.log, self.tail_bytes)
+        let (account, logs) = (&dirs.application.account, Tree { root: &dirs.log, directory_mode: PRIVATE });
+        account.act(|| {
+            // The container may have deleted it.
+            if let Ok(script) = account.open_own(&dirs.work.join(SCRIPT))
+                && let Ok(mut kept) = logs.file(SCRIPT.as_ref(), 0o640)
+            {
+                let _ = io::copy(&mut script.take(MAX_KEPT_SCRIPT), &mut kept);
+            }
+            diagnostics::explain_failure(status, &dirs.log, self.tail_bytes, account)
+        })
     }
 
     fn fixed_environment(&self, dirs: &ContainerDirs) -> Vec<(&'static str, String)> {
@@ -107,8 +127,8 @@ impl Launcher {
             ("NM_HOST", self.node.host.to_string()),
             ("NM_PORT", self.node.port.to_string()),
             ("NM_HTTP_PORT", self.http_port.to_string()),
-            ("LOCAL_DIRS", list(application.local_dirs())),
-            ("LOCAL_USER_DIRS", list(application.user_dirs().map(|dir| dir.join("")))),
+            ("LOCAL_DIRS", list(dirs.local_dirs())),
+            ("LOCAL_USER_DIRS", list(dirs.user_dirs().map(|dir| dir.join("")))),
             ("LOG_DIRS", list(dirs.log_dirs())),
             ("USER", application.user.to_string()),
             ("LOGNAME", application.user.to_string()),

@@ -66,11 +66,11 @@ async fn no_link_is_made_outside_the_working_directory() {
 }
 
 #[tokio::test]
-async fn a_file_on_hdfs_fails_only_its_container() {
+async fn a_file_in_an_object_store_fails_only_its_container() {
     let cluster = Cluster::start().await;
     let mut context = needing(&[("job.jar", cluster.dir.path())], "true");
     context.local_resources[0].value.as_mut().unwrap().resource = Some(proto::Url {
-        scheme: Some("hdfs".into()),
+        scheme: Some("s3a".into()),
         host: Some("localhost".into()),
         port: Some(8020),
         file: Some("/job.jar".into()),
@@ -78,7 +78,7 @@ async fn a_file_on_hdfs_fails_only_its_container() {
     });
     let end = cluster.run(container(1), context).await;
     assert_eq!(end.exit_status(), -1000);
-    assert!(end.diagnostics().starts_with("Cannot localise hdfs://localhost:8020/job.jar: heddle cannot yet read"));
+    assert!(end.diagnostics().starts_with("Cannot localise s3a://localhost:8020/job.jar: heddle reads from"));
     assert_eq!(cluster.run(container(2), shell("true")).await.exit_status(), 0);
 }
 

@@ -1,0 +1,219 @@
+//! The directories of one application, and of its containers.
+
+use std::fs::{self, Metadata, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use heddle_model::{ApplicationId, ContainerId, Name};
+use serde::{Deserialize, Serialize};
+
+use super::claim::set_aside;
+use super::{APP_CACHE, Disks, FILE_CACHE, PRIVATE, PUBLIC, Roots, TreeError, USER_CACHE, create_dirs};
+use crate::users::Account;
+
+/// The group can read it, and is that of all that is made in it.
+const GROUP_READS: u32 = 0o2750;
+
+/// Who shares a localised file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Visibility {
+    Public,
+    User,
+    Application,
+}
+
+/// The place of one cached copy.
+#[derive(Clone, Default)]
+pub(crate) struct CopyDir {
+    pub root: PathBuf,
+    pub path: PathBuf,
+    /// A file that only the daemon can reach, in which to describe the copy if it is to outlive the daemon.
+    pub record: Option<PathBuf>,
+}
+
+/// An application's directories on this node. They are deleted when the last container, download or record that
+/// refers to them has let go, so nothing is deleted while it is being written.
+pub(crate) struct ApplicationDirs {
+    pub id: ApplicationId,
+    pub user: Name,
+    pub account: Account,
+    disks: Arc<Disks>,
+}
+
+/// A container's own directories. The working directory is deleted on drop; the logs go with the application's.
+pub(crate) struct ContainerDirs {
+    pub id: ContainerId,
+    pub work: PathBuf,
+    pub log: PathBuf,
+    pub application: Arc<ApplicationDirs>,
+    /// The disks that were good when it came, so that what is made is what it is told of.
+    local_roots: Vec<PathBuf>,
+    log_roots: Vec<PathBuf>,
+}
+
+impl ApplicationDirs {
+    /// Whether a user's name can be that of a directory, within the comma-separated `LOCAL_DIRS`.
+    pub fn allows_user(user: &str) -> bool {
+        !matches!(user, "" | "." | "..") && !user.contains(|c: char| c.is_control() || matches!(c, '/' | ','))
+    }
+
+    pub fn new(disks: &Arc<Disks>, id: ApplicationId, user: Name, account: Account) -> Arc<Self> {
+        let dirs = Self { id, user, account, disks: Arc::clone(disks) };
+        dirs.log_dirs().for_each(|logs| disks.janitor.spare(logs));
+        Arc::new(dirs)
+    }
+
+    /// On every disk that can be read.
+    pub fn local_dirs(&self) -> impl Iterator<Item = PathBuf> {
+        self.disks.local.readable().map(|root| self.local_dir(root))
+    }
+
+    /// On every disk that can be read.
+    pub fn log_dirs(&self) -> impl Iterator<Item = PathBuf> {
+        self.disks.logs.readable().map(|root| self.log_dir(root))
+    }
+
+    /// A place for a new cached copy. Its name cannot be guessed, so only those who are given it can read it.
+    pub fn new_copy_dir(&self, visibility: Visibility) -> CopyDir {
+        let root = in_turn(&self.disks.local, self.disks.next_turn());
+        let owner = match visibility {
+            Visibility::Public => root.to_owned(),
+            Visibility::User => self.user_dir(root),
+            Visibility::Application => self.local_dir(root),
+        };
+        let number = getrandom::u64().expect("the kernel gives random bytes") >> 1;
+        self.disks.copy_dir(root, owner.join(FILE_CACHE).join(number.to_string())).expect("its name is a number")
+    }
+
+    /// Returns the account that may write into it. Blocks.
+    pub fn create_copy_dir(&self, copy: &CopyDir, visibility: Visibility) -> Result<Account, TreeError> {
+        let (writer, mode) = if visibility == Visibility::Public {
+            (Account::daemon(), PUBLIC)
+        } else {
+            self.create_local_dir(&copy.root)?;
+            (self.account.clone(), PRIVATE)
+        };
+        writer.act(|| create_dirs(&copy.path, mode)).map_err(TreeError::at(&copy.path))?;
+        Ok(writer)
+    }
+
+    pub fn container(self: &Arc<Self>, id: ContainerId) -> ContainerDirs {
+        let (Disks { local, logs, .. }, turn, name) = (&*self.disks, self.disks.next_turn(), id.to_string());
+        let (work, log) = (self.local_dir(in_turn(local, turn)), self.log_dir(in_turn(logs, turn)));
+        self.container_at(id, work.join(&name), log.join(name))
+    }
+
+    /// For a container whose directories have been chosen before.
+    pub fn container_at(self: &Arc<Self>, id: ContainerId, work: PathBuf, log: PathBuf) -> ContainerDirs {
+        let usable = |roots: &Roots, own: &Path| {
+            let is_usable = |root: &&Path| own.starts_with(root) || roots.writable().any(|good| good == *root);
+            roots.all().filter(is_usable).map(Path::to_owned).collect()
+        };
+        let (local_roots, log_roots) = (usable(&self.disks.local, &work), usable(&self.disks.logs, &log));
+        ContainerDirs { id, work, log, application: Arc::clone(self), local_roots, log_roots }
+    }
+
+    /// Deletes all but the logs now, as a drop would.
+    pub fn delete_local(&self) {
+        self.local_dirs().for_each(|local| self.disks.janitor.delete_after(self.disks.retention.local, local));
+    }
+
+    /// Whether there is a good disk of each kind.
+    pub fn has_room(&self) -> bool {
+        [&self.disks.local, &self.disks.logs].iter().all(|roots| roots.writable().next().is_some())
+    }
+
+    fn log_dir(&self, root: &Path) -> PathBuf {
+        root.join(self.id.to_string())
+    }
+
+    fn user_dir(&self, root: &Path) -> PathBuf {
+        root.join(USER_CACHE).join(&*self.user)
+    }
+
+    fn local_dir(&self, root: &Path) -> PathBuf {
+        self.user_dir(root).join(APP_CACHE).join(self.id.to_string())
+    }
+
+    fn create_local_dir(&self, root: &Path) -> Result<(), TreeError> {
+        let (user_dir, local_dir) = (self.user_dir(root), self.local_dir(root));
+        let (gid, mode) = self.disks.group.map_or((self.account.gid(), PRIVATE), |group| (group, GROUP_READS));
+        // The user's containers ran under another account before a restart, and this one could not use what they left.
+        let evict = || set_aside(&user_dir, root, USER_CACHE).map(|doomed| self.disks.janitor.delete(doomed));
+        self.hand_over(&user_dir, gid, mode, evict).map_err(TreeError::at(&user_dir))?;
+        self.account.act(|| create_dirs(&local_dir, mode)).map_err(TreeError::at(&local_dir))
+    }
+
+    /// Makes a directory of the account's, within one of the daemon's.
+    fn hand_over(&self, path: &Path, gid: u32, mode: u32, if_foreign: impl Fn() -> io::Result<()>) -> io::Result<()> {
+        let uid = self.account.uid();
+        let is_ready = |found: Metadata| found.uid() == uid && (!self.disks.is_shared || found.gid() == gid);
+        if path.symlink_metadata().is_ok_and(is_ready) {
+            return Ok(());
+        }
+        let _alone = self.disks.handing_over.lock();
+        if path.symlink_metadata().is_ok_and(|found| found.uid() != uid) {
+            if_foreign()?;
+        }
+        create_dirs(path, PRIVATE)?;
+        if self.disks.is_shared {
+            // Only this last step lets anyone in, and a change of owner keeps a directory's set-group bit.
+            fs::set_permissions(path, Permissions::from_mode(mode))?;
+            lchown(path, Some(uid), Some(gid))?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for ApplicationDirs {
+    fn drop(&mut self) {
+        let Disks { janitor, retention, .. } = &*self.disks;
+        self.delete_local();
+        self.log_dirs().for_each(|logs| janitor.delete_after(retention.logs, logs));
+    }
+}
+
+impl ContainerDirs {
+    /// Its user's directory on each of its disks.
+    pub fn user_dirs(&self) -> impl Iterator<Item = PathBuf> {
+        self.local_roots.iter().map(|root| self.application.user_dir(root))
+    }
+
+    /// Its application's directory on each of its disks.
+    pub fn local_dirs(&self) -> impl Iterator<Item = PathBuf> {
+        self.local_roots.iter().map(|root| self.application.local_dir(root))
+    }
+
+    /// Its directory on each of its log disks. [`Self::log`] is one of them.
+    pub fn log_dirs(&self) -> impl Iterator<Item = PathBuf> {
+        self.log_roots.iter().map(|root| self.application.log_dir(root).join(self.id.to_string()))
+    }
+
+    /// Needs the daemon's rights, and blocks.
+    pub fn create(&self) -> Result<(), TreeError> {
+        let application = &self.application;
+        self.local_roots.iter().try_for_each(|root| application.create_local_dir(root))?;
+        for logs in self.log_roots.iter().map(|root| application.log_dir(root)) {
+            application
+                .hand_over(&logs, application.account.gid(), PRIVATE, || Ok(()))
+                .map_err(TreeError::at(&logs))?;
+        }
+        let mut own = [self.work.join("tmp")].into_iter().chain(self.log_dirs());
+        application.account.act(|| own.try_for_each(|path| create_dirs(&path, PRIVATE).map_err(TreeError::at(&path))))
+    }
+}
+
+impl Drop for ContainerDirs {
+    fn drop(&mut self) {
+        let disks = &self.application.disks;
+        disks.janitor.delete_after(disks.retention.local, std::mem::take(&mut self.work));
+    }
+}
+
+/// One of the good disks. If there is none, [`ApplicationDirs::has_room`] keeps the choice from being used.
+fn in_turn(roots: &Roots, turn: usize) -> &Path {
+    let good: Vec<_> = roots.writable().collect();
+    good.get(turn % good.len().max(1)).copied().or_else(|| roots.all().next()).expect("each kind has a directory")
+}

@@ -1,0 +1,89 @@
+//! Deletes a tree that a container has had its way with: links, locked directories, any depth.
+
+use std::ffi::CStr;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, chmodat, fchmod, openat, renameat, unlinkat};
+use rustix::io::Errno;
+use rustix::path::Arg;
+
+use super::claim::DOOMED;
+use crate::users::Account;
+
+/// Deeper directories are moved to the top, which bounds the stack and the open files.
+const MAX_DEPTH: usize = 32;
+
+/// Within another user's directory it has only that user's rights. No link is followed.
+pub(super) fn delete(path: &Path, roots: &[PathBuf]) -> io::Result<()> {
+    let Some((top, keeper)) = keeper(path, roots)? else { return remove(path) };
+    let outcome = keeper.act(|| remove(path));
+    // The user has emptied it, but its own name is in a directory of the daemon's.
+    if top == path && outcome.is_err() { fs::remove_dir(path).or(outcome) } else { outcome }
+}
+
+/// The first directory on the way to `path` that is not the daemon's, and its owner. What has been set aside may
+/// have many owners.
+fn keeper<'a>(path: &'a Path, roots: &[PathBuf]) -> io::Result<Option<(&'a Path, Account)>> {
+    if path.file_name().is_some_and(|name| name.to_string_lossy().contains(DOOMED)) && is_child_of(path, roots) {
+        return Ok(None);
+    }
+    let steps: Vec<_> = path.ancestors().take_while(|step| !roots.iter().any(|root| root == step)).collect();
+    for step in steps.into_iter().rev() {
+        let Some(found) = step.symlink_metadata().ok().filter(|found| found.is_dir()) else { break };
+        let owner = Account::owning(&found)?;
+        if owner.identity().is_some() {
+            return Ok(Some((step, owner)));
+        }
+    }
+    Ok(None)
+}
+
+fn is_child_of(path: &Path, roots: &[PathBuf]) -> bool {
+    roots.iter().any(|root| path.parent() == Some(root))
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    let Some(top) = unlink_or_open(CWD, path)? else { return Ok(()) };
+    while empty(top.as_fd(), top.as_fd(), 0)? {}
+    fs::remove_dir(path)
+}
+
+/// Returns whether it has moved directories to `top`, which then needs another pass.
+fn empty(directory: BorrowedFd<'_>, top: BorrowedFd<'_>, depth: usize) -> rustix::io::Result<bool> {
+    let mut has_moved = false;
+    for entry in Dir::read_from(directory)? {
+        let entry = entry?;
+        let name: &CStr = entry.file_name();
+        if name == c"." || name == c".." {
+            continue;
+        }
+        let Some(child) = unlink_or_open(directory, name)? else { continue };
+        if depth < MAX_DEPTH {
+            has_moved |= empty(child.as_fd(), top, depth + 1)?;
+            unlinkat(directory, name, AtFlags::REMOVEDIR)?;
+        } else {
+            renameat(directory, name, top, format!("{DOOMED}{}", fastrand::u64(..)))?;
+            has_moved = true;
+        }
+    }
+    Ok(has_moved)
+}
+
+/// Deletes a file or a link. A directory is opened, and unlocked if it has to be.
+fn unlink_or_open(parent: BorrowedFd<'_>, name: impl Arg + Copy) -> rustix::io::Result<Option<OwnedFd>> {
+    let refusal = match unlinkat(parent, name, AtFlags::empty()) {
+        Ok(()) | Err(Errno::NOENT) => return Ok(None),
+        Err(refusal) => refusal,
+    };
+    let open = || openat(parent, name, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
+    let directory = match open() {
+        Err(Errno::NOTDIR | Errno::LOOP) => Err(refusal),
+        Err(Errno::ACCESS) => chmodat(parent, name, Mode::RWXU, AtFlags::empty()).and_then(|()| open()),
+        outcome => outcome,
+    }?;
+    // If this is refused, what it was needed for will say so.
+    let _ = fchmod(&directory, Mode::RWXU);
+    Ok(Some(directory))
+}

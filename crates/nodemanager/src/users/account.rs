@@ -1,0 +1,164 @@
+//! One local user, and doing things with that user's rights.
+
+use std::cell::RefCell;
+use std::fs::{File, Metadata};
+use std::num::ParseIntError;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::{Arc, LazyLock};
+use std::{fmt, io};
+
+use nix::fcntl::OFlag;
+use nix::unistd::{self, User};
+use rustix::thread::{Gid, Uid, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+use serde::{Deserialize, Serialize};
+
+static DAEMON: LazyLock<Account> = LazyLock::new(|| {
+    let (uid, gid) = (unistd::geteuid(), unistd::getegid());
+    let groups = unistd::getgroups().unwrap_or_default().into_iter().map(unistd::Gid::as_raw).collect();
+    let name = User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name);
+    Account(Arc::new(Entry { name, identity: Identity { uid: uid.as_raw(), gid: gid.as_raw(), groups } }))
+});
+
+thread_local! {
+    /// Whose rights this thread has, while they are not the daemon's.
+    static ACTING: RefCell<Option<Account>> = const { RefCell::new(None) };
+}
+
+/// A user as the kernel knows one. As text, it is `UID:GID:GROUP,GROUP`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+}
+
+impl Identity {
+    /// Makes the whole process this user's, for good.
+    pub fn assume(&self) -> nix::Result<()> {
+        let (uid, gid) = (self.uid.into(), self.gid.into());
+        unistd::setgroups(&self.groups.iter().map(|&group| group.into()).collect::<Vec<_>>())?;
+        unistd::setresgid(gid, gid, gid)?;
+        unistd::setresuid(uid, uid, uid)
+    }
+
+    /// Changes only this thread's effective ids, which takes its capabilities away too. As the real and saved ids
+    /// stay root's, the thread can come back, and the user cannot signal or trace it.
+    fn lend_to_thread(&self) -> io::Result<()> {
+        set_thread_res_uid(None, Uid::ROOT, None)?;
+        set_thread_groups(&self.groups.iter().map(|&group| Gid::from_raw(group)).collect::<Vec<_>>())?;
+        set_thread_res_gid(None, Gid::from_raw(self.gid), None)?;
+        Ok(set_thread_res_uid(None, Uid::from_raw(self.uid), None)?)
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let groups: Vec<_> = self.groups.iter().map(u32::to_string).collect();
+        write!(f, "{}:{}:{}", self.uid, self.gid, groups.join(","))
+    }
+}
+
+impl FromStr for Identity {
+    type Err = ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut parts = text.splitn(3, ':');
+        let mut next = || parts.next().unwrap_or_default();
+        let (uid, gid) = (next().parse()?, next().parse()?);
+        Ok(Self { uid, gid, groups: next().split_terminator(',').map(str::parse).collect::<Result<_, _>>()? })
+    }
+}
+
+#[derive(Debug)]
+struct Entry {
+    name: String,
+    identity: Identity,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Account(Arc<Entry>);
+
+impl Account {
+    pub fn daemon() -> Self {
+        DAEMON.clone()
+    }
+
+    /// Tries the switch once, as a root without the capability, or in a user namespace, may be refused it.
+    pub(super) fn other(name: &str, identity: Identity) -> io::Result<Self> {
+        let account = Self(Arc::new(Entry { name: name.to_owned(), identity }));
+        let daemon = Self::daemon();
+        let outcome = account.0.identity.lend_to_thread();
+        daemon.0.identity.lend_to_thread().and(outcome).map(|()| account)
+    }
+
+    /// Whom a daemon that is root acts as in a directory that another user can change.
+    pub fn owning(found: &Metadata) -> io::Result<Self> {
+        let (uid, gid) = (found.uid(), found.gid());
+        if DAEMON.uid() != 0 || uid == 0 {
+            return Ok(Self::daemon());
+        }
+        Self::other(&uid.to_string(), Identity { uid, gid, groups: Vec::new() })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn uid(&self) -> u32 {
+        self.0.identity.uid
+    }
+
+    pub fn gid(&self) -> u32 {
+        self.0.identity.gid
+    }
+
+    /// What a process must assume to be this user's. There is nothing to assume for the daemon's own account.
+    pub fn identity(&self) -> Option<&Identity> {
+        Some(&self.0.identity).filter(|identity| identity.uid != DAEMON.uid())
+    }
+
+    /// Does file work on this thread with the user's rights. A thread or a process that `work` started would keep
+    /// them, so it must start none.
+    pub fn act<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.identity().is_none() && ACTING.with_borrow(Option::is_none) {
+            return work();
+        }
+        let _restore = Restore(switch(Some(self.clone())));
+        work()
+    }
+
+    /// Opens a plain file that belongs to this user, for reading. Blocks.
+    pub fn open_own(&self, path: &Path) -> io::Result<File> {
+        // Opening a pipe must not wait for its writer.
+        let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
+        let file = self.act(|| File::options().read(true).custom_flags(flags.bits()).open(path))?;
+        let found = file.metadata()?;
+        if !found.is_file() || found.uid() != self.uid() {
+            let cause = format!("it is not a plain file that belongs to {}", self.name());
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, cause));
+        }
+        Ok(file)
+    }
+}
+
+/// Gives the thread its earlier rights back, also on a panic.
+struct Restore(Option<Account>);
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        switch(self.0.take());
+    }
+}
+
+/// Returns whom the thread was acting as.
+fn switch(to: Option<Account>) -> Option<Account> {
+    let identity = &to.as_ref().unwrap_or(&DAEMON).0.identity;
+    if let Err(error) = identity.lend_to_thread() {
+        // It worked when the account was made. To go on would leave a pool's thread with unknown rights.
+        tracing::error!("cannot switch a thread to the user {identity}: {error}");
+        std::process::abort();
+    }
+    ACTING.replace(to)
+}

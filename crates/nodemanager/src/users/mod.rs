@@ -1,0 +1,149 @@
+//! Which local user an application's containers and files belong to.
+
+mod account;
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use heddle_config::AccountSettings;
+use nix::sys::stat::{Mode, umask};
+use nix::unistd::{Gid, Group, User, geteuid, getgrouplist};
+
+pub(crate) use account::{Account, Identity};
+
+/// How long the user database's answer is believed.
+const MEMORY: Duration = Duration::from_mins(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum AccountError {
+    #[error(
+        "yarn.nodemanager.container-executor.class is LinuxContainerExecutor, but this daemon is not root. heddle \
+         has no setuid helper: start it as root, or use DefaultContainerExecutor"
+    )]
+    NotRoot,
+    #[error("the user name {0:?} does not match yarn.nodemanager.linux-container-executor.nonsecure-mode.user-pattern")]
+    Pattern(String),
+    #[error("containers are to run as {0:?}, and this node has no such user")]
+    Unknown(String),
+    #[error("containers are to run as {0:?}, and none ever runs as root")]
+    Root(String),
+    #[error(
+        "containers are to run as {name:?}, whose uid {uid} is below container-executor.cfg's min.user.id of \
+         {minimum}, and who is not in its allowed.system.users"
+    )]
+    System { name: String, uid: u32, minimum: u32 },
+    #[error("containers are to run as {0:?}, who is one of container-executor.cfg's banned.users")]
+    Banned(String),
+    #[error("yarn.nodemanager.linux-container-executor.group is {0:?}, and this node has no such group")]
+    UnknownGroup(String),
+    #[error("cannot look {name:?} up in the user database: {cause}")]
+    Lookup { name: String, cause: io::Error },
+    #[error("this daemon is root, but may not act as {name:?}: {cause}")]
+    Switch { name: String, cause: io::Error },
+}
+
+fn lookup_failed<Cause: Into<io::Error>>(name: &str) -> impl Fn(Cause) -> AccountError {
+    move |cause| AccountError::Lookup { name: name.to_owned(), cause: cause.into() }
+}
+
+pub(crate) struct Accounts {
+    /// Absent if all containers run as the daemon's user.
+    rules: Option<AccountSettings>,
+    group: Option<u32>,
+    known: Mutex<HashMap<String, (Instant, Account)>>,
+}
+
+impl Accounts {
+    /// Blocks.
+    pub fn new(settings: &AccountSettings, trusts_networks: bool) -> Result<Arc<Self>, AccountError> {
+        let is_root = geteuid().is_root();
+        if settings.is_linux_executor && !is_root {
+            return Err(AccountError::NotRoot);
+        }
+        let rules = Some(settings.clone()).filter(|rules| is_root && (rules.is_linux_executor || trusts_networks));
+        let group = rules.as_ref().and_then(|rules| rules.group.as_deref()).map(find_group).transpose()?;
+        if let Some(rules) = &rules {
+            // Other users must be able to pass through what the daemon makes, whatever mask it was started with.
+            umask(Mode::from_bits_truncate(0o022));
+            match &rules.local_user {
+                Some(name) => tracing::info!("containers run as {}", find_account(rules, name)?.name()),
+                None => tracing::info!("containers run as their submitters"),
+            }
+        }
+        Ok(Arc::new(Self { rules, group, known: Mutex::default() }))
+    }
+
+    /// Whether containers run as others than the daemon's user.
+    pub fn are_separate(&self) -> bool {
+        self.rules.is_some()
+    }
+
+    /// The group that may read every application's directory, for the sake of a shuffle service.
+    pub fn group(&self) -> Option<u32> {
+        self.group
+    }
+
+    /// [`Self::look_up`], on a thread that may block if it has to.
+    pub async fn of(self: &Arc<Self>, submitter: &str) -> Result<Account, AccountError> {
+        if let Some(account) = self.remembered(submitter) {
+            return Ok(account);
+        }
+        let (accounts, name) = (Arc::clone(self), submitter.to_owned());
+        tokio::task::spawn_blocking(move || accounts.look_up(&name)).await.map_err(lookup_failed(submitter))?
+    }
+
+    /// The account of a submitter's containers. Blocks.
+    pub fn look_up(&self, submitter: &str) -> Result<Account, AccountError> {
+        let Some(rules) = &self.rules else { return Ok(Account::daemon()) };
+        if !rules.user_pattern.is_match(submitter) {
+            return Err(AccountError::Pattern(submitter.to_owned()));
+        }
+        let account = find_account(rules, rules.local_user.as_deref().unwrap_or(submitter))?;
+        let mut known = self.known();
+        known.retain(|_, (found, _)| found.elapsed() < MEMORY);
+        known.insert(submitter.to_owned(), (Instant::now(), account.clone()));
+        Ok(account)
+    }
+
+    fn remembered(&self, submitter: &str) -> Option<Account> {
+        if !self.are_separate() {
+            return Some(Account::daemon());
+        }
+        self.known().get(submitter).filter(|(found, _)| found.elapsed() < MEMORY).map(|(_, account)| account.clone())
+    }
+
+    fn known(&self) -> MutexGuard<'_, HashMap<String, (Instant, Account)>> {
+        self.known.lock().expect("nothing panics while it holds the known accounts")
+    }
+}
+
+fn find_group(name: &str) -> Result<u32, AccountError> {
+    let group = Group::from_name(name).map_err(lookup_failed(name))?;
+    group.map(|group| group.gid.as_raw()).ok_or_else(|| AccountError::UnknownGroup(name.to_owned()))
+}
+
+fn find_account(rules: &AccountSettings, name: &str) -> Result<Account, AccountError> {
+    let user = User::from_name(name).map_err(lookup_failed(name))?;
+    let User { name, uid, gid, .. } = user.ok_or_else(|| AccountError::Unknown(name.to_owned()))?;
+    admit(rules, &name, uid.as_raw())?;
+    let c_name = CString::new(&*name).map_err(lookup_failed(&name))?;
+    let groups = getgrouplist(&c_name, gid).map_err(lookup_failed(&name))?.into_iter().map(Gid::as_raw).collect();
+    let identity = Identity { uid: uid.as_raw(), gid: gid.as_raw(), groups };
+    Account::other(&name, identity).map_err(|cause| AccountError::Switch { name, cause })
+}
+
+fn admit(rules: &AccountSettings, name: &str, uid: u32) -> Result<(), AccountError> {
+    let name = name.to_owned();
+    if uid == 0 {
+        Err(AccountError::Root(name))
+    } else if uid < rules.min_uid && !rules.allowed_system_users.contains(&name) {
+        Err(AccountError::System { name, uid, minimum: rules.min_uid })
+    } else if rules.banned_users.contains(&name) {
+        Err(AccountError::Banned(name))
+    } else {
+        Ok(())
+    }
+}

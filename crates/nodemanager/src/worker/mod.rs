@@ -1,0 +1,231 @@
+//! Workers: child processes that reach HDFS, HTTP and users' files with one application's rights and tokens.
+//!
+//! It takes a process because the HDFS client reads tokens only from a file that the environment names, and because
+//! a process that is stuck on a server or a disk can be killed.
+
+mod link;
+mod serve;
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::marker::PhantomData;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use heddle_hdfs::FileSystems;
+use heddle_model::Name;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use tokio::process::{Child, Command};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use serve::{Session, serve_if_asked};
+
+use crate::users::Account;
+use link::{Header, Hello, Kind};
+
+const NAME: &str = "heddle-worker";
+
+/// How often a wait for a worker looks at whether its job is still wanted.
+const GLANCE: Duration = Duration::from_millis(100);
+/// A worker reads its orders at once, unless its user has stopped it.
+const ORDER_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Something that a worker can do. Each kind has a line in `serve::dispatch`.
+pub(crate) trait Job: Serialize + DeserializeOwned + Send + 'static {
+    const KIND: &str;
+    type Output: Serialize + DeserializeOwned + Send;
+
+    async fn run(self, session: &mut Session) -> Result<Self::Output, String>;
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum WorkerError {
+    /// In the job's own words.
+    #[error("{0}")]
+    Failed(String),
+    #[error("there was no progress for {0:?}")]
+    Stalled(Duration),
+    #[error("it is no longer wanted")]
+    Abandoned,
+    #[error("cannot start a worker process: {0}")]
+    Start(io::Error),
+    #[error("the worker process was lost: {0}")]
+    Lost(io::Error),
+}
+
+impl From<io::Error> for WorkerError {
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::Lost)
+    }
+}
+
+/// On whose behalf a worker acts.
+#[derive(Clone)]
+pub(crate) struct Principal {
+    pub account: Account,
+    /// The name under which it calls HDFS.
+    pub user: Name,
+    /// Hadoop's credentials file, or nothing.
+    pub credentials: Bytes,
+}
+
+/// What it takes to start workers.
+pub(crate) struct Workers {
+    /// One that calls [`serve_if_asked`].
+    pub program: PathBuf,
+    pub file_systems: FileSystems,
+}
+
+impl Workers {
+    /// Runs one job in a worker of its own, which may go for `patience` without progress. Dropping the future kills it.
+    pub async fn run<J: Job>(
+        self: &Arc<Self>,
+        principal: Principal,
+        job: J,
+        patience: Duration,
+    ) -> Result<J::Output, WorkerError> {
+        let (workers, abandoned) = (Arc::clone(self), CancellationToken::new());
+        let _on_drop = abandoned.clone().drop_guard();
+        let running = tokio::task::spawn_blocking(move || {
+            let mut worker = workers.start(&principal)?;
+            let mut run = worker.begin(&job, patience, &abandoned)?;
+            loop {
+                if let Event::Done(output) = run.next::<IgnoredAny>()? {
+                    return Ok(output);
+                }
+            }
+        });
+        running.await.map_err(|panic| WorkerError::Lost(panic.into()))?
+    }
+
+    /// Blocks, and must be called within a runtime.
+    pub fn start(&self, principal: &Principal) -> Result<Worker, WorkerError> {
+        self.spawn(principal).map_err(WorkerError::Start)
+    }
+
+    fn spawn(&self, Principal { account, user, credentials }: &Principal) -> io::Result<Worker> {
+        // This file has no name, so no other process can open it and nothing is left to delete.
+        let mut tokens = File::from(memfd_create(c"tokens", MFdFlags::MFD_CLOEXEC)?);
+        tokens.write_all(credentials)?;
+        let (link, far_end) = UnixStream::pair()?;
+        link.set_read_timeout(Some(GLANCE))?;
+        link.set_write_timeout(Some(ORDER_TIMEOUT))?;
+        let mut command = Command::new(&self.program);
+        command.arg0(NAME).arg(&**user).env_clear().env("HADOOP_TOKEN_FILE_LOCATION", "/proc/self/fd/0");
+        command.stdin(tokens).stdout(OwnedFd::from(far_end)).process_group(0).kill_on_drop(true);
+        let process = crate::spawns::spawning(|| command.spawn())?;
+        drop(command);
+        let (identity, file_systems) = (account.identity().cloned(), self.file_systems.clone());
+        link::write_message(&link, Kind::Order, &Hello { user: user.to_string(), identity, file_systems })?;
+        Ok(Worker { process, link, is_idle: true })
+    }
+}
+
+/// Does one job at a time, and is killed on drop.
+pub(crate) struct Worker {
+    process: Child,
+    link: UnixStream,
+    is_idle: bool,
+}
+
+impl Worker {
+    /// Whether its last job was heard to the end, and it is alive to take another.
+    pub fn is_idle(&mut self) -> bool {
+        self.is_idle && matches!(self.process.try_wait(), Ok(None))
+    }
+
+    /// Blocks, as does all that is done with the result.
+    pub fn begin<'a, J: Job>(
+        &'a mut self,
+        job: &J,
+        patience: Duration,
+        abandoned: &'a CancellationToken,
+    ) -> Result<Run<'a, J>, WorkerError> {
+        self.is_idle = false;
+        link::write_message(&self.link, Kind::Order, &(J::KIND, job))?;
+        let link = Patient { link: &self.link, patience, abandoned };
+        Ok(Run { link, header: None, is_done: &mut self.is_idle, job: PhantomData })
+    }
+}
+
+/// A job under way. Reading it gives the data that the job sends, up to its next event.
+pub(crate) struct Run<'a, J> {
+    link: Patient<'a>,
+    /// Of the frame whose body is next, with the length that is left of it.
+    header: Option<Header>,
+    is_done: &'a mut bool,
+    job: PhantomData<J>,
+}
+
+pub(crate) enum Event<Note, Output> {
+    Note(Note),
+    Done(Output),
+}
+
+impl<J: Job> Run<'_, J> {
+    /// Skips any data that has not been read.
+    pub fn next<Note: DeserializeOwned>(&mut self) -> Result<Event<Note, J::Output>, WorkerError> {
+        io::copy(self, &mut io::sink())?;
+        let header = self.header.take().expect("the data ends at a header");
+        if header.kind == Kind::Note {
+            return Ok(Event::Note(link::read_message(&mut self.link, header)?));
+        }
+        let outcome: Result<_, String> = link::read_message(&mut self.link, header)?;
+        *self.is_done = true;
+        outcome.map(Event::Done).map_err(WorkerError::Failed)
+    }
+}
+
+impl<J> Read for Run<'_, J> {
+    /// An error holds a [`WorkerError`].
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match &mut self.header {
+                None | Some(Header { kind: Kind::Data, length: 0 }) => {
+                    self.header = Some(link::read_header(&mut self.link)?);
+                }
+                Some(Header { kind: Kind::Data, length }) => {
+                    let room = buffer.len().min(*length as usize);
+                    let count = self.link.read(&mut buffer[..room])?;
+                    *length -= count as u32;
+                    return Ok(count);
+                }
+                Some(_) => return Ok(0),
+            }
+        }
+    }
+}
+
+/// The daemon's end of a link, which gives up when the worker is silent or its job is abandoned.
+struct Patient<'a> {
+    link: &'a UnixStream,
+    patience: Duration,
+    abandoned: &'a CancellationToken,
+}
+
+impl Read for Patient<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let began = Instant::now();
+        let failure = loop {
+            if self.abandoned.is_cancelled() {
+                break WorkerError::Abandoned;
+            }
+            match self.link.read(buffer) {
+                Ok(0) if !buffer.is_empty() => break WorkerError::Lost(io::ErrorKind::UnexpectedEof.into()),
+                Ok(count) => return Ok(count),
+                Err(error) if !matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
+                    break WorkerError::Lost(error);
+                }
+                Err(_) if began.elapsed() >= self.patience => break WorkerError::Stalled(self.patience),
+                Err(_) => {}
+            }
+        };
+        Err(io::Error::other(failure))
+    }
+}

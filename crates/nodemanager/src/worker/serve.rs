@@ -1,0 +1,105 @@
+//! The worker's own side.
+
+use std::collections::HashMap;
+use std::io::{self, stdout};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::{env, process, thread};
+
+use heddle_hdfs::{Client, FileSystemError, FileSystems, Location};
+use nix::sys::prctl;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use super::link::{self, Hello, Kind};
+use super::{Job, NAME};
+use crate::files::Download;
+
+async fn dispatch(kind: &str, job: Value, session: &mut Session) -> io::Result<()> {
+    match kind {
+        Download::KIND => perform::<Download>(job, session).await,
+        _ => Err(io::Error::other(format!("there is no job called {kind}"))),
+    }
+}
+
+/// What a job has to work with. The process already has the account's rights, and no others.
+pub(crate) struct Session {
+    /// The name under which it calls HDFS.
+    pub user: String,
+    pub file_systems: FileSystems,
+    clients: HashMap<String, Client>,
+    link: UnixStream,
+}
+
+impl Session {
+    /// A client for a resolved location. Its connections serve this worker's later jobs too.
+    pub fn hdfs(&mut self, location: &Location) -> Result<Client, FileSystemError> {
+        if let Some(client) = self.clients.get(&location.authority).filter(|_| location.scheme == "hdfs") {
+            return Ok(client.clone());
+        }
+        let client = self.file_systems.connect(location, &self.user)?;
+        self.clients.insert(location.authority.clone(), client.clone());
+        Ok(client)
+    }
+
+    /// Tells the daemon that the job is getting on, so that its patience starts again.
+    pub fn progress(&self) {
+        self.send(&[]);
+    }
+
+    pub fn send(&self, data: &[u8]) {
+        or_exit(link::write_frame(&self.link, Kind::Data, data));
+    }
+
+    pub fn note(&self, note: &impl Serialize) {
+        or_exit(link::write_message(&self.link, Kind::Note, note));
+    }
+}
+
+/// A worker has no purpose once the daemon has hung up, whatever it is in the middle of.
+fn or_exit<T>(outcome: io::Result<T>) -> T {
+    outcome.unwrap_or_else(|_| process::exit(0))
+}
+
+/// If this process was started as a worker, does that job and exits.
+pub(crate) fn serve_if_asked() {
+    if env::args_os().next().is_none_or(|name| name != NAME) {
+        return;
+    }
+    if let Err(error) = serve() {
+        eprintln!("{NAME}: {error}");
+    }
+    process::exit(1);
+}
+
+fn serve() -> io::Result<()> {
+    let link = UnixStream::from(stdout().as_fd().try_clone_to_owned()?);
+    let Hello { user, identity, file_systems } = or_exit(read_order(&link));
+    identity.map_or(Ok(()), |identity| identity.assume())?;
+    // The user's containers must not reach into a process that may fetch a file for everyone.
+    prctl::set_dumpable(false)?;
+    prctl::set_name(c"heddle-worker")?;
+
+    let (sender, mut orders) = mpsc::channel::<(String, Value)>(1);
+    let incoming = link.try_clone()?;
+    thread::Builder::new().spawn(move || while sender.blocking_send(or_exit(read_order(&incoming))).is_ok() {})?;
+    let mut session = Session { user, file_systems, clients: HashMap::new(), link };
+    // A job may block, as the HDFS client's own tasks have another thread.
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?.block_on(async {
+        while let Some((kind, job)) = orders.recv().await {
+            dispatch(&kind, job, &mut session).await?;
+        }
+        Ok(())
+    })
+}
+
+fn read_order<T: DeserializeOwned>(link: &UnixStream) -> io::Result<T> {
+    link::read_message(link, link::read_header(link)?)
+}
+
+async fn perform<J: Job>(job: Value, session: &mut Session) -> io::Result<()> {
+    let outcome = serde_json::from_value::<J>(job)?.run(session).await;
+    link::write_message(&session.link, Kind::Done, &outcome)
+}
