@@ -1,0 +1,15 @@
+//! Aggregated logs: their format, and their place in HDFS.
+//!
+//! Everything here blocks. A [`Store`] in HDFS needs a tokio runtime, and is used from its blocking threads.
+
+mod format;
+mod layout;
+mod retention;
+mod store;
+mod tfile;
+
+pub use format::{Entry, Heading, LogReader, LogWriter};
+pub use layout::{ApplicationDir, NodeFile, prepare_root};
+pub use retention::{Expired, find_expired};
+pub use store::{Draft, Store, StoreError, if_found};
+pub use tfile::{Compression, FormatError, Source};

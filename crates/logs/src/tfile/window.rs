@@ -1,0 +1,80 @@
+//! Reading a range of a file whose every read may be a call to another host.
+
+use std::fs::File;
+use std::io::{self, BufRead, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+
+const FIRST_FETCH: u64 = 32 << 10;
+const LARGEST_FETCH: u64 = 4 << 20;
+
+pub trait Source: Send + Sync {
+    fn length(&self) -> io::Result<u64>;
+    /// The range is within the file.
+    fn fetch(&self, range: Range<u64>) -> io::Result<Bytes>;
+}
+
+impl Source for File {
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn fetch(&self, range: Range<u64>) -> io::Result<Bytes> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.read_exact_at(&mut bytes, range.start)?;
+        Ok(bytes.into())
+    }
+}
+
+/// Fetches more at a time the longer it is read without a skip.
+pub(super) struct Window {
+    source: Arc<dyn Source>,
+    unfetched: Range<u64>,
+    fetched: Bytes,
+    next_fetch: u64,
+}
+
+impl Window {
+    pub fn new(source: &Arc<dyn Source>, range: Range<u64>) -> Self {
+        Self { source: Arc::clone(source), unfetched: range, fetched: Bytes::new(), next_fetch: FIRST_FETCH }
+    }
+
+    /// Returns how many bytes there were to skip.
+    pub fn skip(&mut self, count: u64) -> u64 {
+        let near = count.min(self.fetched.len() as u64);
+        let far = (count - near).min(self.unfetched.end - self.unfetched.start);
+        self.fetched.advance(near as usize);
+        self.unfetched.start += far;
+        if far > self.next_fetch {
+            self.next_fetch = FIRST_FETCH;
+        }
+        near + far
+    }
+}
+
+impl BufRead for Window {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.fetched.is_empty() && !self.unfetched.is_empty() {
+            let Range { start, end } = self.unfetched;
+            self.fetched = self.source.fetch(start..end.min(start + self.next_fetch))?;
+            self.unfetched.start += self.fetched.len() as u64;
+            self.next_fetch = (self.next_fetch * 2).min(LARGEST_FETCH);
+        }
+        Ok(&self.fetched)
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.fetched.advance(count);
+    }
+}
+
+impl Read for Window {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
