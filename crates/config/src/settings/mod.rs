@@ -17,6 +17,7 @@ pub(crate) mod nodemanager;
 mod racks;
 pub(crate) mod resourcemanager;
 pub(crate) mod resources;
+mod services;
 mod store;
 mod unbuilt;
 pub(crate) mod users;
@@ -41,6 +42,7 @@ pub use nodemanager::NodeManagerSettings;
 pub use racks::{DEFAULT_RACK, RackMapping, RackTable};
 pub use resourcemanager::ResourceManagerSettings;
 pub use resources::ResourceSettings;
+pub use services::{JavaService, JvmSettings, ServiceSettings, ShuffleDialect, ShuffleSettings};
 pub use store::{StockState, StorePlace, StoreSettings};
 pub use users::{ProxyHosts, ProxyUser, UserSettings};
 pub use web::WebSettings;
@@ -74,6 +76,10 @@ pub const DAEMON_KEYS: &[KeyTable] = &[
     health::DISK_KEYS,
     health::SCRIPT_KEYS,
     aggregation::KEYS,
+    services::KEYS,
+    services::MAPREDUCE_KEYS,
+    services::TEZ_KEYS,
+    services::JVM_KEYS,
     unbuilt::WIRE_KEYS,
     unbuilt::DAEMON_KEYS,
     unbuilt::RESOURCEMANAGER_KEYS,

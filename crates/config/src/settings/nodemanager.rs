@@ -8,7 +8,8 @@ use heddle_model::{ResourceTypes, Resources};
 use super::resources::{amount_in, whole_amount};
 use super::{
     Access, AccountSettings, AggregationSettings, ClientSettings, FileSettings, HealthSettings, LimitSettings,
-    Listener, NodeRecoverySettings, UserSettings, WebSettings, absolute_path, hardware, limits, unbuilt,
+    Listener, NodeRecoverySettings, ServiceSettings, UserSettings, WebSettings, absolute_path, hardware, limits,
+    unbuilt,
 };
 use crate::key::keys;
 use crate::reader::Reader;
@@ -42,7 +43,6 @@ keys! {
     DEBUG_DELAY = "delete.debug-delay-sec", "0", Honoured, "How long containers' files outlive them; -1 is for ever.";
     CACHE_SIZE = "localizer.cache.target-size-mb", "10240", Honoured, "Unused cached files are deleted as soon as this is passed.";
     TAIL_BYTES = "container.stderr.tail.bytes", "4096", Differs, "A failure reports this much of stdout too.";
-    AUX_SERVICES = "aux-services", "", EdgeDiffers, "heddle runs no Java classes: a container that needs one of these fails.";
     MAX_WAIT = "resourcemanager.connect.max-wait.ms", "", Honoured, "Overrides the general key.";
     RETRY_INTERVAL = "resourcemanager.connect.retry-interval.ms", "", Honoured, "Overrides the general key.";
 }
@@ -60,6 +60,7 @@ pub struct NodeManagerSettings {
     pub users: UserSettings,
     pub accounts: AccountSettings,
     pub files: FileSettings,
+    pub services: ServiceSettings,
     pub access: Access,
     /// Where the ResourceManager is, and the resource types.
     pub cluster: ClientSettings,
@@ -98,7 +99,6 @@ impl NodeManagerSettings {
         reader.report_files();
         reader.review(unbuilt::DAEMON_KEYS);
         reader.review(unbuilt::NODEMANAGER_KEYS);
-        review_aux_services(reader);
         let access = Access::read(reader);
         let cluster = read_cluster(reader);
         Self {
@@ -108,6 +108,7 @@ impl NodeManagerSettings {
             users: UserSettings::read(reader),
             accounts: AccountSettings::read(reader, !access.trusted_networks.is_empty()),
             files: FileSettings::read(reader),
+            services: ServiceSettings::read(reader, &access),
             access,
             capacity: read_capacity(reader, &cluster.resources.types),
             cluster,
@@ -197,11 +198,4 @@ fn assignments(text: &str) -> Parsed<Vec<(String, String)>> {
         }
     }
     Ok(variables)
-}
-
-fn review_aux_services(reader: &mut Reader) {
-    let services = reader.get(AUX_SERVICES, list_of(string));
-    if !services.is_empty() {
-        reader.warn(AUX_SERVICES, format!("not built, so work that needs one will fail: {}", services.join(", ")));
-    }
 }

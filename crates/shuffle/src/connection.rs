@@ -1,0 +1,126 @@
+//! One connection: read a request, check its hash, answer, and perhaps wait for another.
+
+use std::io::{self, ErrorKind, Read};
+use std::net::{Shutdown, TcpStream};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use crate::fetch::Fetch;
+use crate::listener::{PATIENCE, Place};
+use crate::outputs::Outputs;
+use crate::reply::{Fault, Reply, Terms};
+use crate::request::{Action, MAX_HEAD_BYTES, Refusal, Request};
+use crate::{Job, Service, lock};
+
+/// How long a refused caller has to read why.
+const LINGER: Duration = Duration::from_secs(1);
+/// Keeps a request that is sent at the last moment from meeting a closed socket.
+const IDLE_MARGIN: Duration = Duration::from_secs(1);
+
+pub(crate) struct Connection<'a> {
+    service: &'a Service,
+    stream: &'a TcpStream,
+    input: Vec<u8>,
+    /// How long the next request may take to arrive.
+    patience: Duration,
+}
+
+impl<'a> Connection<'a> {
+    pub fn new(service: &'a Service, stream: &'a TcpStream) -> Self {
+        Self { service, stream, input: Vec::new(), patience: PATIENCE }
+    }
+
+    /// `stranger` is given up as soon as the caller has proved a hash.
+    pub fn serve(mut self, place: &Place<'_>, mut stranger: Option<Place<'_>>) {
+        let name = &self.service.settings.name;
+        loop {
+            match self.answer_next(place, &mut stranger) {
+                Ok(true) => {}
+                Ok(false) => return,
+                Err(Fault::Socket(error)) => return tracing::debug!("{name} lost a connection: {error}"),
+                Err(Fault::CutShort(error)) => return tracing::warn!("{name} broke off an answer: {error}"),
+                Err(Fault::Refused(refusal)) => return self.refuse(&refusal),
+            }
+        }
+    }
+
+    /// Closing a socket with unread input resets it, which could cost the caller the answer. So its input is read first.
+    pub fn refuse(mut self, refusal: &Refusal) {
+        let name = &self.service.settings.name;
+        match refusal {
+            Refusal::Output(_) => tracing::warn!("{name} failed a fetch: {refusal}"),
+            _ => tracing::debug!("{name} refused a caller: {refusal}"),
+        }
+        let _ = Reply::refuse(self.stream, refusal);
+        let _ = self.stream.shutdown(Shutdown::Write).and_then(|()| self.set_patience(LINGER));
+        let since = Instant::now();
+        while self.read_more(since).is_ok_and(|count| count > 0) {
+            self.input.clear();
+        }
+    }
+
+    /// Returns whether the connection stays open.
+    fn answer_next(&mut self, place: &Place<'_>, stranger: &mut Option<Place<'_>>) -> Result<bool, Fault> {
+        let (since, settings) = (Instant::now(), &self.service.settings);
+        let request = loop {
+            if let Some(request) = Request::parse(&self.input)? {
+                break request;
+            }
+            if self.read_more(since)? == 0 {
+                return Ok(false);
+            }
+        };
+        let job = self.authenticate(&request)?;
+        *stranger = None;
+        // Idle connections must not keep other fetchers out.
+        let stays = (settings.keeps_alive || request.asks_to_keep_alive()) && !place.is_crowded();
+        let hash = BASE64_STANDARD.encode(job.secret.sign(request.hash));
+        self.answer(&request, &job, &Terms { hash, keep_alive: stays.then_some(settings.idle_timeout) })?;
+        if stays {
+            self.input.drain(..request.length);
+            self.set_patience(settings.idle_timeout.saturating_add(IDLE_MARGIN))?;
+        }
+        Ok(stays)
+    }
+
+    fn authenticate(&self, request: &Request<'_>) -> Result<Arc<Job>, Refusal> {
+        let id = request.application()?;
+        let job = lock(&self.service.jobs).get(&id).cloned().ok_or(Refusal::UnknownJob(id))?;
+        let signed = format!("{}{}", self.service.port, request.target);
+        let hash = BASE64_STANDARD.decode(request.hash).map_err(|_| Refusal::Hash)?;
+        if job.secret.verifies(signed.as_bytes(), &hash) { Ok(job) } else { Err(Refusal::Hash) }
+    }
+
+    fn answer(&self, request: &Request<'_>, job: &Job, terms: &Terms) -> Result<(), Fault> {
+        let dag = request.dag(self.service.settings.dialect)?;
+        let mut outputs = Outputs::new(self.service, job, dag);
+        match request.action(dag)? {
+            Action::Fetch { maps, partitions } => {
+                return Fetch { outputs, maps, partitions, is_tez: dag.is_some() }.answer(self.stream, terms);
+            }
+            Action::DeleteDag(dag) => outputs.delete_dag(dag),
+            Action::DeleteOutputs(stems) => outputs.delete(&stems),
+        }
+        Ok(Reply::begin(self.stream, terms, 0).finish()?)
+    }
+
+    fn read_more(&mut self, since: Instant) -> io::Result<usize> {
+        let mut chunk = [0; 4096];
+        let room = chunk.len().min(MAX_HEAD_BYTES.saturating_sub(self.input.len())).max(1);
+        while since.elapsed() < self.patience {
+            match self.stream.read(&mut chunk[..room]) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                outcome => return outcome.inspect(|count| self.input.extend_from_slice(&chunk[..*count])),
+            }
+        }
+        Err(ErrorKind::TimedOut.into())
+    }
+
+    fn set_patience(&mut self, patience: Duration) -> io::Result<()> {
+        let is_new = std::mem::replace(&mut self.patience, patience) != patience;
+        if is_new { self.stream.set_read_timeout(Some(patience)) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,120 @@
+//! The answer to a fetch. For each map: Tez's count of partitions, a header for each partition, and then their bytes.
+
+use std::net::TcpStream;
+use std::ops::RangeInclusive;
+
+use crate::index::Partition;
+use crate::outputs::{Cause, OutputError, Outputs};
+use crate::reply::{Fault, Reply, Terms};
+use crate::request::Refusal;
+use crate::writable::{MINUS_ONE, put_number, put_text};
+
+/// Fetchers take no longer text for a map's id.
+const MAX_NOTICE_BYTES: usize = 1000;
+
+pub(crate) struct Fetch<'a> {
+    pub outputs: Outputs<'a>,
+    pub maps: Vec<&'a str>,
+    pub partitions: RangeInclusive<usize>,
+    pub is_tez: bool,
+}
+
+impl Fetch<'_> {
+    pub fn answer(mut self, stream: &TcpStream, terms: &Terms) -> Result<(), Fault> {
+        match self.attempt(stream, terms) {
+            // The file went after its index was cached. The index is now forgotten, so the next look says what is wrong.
+            Err((Fault::CutShort(_), false)) => self.attempt(stream, terms),
+            outcome => outcome,
+        }
+        .map_err(|(fault, _)| fault)
+    }
+
+    /// A fault comes with whether anything had been sent.
+    fn attempt(&mut self, stream: &TcpStream, terms: &Terms) -> Result<(), (Fault, bool)> {
+        let (lengths, notice) = self.measure().map_err(|error| (Refusal::from(error).into(), false))?;
+        let total = lengths.iter().fold(notice.len() as u64, |total, length| total.saturating_add(*length));
+        let mut reply = Reply::begin(stream, terms, total);
+        for (position, length) in lengths.into_iter().enumerate() {
+            self.send(&mut reply, self.maps[position], length).map_err(|fault| (fault, reply.has_begun))?;
+        }
+        reply.buffer.extend(notice);
+        reply.finish().map_err(|error| (error.into(), true))
+    }
+
+    /// The length of each map's part of the answer. For Tez, a lost output ends the list, and gets a notice in its place.
+    ///
+    /// No index is held from here to the sending, so that a request cannot take more memory than one of them.
+    fn measure(&mut self) -> Result<(Vec<u64>, Vec<u8>), OutputError> {
+        let (mut lengths, mut headers) = (Vec::with_capacity(self.maps.len()), Vec::new());
+        for map in &self.maps {
+            headers.clear();
+            let found = self.outputs.index(map).and_then(|index| {
+                let partitions = index.select(&self.partitions).map_err(self.outputs.blame(map))?;
+                self.put_headers(&mut headers, map, partitions);
+                Ok(headers.len() as u64 + data_length(partitions))
+            });
+            match found {
+                Ok(length) => lengths.push(length),
+                Err(error) if self.is_tez && error.cause.is_loss() => return Ok((lengths, notice_of(&error))),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok((lengths, Vec::new()))
+    }
+
+    fn send(&mut self, reply: &mut Reply<'_>, map: &str, promised: u64) -> Result<(), Fault> {
+        let index = self.outputs.index(map).map_err(Fault::CutShort)?;
+        let file = self.outputs.data(map, index.disk);
+        let lost = |cause: Cause| {
+            self.outputs.forget(map);
+            Fault::CutShort(self.outputs.blame(map)(cause))
+        };
+        let (file, partitions) = (file.map_err(lost)?, index.select(&self.partitions).map_err(lost)?);
+        reply.make_room()?;
+        let before = reply.buffer.len();
+        self.put_headers(&mut reply.buffer, map, partitions);
+        if (reply.buffer.len() - before) as u64 + data_length(partitions) != promised {
+            return Err(lost(Cause::Changed));
+        }
+        for (offset, length) in stretches(partitions) {
+            reply.make_room()?;
+            reply.add_file(&file, offset, length)?.map_err(|error| lost(error.into()))?;
+        }
+        Ok(())
+    }
+
+    fn put_headers(&self, out: &mut Vec<u8>, map: &str, partitions: &[Partition]) {
+        if self.is_tez {
+            put_number(out, partitions.len() as u64);
+        }
+        for (number, partition) in self.partitions.clone().zip(partitions) {
+            put_text(out, map);
+            [partition.length, partition.raw_length, number as u64].into_iter().for_each(|it| put_number(out, it));
+        }
+    }
+}
+
+fn data_length(partitions: &[Partition]) -> u64 {
+    partitions.iter().fold(0, |total, partition| total.saturating_add(partition.length))
+}
+
+/// The offset and length of each run of partitions that lie end to end. Nearly always there is one.
+fn stretches(partitions: &[Partition]) -> impl Iterator<Item = (u64, u64)> {
+    let mut filled = partitions.iter().filter(|partition| partition.length > 0).peekable();
+    std::iter::from_fn(move || {
+        let &Partition { offset, mut length, .. } = filled.next()?;
+        while let Some(next) = filled.next_if(|next| next.offset == offset + length) {
+            length += next.length;
+        }
+        Some((offset, length))
+    })
+}
+
+/// A header that makes Tez run the task again at once, without first retrying the fetch.
+fn notice_of(error: &OutputError) -> Vec<u8> {
+    tracing::warn!("told a fetcher of a lost output: {error}");
+    let (text, mut notice) = (format!("DISK_ERROR_EXCEPTION: {error}"), vec![1]);
+    put_text(&mut notice, &text[..text.floor_char_boundary(MAX_NOTICE_BYTES)]);
+    notice.extend([MINUS_ONE; 3]);
+    notice
+}

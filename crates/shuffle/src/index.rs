@@ -1,0 +1,132 @@
+//! Where each partition lies in a map's output, and a cache of that.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex};
+
+use heddle_model::ApplicationId;
+
+use crate::lock;
+use crate::outputs::Cause;
+
+/// Enough for a million partitions.
+pub(crate) const MAX_INDEX_BYTES: u64 = 24 << 20;
+/// Roughly what the cache spends on an entry, beside its name and partitions.
+const ENTRY_BYTES: usize = 160;
+
+pub(crate) struct Partition {
+    pub offset: u64,
+    /// Before compression.
+    pub raw_length: u64,
+    pub length: u64,
+}
+
+pub(crate) struct Index {
+    /// Which local directory has the data.
+    pub disk: usize,
+    partitions: Box<[Partition]>,
+}
+
+impl Index {
+    /// The file holds three longs for each partition, and then their CRC-32 as a long.
+    pub fn parse(file: &[u8], disk: usize, data_bytes: u64) -> Result<Self, Cause> {
+        let (body, checksum) = file.split_last_chunk().ok_or(Cause::Corrupt)?;
+        if body.len() % 24 != 0 || u64::from(crc32fast::hash(body)) != u64::from_be_bytes(*checksum) {
+            return Err(Cause::Corrupt);
+        }
+        let records = body.as_chunks::<8>().0.as_chunks::<3>().0.iter().map(|record| {
+            let [offset, raw_length, length] = record.map(u64::from_be_bytes);
+            let fits = length == 0 || offset.checked_add(length).is_some_and(|end| end <= data_bytes);
+            fits.then_some(Partition { offset, raw_length, length }).ok_or(Cause::Truncated)
+        });
+        Ok(Self { disk, partitions: records.collect::<Result<_, _>>()? })
+    }
+
+    pub fn select(&self, range: &RangeInclusive<usize>) -> Result<&[Partition], Cause> {
+        let count = self.partitions.len();
+        self.partitions.get(range.clone()).ok_or(Cause::NoPartition { asked: *range.end(), count })
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct OutputId {
+    pub application: ApplicationId,
+    pub dag: Option<u32>,
+    pub map: String,
+}
+
+/// Two generations of half the size each. What is not used during a whole generation is dropped.
+#[derive(Default)]
+struct Generations {
+    young: HashMap<OutputId, Arc<Index>>,
+    young_bytes: usize,
+    old: HashMap<OutputId, Arc<Index>>,
+}
+
+pub(crate) struct IndexCache {
+    generations: Mutex<Generations>,
+    generation_bytes: usize,
+}
+
+impl IndexCache {
+    pub fn new(bytes: usize) -> Self {
+        Self { generations: Mutex::default(), generation_bytes: bytes / 2 }
+    }
+
+    /// No lock is held while `load` runs.
+    pub fn get<E>(&self, id: OutputId, load: impl FnOnce() -> Result<Index, E>) -> Result<Arc<Index>, E> {
+        let old = {
+            let mut generations = lock(&self.generations);
+            if let Some(index) = generations.young.get(&id) {
+                return Ok(Arc::clone(index));
+            }
+            generations.old.remove(&id)
+        };
+        let index = old.map_or_else(|| load().map(Arc::new), Ok)?;
+        let bytes = ENTRY_BYTES + id.map.len() + size_of_val(&*index.partitions);
+        if bytes <= self.generation_bytes {
+            let mut generations = lock(&self.generations);
+            if generations.young_bytes + bytes > self.generation_bytes {
+                generations.old = std::mem::take(&mut generations.young);
+                generations.young_bytes = 0;
+            }
+            generations.young_bytes += bytes;
+            generations.young.insert(id, Arc::clone(&index));
+        }
+        Ok(index)
+    }
+
+    pub fn forget(&self, is_stale: impl Fn(&OutputId) -> bool) {
+        let Generations { young, old, .. } = &mut *lock(&self.generations);
+        for generation in [young, old] {
+            generation.retain(|id, _| !is_stale(id));
+            generation.shrink_to(2 * generation.len());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cache_keeps_to_its_size_and_keeps_what_is_in_use() {
+        let cache = IndexCache::new(20 * (ENTRY_BYTES + 4));
+        let loads = std::cell::Cell::new(0);
+        let get = |number: u32| {
+            let application = ApplicationId { cluster_timestamp: 1, sequence: 1 };
+            let load = || {
+                loads.set(loads.get() + 1);
+                Index::parse(&[0; 8], 0, 0)
+            };
+            cache.get(OutputId { application, dag: None, map: format!("{number:04}") }, load).unwrap();
+        };
+        for number in 1..=1000 {
+            get(0);
+            get(number);
+        }
+        assert_eq!(loads.get(), 1001);
+        let generations = lock(&cache.generations);
+        assert!(generations.young.len() + generations.old.len() <= 20);
+    }
+}

@@ -1,0 +1,114 @@
+//! Serves map outputs to MapReduce's and Tez's reducers.
+//!
+//! Each connection has a thread, and all its calls block. `sendfile` waits for the disk whatever the socket's mode, so
+//! only that keeps one slow disk or reader from holding up the others. It also spares every fetch a poll and a hand-over.
+
+mod connection;
+mod fetch;
+mod index;
+mod listener;
+mod outputs;
+mod reply;
+mod request;
+mod writable;
+
+use std::collections::HashMap;
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use heddle_config::{Access, ShuffleSettings};
+use heddle_model::{ApplicationId, Name};
+use heddle_security::MasterKey;
+
+use index::IndexCache;
+use listener::Listener;
+
+#[derive(Debug, thiserror::Error)]
+#[error("its service data is not a job token with a password")]
+pub struct InvalidToken;
+
+/// Whose outputs an application's are.
+#[derive(Clone)]
+pub struct Owner {
+    /// The name of the directory in `usercache`.
+    pub user: Name,
+    /// Only files of this user's are served.
+    pub uid: u32,
+}
+
+struct Job {
+    id: ApplicationId,
+    owner: Owner,
+    secret: MasterKey,
+}
+
+/// What every connection draws on.
+struct Service {
+    settings: ShuffleSettings,
+    port: u16,
+    access: Access,
+    /// The node's local directories.
+    roots: Vec<PathBuf>,
+    jobs: Mutex<HashMap<ApplicationId, Arc<Job>>>,
+    indexes: IndexCache,
+}
+
+/// One shuffle service. It stops listening when it is dropped.
+pub struct Shuffle {
+    service: Arc<Service>,
+    listener: Arc<Listener>,
+}
+
+impl Shuffle {
+    /// Takes the port. Fetchers wait in its backlog until [`Self::serve`].
+    pub fn bind(
+        address: SocketAddr,
+        settings: ShuffleSettings,
+        access: Access,
+        roots: Vec<PathBuf>,
+    ) -> io::Result<Self> {
+        let socket = listener::bind(address)?;
+        let (port, indexes) = (socket.local_addr()?.port(), IndexCache::new(settings.index_cache_bytes));
+        let service = Arc::new(Service { settings, port, access, roots, jobs: Mutex::default(), indexes });
+        Ok(Self { listener: Listener::new(socket, Arc::clone(&service)), service })
+    }
+
+    pub fn serve(&self) -> io::Result<()> {
+        self.listener.add_thread()
+    }
+
+    pub fn port(&self) -> u16 {
+        self.service.port
+    }
+
+    /// What masters and tasks are told of this service.
+    pub fn metadata(&self) -> [u8; 4] {
+        u32::from(self.port()).to_be_bytes()
+    }
+
+    /// Serves the application's outputs to those who know the password in `token`, in place of any earlier one.
+    pub fn add_application(&self, id: ApplicationId, owner: Owner, token: &[u8]) -> Result<(), InvalidToken> {
+        let secret = MasterKey::new(0, writable::token_password(token).ok_or(InvalidToken)?);
+        lock(&self.service.jobs).insert(id, Arc::new(Job { id, owner, secret }));
+        Ok(())
+    }
+
+    pub fn remove_application(&self, id: ApplicationId) {
+        if lock(&self.service.jobs).remove(&id).is_some() {
+            self.service.indexes.forget(|output| output.application == id);
+        }
+    }
+}
+
+impl Drop for Shuffle {
+    fn drop(&mut self) {
+        self.listener.close();
+        lock(&self.service.jobs).clear();
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics while it holds one of the shuffle's locks")
+}

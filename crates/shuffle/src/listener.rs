@@ -1,0 +1,146 @@
+//! The port and its threads. Each thread accepts a connection, serves it to its end, and comes back for another.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use nix::sys::socket::{Backlog, Shutdown, listen, setsockopt, shutdown, sockopt};
+use nix::sys::time::TimeVal;
+
+use crate::connection::Connection;
+use crate::request::Refusal;
+use crate::{Service, lock};
+
+/// How long a caller has for its first request, and how long a spare thread waits for a caller.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+/// A reader that takes nothing for this long is gone. Fetchers themselves give up after three minutes.
+const STALL: Duration = Duration::from_mins(5);
+/// Threads that may wait for a caller, and threads beyond the limit on connections that turn callers away.
+const SPARE_THREADS: usize = 64;
+/// Connections from outside the trusted networks that have yet to prove a hash.
+const MAX_STRANGERS: usize = 256;
+const STACK_BYTES: usize = 256 << 10;
+
+/// Accepted sockets inherit these options, which saves setting them on each.
+pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = TcpListener::bind(address)?;
+    listen(&socket, Backlog::MAXALLOWABLE)?;
+    setsockopt(&socket, sockopt::TcpNoDelay, &true)?;
+    setsockopt(&socket, sockopt::ReceiveTimeout, &TimeVal::new(PATIENCE.as_secs() as _, 0))?;
+    setsockopt(&socket, sockopt::SendTimeout, &TimeVal::new(STALL.as_secs() as _, 0))?;
+    Ok(socket)
+}
+
+/// One of a limited number of places, which is given back on drop.
+pub(crate) struct Place<'a> {
+    taken: &'a AtomicUsize,
+    limit: usize,
+}
+
+impl<'a> Place<'a> {
+    fn take(taken: &'a AtomicUsize, limit: usize) -> Result<Self, Refusal> {
+        let outcome = taken.fetch_update(Relaxed, Relaxed, |count| (count < limit).then_some(count + 1));
+        outcome.map(|_| Self { taken, limit }).map_err(|_| Refusal::Busy)
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.taken.load(Relaxed) > self.limit.div_ceil(2)
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.taken.fetch_sub(1, Relaxed);
+    }
+}
+
+#[derive(Default)]
+struct Threads {
+    all: usize,
+    waiting: usize,
+}
+
+pub(crate) struct Listener {
+    socket: TcpListener,
+    service: Arc<Service>,
+    threads: Mutex<Threads>,
+    connections: AtomicUsize,
+    strangers: AtomicUsize,
+    is_closed: AtomicBool,
+}
+
+impl Listener {
+    pub fn new(socket: TcpListener, service: Arc<Service>) -> Arc<Self> {
+        let (threads, connections, strangers, is_closed) = Default::default();
+        Arc::new(Self { socket, service, threads, connections, strangers, is_closed })
+    }
+
+    /// Starts a thread, unless one is waiting for a caller or there are too many.
+    pub fn add_thread(self: &Arc<Self>) -> io::Result<()> {
+        let mut threads = lock(&self.threads);
+        if threads.waiting == 0 && threads.all < self.service.settings.max_connections.saturating_add(SPARE_THREADS) {
+            let listener = Arc::clone(self);
+            thread::Builder::new().name("shuffle".into()).stack_size(STACK_BYTES).spawn(move || listener.work())?;
+            threads.all += 1;
+            threads.waiting += 1;
+        }
+        Ok(())
+    }
+
+    pub fn close(&self) {
+        self.is_closed.store(true, Relaxed);
+        // This wakes the threads that wait in `accept`.
+        let _ = shutdown(self.socket.as_raw_fd(), Shutdown::Both);
+    }
+
+    fn work(self: Arc<Self>) {
+        let name = &self.service.settings.name;
+        while !self.is_closed.load(Relaxed) {
+            let may_wait = match self.socket.accept() {
+                Ok((stream, peer)) => {
+                    lock(&self.threads).waiting -= 1;
+                    if let Err(error) = self.add_thread() {
+                        tracing::warn!("{name} cannot start another thread, so fetchers must wait: {error}");
+                    }
+                    self.serve(&stream, peer.ip().to_canonical());
+                    lock(&self.threads).waiting += 1;
+                    SPARE_THREADS
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock || self.is_closed.load(Relaxed) => 1,
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => continue,
+                Err(error) => {
+                    tracing::warn!("{name} cannot accept a connection: {error}");
+                    thread::sleep(Duration::from_secs(1));
+                    1
+                }
+            };
+            let mut threads = lock(&self.threads);
+            if threads.waiting > may_wait {
+                threads.waiting -= 1;
+                threads.all -= 1;
+                return;
+            }
+        }
+    }
+
+    fn serve(&self, stream: &TcpStream, peer: IpAddr) {
+        let connection = Connection::new(&self.service, stream);
+        let is_trusted = self.service.access.trusts(peer);
+        // Those who may not call get no answer, as waiting for them to read one would tie up a thread.
+        if !is_trusted && !peer.is_loopback() {
+            return tracing::debug!("closed a connection from {peer}, which is not in a trusted network");
+        }
+        let admit = || {
+            let stranger = (!is_trusted).then(|| Place::take(&self.strangers, MAX_STRANGERS)).transpose()?;
+            Ok((Place::take(&self.connections, self.service.settings.max_connections)?, stranger))
+        };
+        match admit() {
+            Ok((place, stranger)) => connection.serve(&place, stranger),
+            Err(refusal) => connection.refuse(&refusal),
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! An application's outputs on disk, in `usercache/USER/appcache/APP/[dag_N/]output/MAP/` of any local directory.
+//!
+//! Containers own those directories, and the daemon may be root. So each step is opened from the one before, no link is
+//! followed, and only a plain file of the application's own user is read.
+
+use std::ffi::CStr;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use heddle_model::ApplicationId;
+use rustix::fs::{AtFlags, Dir, Mode, OFlags, open, openat, unlinkat};
+use rustix::io::Errno;
+use rustix::path::Arg;
+
+use crate::index::{Index, MAX_INDEX_BYTES, OutputId};
+use crate::{Job, Service};
+
+const DATA: &CStr = c"file.out";
+const INDEX: &CStr = c"file.out.index";
+/// Tez's own trees are three deep. What lies deeper than this goes when the application ends.
+const MAX_DELETED_DEPTH: usize = 16;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the output of {map} in {application} cannot be served: {cause}")]
+pub(crate) struct OutputError {
+    application: ApplicationId,
+    map: String,
+    pub cause: Cause,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Cause {
+    #[error("its files are in none of this node's local directories")]
+    Missing,
+    #[error("it is behind a link, or is not a plain file of the application's user")]
+    Foreign,
+    #[error("its index is corrupt")]
+    Corrupt,
+    #[error("its index has more than {MAX_INDEX_BYTES} bytes")]
+    Oversized,
+    #[error("its data is shorter than its index says")]
+    Truncated,
+    #[error("it changed while it was being sent")]
+    Changed,
+    #[error("it has {count} partitions, and partition {asked} was asked for")]
+    NoPartition { asked: usize, count: usize },
+    #[error(transparent)]
+    Io(io::Error),
+}
+
+impl Cause {
+    /// Whether the output is gone for good, so that only running its task again can help.
+    pub fn is_loss(&self) -> bool {
+        match self {
+            Self::Missing | Self::Corrupt | Self::Truncated => true,
+            Self::Io(error) => Errno::from_io_error(error) == Some(Errno::IO),
+            _ => false,
+        }
+    }
+}
+
+impl From<io::Error> for Cause {
+    fn from(error: io::Error) -> Self {
+        match Errno::from_io_error(&error) {
+            Some(Errno::NOENT) => Self::Missing,
+            Some(Errno::LOOP | Errno::NOTDIR) => Self::Foreign,
+            None if error.kind() == ErrorKind::UnexpectedEof => Self::Truncated,
+            _ => Self::Io(error),
+        }
+    }
+}
+
+/// Lasts for one request.
+pub(crate) struct Outputs<'a> {
+    service: &'a Service,
+    job: &'a Job,
+    dag: Option<u32>,
+    /// Each disk's `output` directory, once it has been opened.
+    opened: Vec<Option<OwnedFd>>,
+}
+
+impl<'a> Outputs<'a> {
+    pub fn new(service: &'a Service, job: &'a Job, dag: Option<u32>) -> Self {
+        Self { service, job, dag, opened: service.roots.iter().map(|_| None).collect() }
+    }
+
+    pub fn index(&mut self, map: &str) -> Result<Arc<Index>, OutputError> {
+        let service = self.service;
+        service.indexes.get(self.id(map), || self.read_index(map)).map_err(self.blame(map))
+    }
+
+    pub fn data(&mut self, map: &str, disk: usize) -> Result<File, Cause> {
+        Ok(self.open_file(disk, map, DATA)?.0)
+    }
+
+    pub fn forget(&self, map: &str) {
+        let stale = self.id(map);
+        self.service.indexes.forget(|id| *id == stale);
+    }
+
+    pub fn blame(&self, map: &str) -> impl FnOnce(Cause) -> OutputError {
+        move |cause| OutputError { application: self.job.id, map: map.to_owned(), cause }
+    }
+
+    pub fn delete_dag(&self, dag: u32) {
+        for application in (0..self.opened.len()).filter_map(|disk| self.open_application(disk).ok()) {
+            self.report(delete(application.as_fd(), format!("dag_{dag}").as_str(), MAX_DELETED_DEPTH));
+        }
+        self.service.indexes.forget(|id| id.application == self.job.id && id.dag == self.dag);
+    }
+
+    /// Deletes each output whose name is one of `stems`, or goes on from one with a `_`.
+    pub fn delete(&mut self, stems: &[String]) {
+        let is_meant = |name: &[u8]| {
+            let mut rests = stems.iter().filter_map(|stem| name.strip_prefix(stem.as_bytes()));
+            rests.any(|rest| matches!(rest, [] | [b'_', ..]))
+        };
+        for disk in 0..self.opened.len() {
+            let Ok(output) = self.open_output(disk) else { continue };
+            let outcome = delete_within(output, c".", is_meant, MAX_DELETED_DEPTH);
+            self.report(outcome);
+        }
+        let is_own = |id: &OutputId| id.application == self.job.id && id.dag == self.dag;
+        self.service.indexes.forget(|id| is_own(id) && is_meant(id.map.as_bytes()));
+    }
+
+    fn report(&self, deletion: Result<(), Errno>) {
+        if let Err(error) = deletion {
+            tracing::warn!("some of {}'s spent outputs stay until it ends: {error}", self.job.id);
+        }
+    }
+
+    fn id(&self, map: &str) -> OutputId {
+        OutputId { application: self.job.id, dag: self.dag, map: map.to_owned() }
+    }
+
+    fn read_index(&mut self, map: &str) -> Result<Index, Cause> {
+        let (_, file, length) = self.find(map, INDEX)?;
+        if length > MAX_INDEX_BYTES {
+            return Err(Cause::Oversized);
+        }
+        let mut bytes = vec![0; length as usize];
+        (&file).read_exact(&mut bytes)?;
+        let (disk, _, data_bytes) = self.find(map, DATA)?;
+        Index::parse(&bytes, disk, data_bytes)
+    }
+
+    /// A disk that fails is passed over, and blamed only if no other has the file.
+    fn find(&mut self, map: &str, name: &CStr) -> Result<(usize, File, u64), Cause> {
+        let mut failure = Cause::Missing;
+        for disk in 0..self.opened.len() {
+            match self.open_file(disk, map, name) {
+                Ok((file, length)) => return Ok((disk, file, length)),
+                Err(Cause::Missing) => {}
+                Err(cause) => failure = cause,
+            }
+        }
+        Err(failure)
+    }
+
+    fn open_file(&mut self, disk: usize, map: &str, name: &CStr) -> Result<(File, u64), Cause> {
+        let directory = step(self.open_output(disk)?, map)?;
+        // Opening a FIFO would otherwise wait for a writer.
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = File::from(openat(directory, name, flags, Mode::empty()).map_err(io::Error::from)?);
+        let facts = file.metadata()?;
+        if facts.is_file() && facts.uid() == self.job.owner.uid { Ok((file, facts.len())) } else { Err(Cause::Foreign) }
+    }
+
+    fn open_output(&mut self, disk: usize) -> io::Result<BorrowedFd<'_>> {
+        let output = match (self.opened[disk].take(), self.dag) {
+            (Some(output), _) => output,
+            (None, None) => step(self.open_application(disk)?, "output")?,
+            (None, Some(dag)) => step(step(self.open_application(disk)?, &format!("dag_{dag}"))?, "output")?,
+        };
+        Ok(OwnedFd::as_fd(self.opened[disk].insert(output)))
+    }
+
+    fn open_application(&self, disk: usize) -> io::Result<OwnedFd> {
+        // The way to here is the daemon's own.
+        let user = self.service.roots[disk].join("usercache").join(&*self.job.owner.user);
+        step(step(open(user, STEP, Mode::empty())?, "appcache")?, &self.job.id.to_string())
+    }
+}
+
+const STEP: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+
+fn step(directory: impl AsFd, child: &str) -> io::Result<OwnedFd> {
+    Ok(openat(directory, child, STEP, Mode::empty())?)
+}
+
+fn delete(parent: BorrowedFd<'_>, name: impl Arg + Copy, depth: usize) -> Result<(), Errno> {
+    let outcome = match unlinkat(parent, name, AtFlags::empty()) {
+        Err(Errno::ISDIR) if depth > 0 => {
+            delete_within(parent, name, |_| true, depth - 1).and_then(|()| unlinkat(parent, name, AtFlags::REMOVEDIR))
+        }
+        outcome => outcome,
+    };
+    outcome.or_else(|errno| if errno == Errno::NOENT { Ok(()) } else { Err(errno) })
+}
+
+/// Goes on after a failure, and returns the last.
+fn delete_within(
+    parent: BorrowedFd<'_>,
+    name: impl Arg,
+    is_meant: impl Fn(&[u8]) -> bool,
+    depth: usize,
+) -> Result<(), Errno> {
+    let mut directory = Dir::new(openat(parent, name, STEP.difference(OFlags::PATH), Mode::empty())?)?;
+    let mut outcome = Ok(());
+    while let Some(entry) = directory.read().transpose()? {
+        let child = entry.file_name();
+        if child != c"." && child != c".." && is_meant(child.to_bytes()) {
+            outcome = delete(directory.fd()?, child, depth).and(outcome);
+        }
+    }
+    outcome
+}

@@ -1,0 +1,62 @@
+//! The little of Hadoop's `Writable` encoding that the shuffle needs.
+
+/// Appends a variable-length integer. -1 is the only negative one that the protocol has.
+pub(crate) fn put_number(out: &mut Vec<u8>, number: u64) {
+    if number < 0x80 {
+        return out.push(number as u8);
+    }
+    let skipped = number.leading_zeros() as usize / 8;
+    out.push(0x88 + skipped as u8);
+    out.extend_from_slice(&number.to_be_bytes()[skipped..]);
+}
+
+pub(crate) const MINUS_ONE: u8 = 0xff;
+
+pub(crate) fn put_text(out: &mut Vec<u8>, text: &str) {
+    put_number(out, text.len() as u64);
+    out.extend_from_slice(text.as_bytes());
+}
+
+/// The second field of a token, if it is not empty.
+pub(crate) fn token_password(mut token: &[u8]) -> Option<&[u8]> {
+    take_field(&mut token)?;
+    take_field(&mut token).filter(|password| !password.is_empty())
+}
+
+fn take_field<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = match *input.split_off_first()? {
+        short @ ..0x80 => usize::from(short),
+        marker @ 0x8c..0x90 => {
+            let digits = input.split_off(..usize::from(0x90 - marker))?;
+            digits.iter().fold(0, |length, digit| length << 8 | usize::from(*digit))
+        }
+        _ => return None,
+    };
+    input.split_off(..length)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_written_as_hadoop_writes_them() {
+        let known: [(u64, &[u8]); 5] =
+            [(0, &[0]), (127, &[127]), (128, &[0x8f, 128]), (256, &[0x8e, 1, 0]), (5 << 32, &[0x8b, 5, 0, 0, 0, 0])];
+        for (number, expected) in known {
+            let mut out = Vec::new();
+            put_number(&mut out, number);
+            assert_eq!(out, expected, "{number}");
+        }
+    }
+
+    #[test]
+    fn a_password_is_found_only_in_a_whole_token() {
+        let mut token = Vec::new();
+        put_text(&mut token, &"i".repeat(300));
+        put_text(&mut token, "secret");
+        assert_eq!(token_password(&token), Some(&b"secret"[..]));
+        assert!((0..token.len()).all(|length| token_password(&token[..length]).is_none()));
+        assert_eq!(token_password(b"\x01i\x00"), None);
+    }
+}

@@ -1,0 +1,4 @@
+mod fetches;
+mod guards;
+mod node;
+mod tez;
