@@ -30,6 +30,7 @@ pub struct LogFile {
     pub bytes: u64,
     /// In the node's words.
     pub modified: String,
+    pub aggregated: bool,
 }
 
 /// The bytes of a file to read.
@@ -56,12 +57,13 @@ impl Source {
     pub async fn files(&self, cluster: &Cluster) -> Result<Vec<LogFile>, HttpError> {
         let answer: Value = cluster.rest_at(&self.address, &self.path()).await?;
         let sets = entries(&answer.get("containerLogsInfoes").unwrap_or(&answer)["containerLogsInfo"]);
-        let describe = |file: &Value| LogFile {
+        let describe = |set: &Value, file: &Value| LogFile {
             name: text(&file["fileName"]).to_owned(),
             bytes: text(&file["fileSize"]).parse().unwrap_or_default(),
             modified: text(&file["lastModifiedTime"]).to_owned(),
+            aggregated: set["logAggregationType"] == "AGGREGATED",
         };
-        Ok(sets.iter().flat_map(|set| entries(&set["containerLogInfo"])).map(describe).collect())
+        Ok(sets.iter().flat_map(|set| entries(&set["containerLogInfo"]).iter().map(move |file| describe(set, file))).collect())
     }
 
     pub async fn read(&self, cluster: &Cluster, file: &str, part: Part) -> Result<Download, HttpError> {

@@ -7,6 +7,8 @@ use heddle_client::Cluster;
 use heddle_client::logs::{Search, Source};
 use heddle_model::{ApplicationId, AttemptId, ContainerId};
 
+use super::archive::Archived;
+
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("subject").required(true).multiple(true))]
 pub struct Choice {
@@ -78,29 +80,62 @@ impl Choice {
         Ok(first)
     }
 
-    pub async fn find(&self, cluster: &Cluster, id: ApplicationId) -> anyhow::Result<Search> {
-        let is_wanted = |node: &str| self.node.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(node));
+    pub fn wants_node(&self, node: &str) -> bool {
+        self.node.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(node))
+    }
+
+    fn wants_container(&self, id: ContainerId) -> bool {
+        self.subjects().all(|subject| subject.includes(id))
+    }
+
+    pub fn wants_masters(&self) -> bool {
+        !self.am.is_empty()
+    }
+
+    /// The containers that have logs on their nodes.
+    pub async fn find(&self, cluster: &Cluster, id: ApplicationId, masters: Option<Vec<Source>>) -> anyhow::Result<Search> {
         let sought =
             self.subjects().find_map(|subject| if let Subject::Container(id) = subject { Some(id) } else { None });
         let mut search = Search::default();
-        let known =
-            if self.am.is_empty() { cluster.live_containers(id).await? } else { self.masters(cluster, id).await? };
-        if self.am.is_empty() && !known.iter().any(|source| Some(source.container) == sought) {
-            search = cluster.search_nodes(id, sought, is_wanted).await?;
+        let known = match masters {
+            Some(masters) => masters,
+            None => cluster.live_containers(id).await?,
+        };
+        if !self.wants_masters() && !known.iter().any(|source| Some(source.container) == sought) {
+            search = cluster.search_nodes(id, sought, |node| self.wants_node(node)).await?;
         }
         search.found.extend(known.into_iter().map(|source| (source.container, source)));
-        search
-            .found
-            .retain(|&id, source| is_wanted(&source.node) && self.subjects().all(|subject| subject.includes(id)));
+        search.found.retain(|&id, source| self.wants_node(&source.node) && self.wants_container(id));
         Ok(search)
+    }
+
+    /// Of an application that the ResourceManager has forgotten, each attempt's first container counts as its master.
+    pub fn narrow(&self, logs: &mut Vec<Archived>, masters: Option<&[Source]>) -> anyhow::Result<()> {
+        if self.wants_masters() && !logs.is_empty() {
+            let masters = match masters {
+                Some(masters) => masters.iter().map(|master| master.container).collect(),
+                None => {
+                    let mut firsts: Vec<_> = logs.iter().map(|log| log.entry.container).collect();
+                    firsts.sort();
+                    firsts.dedup_by_key(|id| id.attempt);
+                    self.choose(firsts[0].application(), firsts)?
+                }
+            };
+            logs.retain(|log| masters.contains(&log.entry.container));
+        }
+        logs.retain(|log| self.wants_container(log.entry.container));
+        Ok(())
     }
 
     pub fn has_all_masters(&self) -> bool {
         self.am.iter().any(|choice| choice.trim().eq_ignore_ascii_case("all"))
     }
 
-    async fn masters(&self, cluster: &Cluster, id: ApplicationId) -> anyhow::Result<Vec<Source>> {
-        let all = cluster.masters(id).await?;
+    pub async fn masters(&self, cluster: &Cluster, id: ApplicationId) -> anyhow::Result<Vec<Source>> {
+        self.choose(id, cluster.masters(id).await?)
+    }
+
+    fn choose<Master: Clone>(&self, id: ApplicationId, all: Vec<Master>) -> anyhow::Result<Vec<Master>> {
         if self.has_all_masters() {
             return Ok(all);
         }

@@ -1,6 +1,8 @@
-//! `heddle logs`: the logs that the nodes keep of an application's containers.
+//! `heddle logs`: the logs of an application's containers, from their nodes or where they were aggregated.
 
+mod archive;
 mod choice;
+mod gather;
 mod output;
 
 use std::collections::BTreeSet;
@@ -9,11 +11,14 @@ use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
 use heddle_client::logs::{LogFile, Source};
-use heddle_client::{Cluster, ResourceManager, has_ended};
+use heddle_client::Cluster;
+use heddle_config::Configuration;
 use regex_lite::Regex;
 use serde_json::json;
 
+use self::archive::Archive;
 use self::choice::Choice;
+use self::gather::{Gathered, Log, gather};
 pub use self::choice::application_of;
 use super::connect::cluster;
 use super::format::Format;
@@ -21,13 +26,13 @@ use crate::terminal::{self, safe_line};
 use crate::yarn::{self, java};
 
 const NOT_KEPT: &str = "A node keeps logs for yarn.nodemanager.log.retain-seconds after the application ends, and a \
-                        stock node serves them only until it ends. heddle does not read aggregated logs on HDFS yet.";
+                        stock node serves them only until it ends.";
 
-type Logs = Vec<(Source, Vec<LogFile>)>;
+type Logs = Vec<(Source, Vec<Log>)>;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("listing"), rename_all = "snake_case")]
-#[command(after_help = "Logs come from the nodes. Aggregated logs on HDFS are not read yet.")]
+#[command(after_help = "Logs come from the nodes, and from yarn.nodemanager.remote-app-log-dir.")]
 pub struct Args {
     #[command(flatten)]
     choice: Choice,
@@ -55,8 +60,11 @@ pub struct Args {
     /// List the nodes instead
     #[arg(long, group = "listing")]
     list_nodes: bool,
-    /// Accepted for scripts: the owner only finds logs on HDFS, and each node is tried once
-    #[arg(long = "appOwner", aliases = ["client_max_retries", "client_retry_interval_ms"], hide = true)]
+    /// Whose aggregated logs to look in, if the ResourceManager has forgotten the application
+    #[arg(long = "appOwner", value_name = "USER")]
+    owner: Option<String>,
+    /// Accepted for scripts: each node is tried once
+    #[arg(long = "client_max_retries", alias = "client_retry_interval_ms", hide = true)]
     #[arg(allow_negative_numbers = true)]
     _without_effect: Vec<String>,
     #[command(flatten)]
@@ -66,25 +74,16 @@ pub struct Args {
 /// What can be read is shown even if some node fails, and the status then tells that it was not all.
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (cluster, id) = (cluster()?, args.choice.application()?);
-    let ended = has_ended(ResourceManager::new(&cluster).application(id).await?.yarn_application_state());
-    let mut search = args.choice.find(&cluster, id).await?;
-    let (mut logs, mut has_any) = (Logs::new(), false);
-    for source in search.found.into_values() {
-        match source.files(&cluster).await {
-            Ok(files) => {
-                has_any |= !files.is_empty();
-                logs.push((source, args.wanted(files)));
-            }
-            Err(error) if error.is_not_found() => {}
-            Err(error) => search.failures.push(error),
-        }
-    }
-    logs.retain(|(_, files)| !files.is_empty());
-    let is_whole = search.failures.is_empty();
-    search.failures.into_iter().for_each(|error| _ = crate::report(&error.into()));
+    let archive = Archive::new(Configuration::from_env()?, &cluster.user)?;
+    let Gathered { mut logs, has_ended: ended, failures } = gather(&cluster, &archive, &args, id).await?;
+    let (has_any, is_whole) = (!logs.is_empty(), failures.is_empty());
+    logs.iter_mut().for_each(|(_, logs)| logs.retain(|log| args.wants(&log.file.name)));
+    logs.retain(|(_, logs)| !logs.is_empty());
+    failures.iter().for_each(|failure| _ = crate::report(failure));
     match (logs.is_empty(), has_any) {
         (true, true) => bail!("{id} has no log file of that name; --show_container_log_info lists them"),
-        (true, false) if ended => bail!("no node gave such logs of {id}. {NOT_KEPT}"),
+        (true, false) if !is_whole => bail!("found no such logs of {id} in what could be read"),
+        (true, false) if ended => bail!("no node gave such logs of {id}. {}. {NOT_KEPT}", archive.describe()),
         (true, false) => bail!("no node gave such logs of {id}; `heddle why {id}` tells whether it waits"),
         _ => {}
     }
@@ -93,14 +92,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 impl Args {
-    fn wanted(&self, mut files: Vec<LogFile>) -> Vec<LogFile> {
+    fn wants(&self, file: &str) -> bool {
         let (names, patterns) = (&self.log_files, &self.log_files_pattern);
-        let is_named = |file: &str| names.iter().any(|name| ["ALL", "*", file].contains(&name.trim()));
-        files.retain(|file| {
-            (names.is_empty() || is_named(&file.name))
-                && (patterns.is_empty() || patterns.iter().any(|pattern| pattern.is_match(&file.name)))
-        });
-        files
+        (names.is_empty() || names.iter().any(|name| ["ALL", "*", file].contains(&name.trim())))
+            && (patterns.is_empty() || patterns.iter().any(|pattern| pattern.is_match(file)))
     }
 
     /// Returns whether every file could be read.
@@ -114,7 +109,10 @@ impl Args {
             let lines: Vec<_> = [state].into_iter().chain(logs.iter().map(|(source, _)| title(source))).collect();
             terminal::print(lines.join("\n"))?;
         } else if self.show_container_log_info || self.format.json {
-            let entry = |(source, files): &(Source, _)| json!({"container": source.container.to_string(), "node": source.node, "files": files});
+            let entry = |(source, logs): &(Source, Vec<Log>)| {
+                let files: Vec<_> = files(logs).collect();
+                json!({"container": source.container.to_string(), "node": source.node, "files": files})
+            };
             self.format.show(|| table(logs), || logs.iter().map(entry).collect(), || yarn_table(logs))?;
         } else {
             self.check_size(logs)?;
@@ -128,7 +126,7 @@ impl Args {
 
     fn check_size(&self, logs: &Logs) -> anyhow::Result<()> {
         let each = self.size.map_or(u64::MAX, i64::unsigned_abs);
-        let sizes = logs.iter().flat_map(|(_, files)| files).map(|file| file.bytes.min(each));
+        let sizes = logs.iter().flat_map(|(_, logs)| files(logs)).map(|file| file.bytes.min(each));
         let (total, limit) = (sizes.fold(0, u64::saturating_add).div_ceil(1 << 20), self.size_limit_mb);
         ensure!(
             !u64::try_from(limit).is_ok_and(|limit| total > limit),
@@ -138,14 +136,17 @@ impl Args {
     }
 }
 
+fn files(logs: &[Log]) -> impl Iterator<Item = &LogFile> {
+    logs.iter().map(|log| &log.file)
+}
+
 fn title(source: &Source) -> String {
     format!("Container: {} on {}", source.container, safe_line(&source.node))
 }
 
 fn table(logs: &Logs) -> String {
-    let rows = logs.iter().flat_map(|(source, files)| {
-        files
-            .iter()
+    let rows = logs.iter().flat_map(|(source, logs)| {
+        files(logs)
             .map(|file| [source.container.to_string(), source.node.clone(), file.bytes.to_string(), file.name.clone()])
     });
     terminal::table(["CONTAINER", "NODE", "BYTES", "FILE"], rows)
@@ -153,7 +154,7 @@ fn table(logs: &Logs) -> String {
 
 fn yarn_table(logs: &Logs) -> String {
     let mut lines = Vec::new();
-    for (source, files) in logs {
+    for (source, logs) in logs {
         let (title, row) = (title(source), |cells: [&str; 4]| java::row([30; 4], cells));
         let rule = "=".repeat(title.len());
         lines.extend([
@@ -162,9 +163,10 @@ fn yarn_table(logs: &Logs) -> String {
             row(["LogFile", "LogLength", "LastModificationTime", "LogAggregationType"]),
         ]);
         lines.push(rule.repeat(2));
-        lines.extend(
-            files.iter().map(|file| java::row([30; 4], [&file.name, &file.bytes.to_string(), &file.modified, "LOCAL"])),
-        );
+        lines.extend(files(logs).map(|file| {
+            let kind = if file.aggregated { "AGGREGATED" } else { "LOCAL" };
+            java::row([30; 4], [&file.name, &file.bytes.to_string(), &file.modified, kind])
+        }));
     }
     lines.join("\n")
 }

@@ -1,15 +1,17 @@
 //! Copying logs to stdout or to files. Their bytes pass unchanged, except to a terminal.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, ErrorKind, IsTerminal, Read, Write};
 use std::path::Path;
 
 use anyhow::Context;
 use heddle_client::Cluster;
-use heddle_client::http::HttpError;
 use heddle_client::logs::{LogFile, Part, Source};
+use tokio::task::block_in_place;
 
-use super::{Args, Logs};
+use super::archive::{Archived, Opener};
+use super::gather::Log;
+use super::{Args, Logs, title};
 use crate::terminal::{safe_line, safe_text};
 use crate::yarn::java;
 
@@ -20,24 +22,57 @@ const LONGEST_LINE: usize = 1 << 20;
 pub async fn write(cluster: &Cluster, logs: &Logs, args: &Args) -> anyhow::Result<bool> {
     let part = Part { size: args.size.unwrap_or(i64::MAX), framed: args.format.is_yarn() };
     let is_alone = matches!(&logs[..], [(_, files)] if files.len() == 1);
-    let mut is_whole = true;
-    for (source, files) in logs {
-        let mut files: Vec<_> = files.iter().filter(|file| part.framed || file.bytes > 0).collect();
-        if part.framed {
-            java::hash_order(&mut files, |file| &file.name);
+    let (mut is_whole, mut opener) = (true, Opener::default());
+    for (source, logs) in logs {
+        let mut logs: Vec<_> = logs.iter().filter(|log| part.framed || log.file.bytes > 0).collect();
+        if part.framed && logs.iter().all(|log| !log.file.aggregated) {
+            java::hash_order(&mut logs, |log| &log.file.name);
         }
         let mut sink = Sink::open(args.out.as_deref(), source)?;
-        for file in files {
-            let Err(error) = sink.copy(cluster, source, file, part, is_alone && !part.framed).await else { continue };
-            if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe) {
-                return Ok(is_whole);
+        for Log { file, archived } in logs {
+            let frame = frame(source, file, archived.is_some(), part.framed, is_alone);
+            let copied = match archived {
+                Some(log) => block_in_place(|| sink.copy_archived(&mut opener, log, part.size, &frame)),
+                None => sink.copy_live(cluster, source, file, part, &frame).await,
+            };
+            match copied {
+                Ok(()) => {}
+                Err(Fault::Writing(error)) if error.kind() == ErrorKind::BrokenPipe => return Ok(is_whole),
+                Err(Fault::Writing(error)) => return Err(error).context("cannot write the logs"),
+                Err(Fault::Reading(error)) => {
+                    crate::report(&error.context(format!("cannot read {} of {}", file.name, source.container)));
+                    is_whole = false;
+                }
             }
-            anyhow::ensure!(error.is::<HttpError>(), error.context("cannot write the logs"));
-            crate::report(&error.context(format!("cannot read {} of {}", file.name, source.container)));
-            is_whole = false;
         }
     }
     Ok(is_whole)
+}
+
+/// What goes before and after a log. For `yarn logs`, a node sends its own.
+fn frame(source: &Source, file: &LogFile, is_archived: bool, is_yarn: bool, is_alone: bool) -> [String; 2] {
+    let LogFile { name, bytes, modified, .. } = file;
+    if is_yarn && is_archived {
+        let (title, end) = (title(source), format!("End of LogType:{name}"));
+        let (rule, stars) = ("=".repeat(java::length(&title)), "*".repeat(java::length(&end) + 50));
+        let facts = format!("LogType:{name}\nLogLastModifiedTime:{modified}\nLogLength:{bytes}");
+        [format!("{title}\nLogAggregationType: AGGREGATED\n{rule}\n{facts}\nLogContents:\n"), format!("\n{end}\n{stars}\n\n")]
+    } else if is_yarn {
+        [String::new(), "\n".into()]
+    } else if is_alone {
+        Default::default()
+    } else {
+        [safe_line(&format!("==> {name} of {} on {} <==", source.container, source.node)) + "\n", "\n".into()]
+    }
+}
+
+enum Fault {
+    Reading(anyhow::Error),
+    Writing(io::Error),
+}
+
+fn reading(error: impl Into<anyhow::Error>) -> Fault {
+    Fault::Reading(error.into())
 }
 
 struct Sink {
@@ -51,7 +86,7 @@ impl Sink {
         let Some(dir) = dir else {
             return Ok(Self { writer: Box::new(io::stdout()), unfinished: io::stdout().is_terminal().then(Vec::new) });
         };
-        // With its port, a node's name is never `..`.
+        // With its port, a node's name is never `..`, and nor is a file's.
         let dir = dir.join(source.node.replace([':', '/'], "_"));
         let file = fs::create_dir_all(&dir).and_then(|()| File::create(dir.join(source.container.to_string())));
         Ok(Self {
@@ -60,28 +95,39 @@ impl Sink {
         })
     }
 
-    /// A `bare` file gets neither a heading nor a line after it.
-    async fn copy(
+    async fn copy_live(
         &mut self,
         cluster: &Cluster,
         source: &Source,
         file: &LogFile,
         part: Part,
-        bare: bool,
-    ) -> anyhow::Result<()> {
-        let mut download = source.read(cluster, &file.name, part).await?;
-        if !(bare || part.framed) {
-            writeln!(
-                self.writer,
-                "{}",
-                safe_line(&format!("==> {} of {} on {} <==", file.name, source.container, source.node))
-            )?;
+        [heading, ending]: &[String; 2],
+    ) -> Result<(), Fault> {
+        let mut download = source.read(cluster, &file.name, part).await.map_err(reading)?;
+        self.write(heading.as_bytes(), false).map_err(Fault::Writing)?;
+        while let Some(bytes) = download.next().await.map_err(reading)? {
+            self.write(&bytes, false).map_err(Fault::Writing)?;
         }
-        while let Some(bytes) = download.next().await? {
-            self.write(&bytes, false)?;
+        self.end(ending)
+    }
+
+    fn copy_archived(
+        &mut self,
+        opener: &mut Opener,
+        log: &Archived,
+        size: i64,
+        [heading, ending]: &[String; 2],
+    ) -> Result<(), Fault> {
+        let (mut content, mut buffer) = (opener.read(log, size).map_err(reading)?, vec![0; 64 << 10]);
+        self.write(heading.as_bytes(), false).map_err(Fault::Writing)?;
+        while let count @ 1.. = content.read(&mut buffer).map_err(reading)? {
+            self.write(&buffer[..count], false).map_err(Fault::Writing)?;
         }
-        self.write(if bare { b"" } else { b"\n" }, true)?;
-        Ok(self.writer.flush()?)
+        self.end(ending)
+    }
+
+    fn end(&mut self, ending: &str) -> Result<(), Fault> {
+        self.write(ending.as_bytes(), true).and_then(|()| self.writer.flush()).map_err(Fault::Writing)
     }
 
     fn write(&mut self, bytes: &[u8], is_last: bool) -> io::Result<()> {

@@ -30,5 +30,5 @@ fn the_logs_of_a_finished_application_come_from_its_node() {
     drop(node);
     let error = user.is_refused(&["logs", &id], 1);
     assert_contains(&error, "does not answer");
-    assert_contains(&error, "does not read aggregated logs on HDFS yet");
+    assert_contains(&error, "in what could be read");
 }

@@ -1,0 +1,127 @@
+//! The aggregated logs, which are read straight from their file system.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use futures::{StreamExt, stream};
+use heddle_config::{AggregationSettings, Configuration, FileSystemSettings, LogPlace};
+use heddle_hdfs::FileSystems;
+use heddle_logs::{ApplicationDir, Entry, LogReader, NodeFile, Store, StoreError};
+use heddle_model::ApplicationId;
+use tokio::task::{block_in_place, spawn_blocking};
+
+const FILES_LISTED_AT_ONCE: usize = 8;
+
+/// One log in one node's aggregated file.
+pub struct Archived {
+    store: Store,
+    pub file: Arc<NodeFile>,
+    pub entry: Entry,
+}
+
+pub struct Archive {
+    pub settings: AggregationSettings,
+    conf: Configuration,
+    /// Who the file system is called as.
+    caller: String,
+}
+
+/// What a search has found, and what went wrong on the way.
+#[derive(Default)]
+pub struct Holdings {
+    pub logs: Vec<Archived>,
+    pub failures: Vec<anyhow::Error>,
+}
+
+impl Archive {
+    pub fn new(conf: Configuration, caller: &str) -> anyhow::Result<Self> {
+        Ok(Self { settings: AggregationSettings::read(&conf)?.value, conf, caller: caller.to_owned() })
+    }
+
+    /// Without an owner, it looks under the caller's name, and then under every other.
+    pub async fn search(&self, id: ApplicationId, owner: Option<&str>, is_wanted: impl Fn(&str) -> bool) -> Holdings {
+        let mut holdings = Holdings::default();
+        for place in &self.settings.places {
+            match block_in_place(|| self.node_files(place, id, owner)) {
+                Ok((store, mut files)) => {
+                    files.retain(|file| is_wanted(&file.node));
+                    holdings.add(&store, files).await;
+                }
+                Err(error) => holdings.failures.push(error),
+            }
+        }
+        holdings
+    }
+
+    /// Where an application's logs would be, in words.
+    pub fn describe(&self) -> String {
+        match self.settings.places.first().filter(|_| self.settings.is_enabled) {
+            Some(place) => format!("Nothing has been aggregated for it in {}", place.root),
+            None => "yarn.log-aggregation-enable is off here".to_owned(),
+        }
+    }
+
+    fn node_files(
+        &self,
+        place: &LogPlace,
+        id: ApplicationId,
+        owner: Option<&str>,
+    ) -> anyhow::Result<(Store, Vec<NodeFile>)> {
+        let file_systems = FileSystems::new(FileSystemSettings::read(&self.conf)?.properties);
+        let store = Store::open(&file_systems, &place.root, &self.caller).context("cannot read aggregated logs")?;
+        let files_of = |user: &str| -> Result<Vec<NodeFile>, StoreError> {
+            let older = place.older_suffixes.iter().map(|suffix| ApplicationDir::without_bucket(&store, user, suffix, id));
+            let dirs = older.chain([ApplicationDir::new(&store, user, &place.suffix, id)]);
+            Ok(dirs.map(|dir| dir.files()).collect::<Result<Vec<_>, _>>()?.concat())
+        };
+        let mut files = files_of(owner.unwrap_or(&self.caller))?;
+        if files.is_empty() && owner.is_none() {
+            let others = ApplicationDir::owners(&store)?.into_iter().map(|user| files_of(&user));
+            let mut readable = others.filter(|files| !files.as_ref().is_err_and(StoreError::is_forbidden));
+            files = readable.find(|files| !files.as_ref().is_ok_and(Vec::is_empty)).transpose()?.unwrap_or_default();
+        }
+        if let Some(file) = files.first().filter(|_| !place.is_tfile) {
+            let (url, format) = (store.url(&file.path), &place.format);
+            return Err(anyhow!("{url} is in the format {format}, and heddle reads only TFile; use Hadoop's `yarn logs`"));
+        }
+        Ok((store, files))
+    }
+}
+
+impl Holdings {
+    async fn add(&mut self, store: &Store, files: Vec<NodeFile>) {
+        let list = |file: NodeFile| {
+            let store = store.clone();
+            spawn_blocking(move || (store.read(&file.path).map(|reader| reader.entries()), Arc::new(file)))
+        };
+        let mut listings = stream::iter(files).map(list).buffered(FILES_LISTED_AT_ONCE);
+        while let Some(listing) = listings.next().await {
+            match listing.expect("listing a file does not panic") {
+                (Ok((entries, fault)), file) => {
+                    let fault = fault.map(|cause| StoreError::Format { path: store.url(&file.path), cause });
+                    self.failures.extend(fault.map(|fault| anyhow!("{fault}")));
+                    let archived = |entry| Archived { store: store.clone(), file: Arc::clone(&file), entry };
+                    self.logs.extend(entries.into_iter().map(archived));
+                }
+                (Err(error), _) => self.failures.push(error.into()),
+            }
+        }
+    }
+}
+
+/// Keeps the last file open, as the next log is most often in it.
+#[derive(Default)]
+pub struct Opener(Option<(Arc<NodeFile>, LogReader)>);
+
+impl Opener {
+    /// The first `size` bytes or, if that is negative, the last. Blocks.
+    pub fn read(&mut self, log: &Archived, size: i64) -> anyhow::Result<impl Read + use<'_>> {
+        let (_, reader) = match self.0.take().filter(|(file, _)| Arc::ptr_eq(file, &log.file)) {
+            Some(open) => self.0.insert(open),
+            None => self.0.insert((Arc::clone(&log.file), log.store.read(&log.file.path)?)),
+        };
+        let from = if size < 0 { log.entry.length.saturating_sub(size.unsigned_abs()) } else { 0 };
+        Ok(reader.read(&log.entry, from)?.take(size.unsigned_abs()))
+    }
+}

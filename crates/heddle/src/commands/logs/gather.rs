@@ -1,0 +1,126 @@
+//! Brings together what the nodes still have and what has been aggregated.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use heddle_client::logs::{LogFile, Source};
+use heddle_client::{ClientError, Cluster, ResourceManager, has_ended};
+use heddle_model::{ApplicationId, ContainerId};
+use heddle_wire::proto::{ApplicationReport, LogAggregationStatus as Status};
+use tokio::time::{Instant, sleep};
+
+use super::archive::{Archive, Archived};
+use super::{Args, Logs};
+use crate::yarn::java;
+
+/// Logs that are on their way from a node may be gone from it before they are read.
+const UPLOAD_PATIENCE: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(100);
+
+pub struct Log {
+    pub file: LogFile,
+    /// Absent if it is read from its node.
+    pub archived: Option<Archived>,
+}
+
+pub struct Gathered {
+    pub logs: Logs,
+    pub has_ended: bool,
+    pub failures: Vec<anyhow::Error>,
+}
+
+pub async fn gather(cluster: &Cluster, archive: &Archive, args: &Args, id: ApplicationId) -> anyhow::Result<Gathered> {
+    let report = settled_report(cluster, id).await;
+    let known = report.as_ref().ok();
+    let has_ended = known.is_none_or(|report| has_ended(report.yarn_application_state()));
+    let mut gathered = Gathered { logs: Logs::new(), has_ended, failures: Vec::new() };
+    let masters = match known {
+        Some(_) if args.choice.wants_masters() => Some(args.choice.masters(cluster, id).await?),
+        _ => None,
+    };
+    // The nodes come first, so that a log which moves meanwhile is not missed.
+    if known.is_some_and(|report| report.log_aggregation_status() != Status::Succeeded) {
+        gathered.ask_nodes(cluster, args, id, masters.clone()).await?;
+    }
+    if archive.settings.is_enabled || gathered.logs.is_empty() {
+        let owner = args.owner.as_deref().or(known.map(|report| report.user()));
+        let mut holdings = archive.search(id, owner, |node| args.choice.wants_node(node)).await;
+        args.choice.narrow(&mut holdings.logs, masters.as_deref())?;
+        gathered.failures.extend(holdings.failures);
+        gathered.merge(holdings.logs, has_ended || !archive.settings.deletes_uploaded, args.format.is_yarn());
+    }
+    match report {
+        Err(error) if gathered.logs.is_empty() => {
+            gathered.failures.iter().for_each(|failure| _ = crate::report(failure));
+            Err(error.into())
+        }
+        _ => Ok(gathered),
+    }
+}
+
+async fn settled_report(cluster: &Cluster, id: ApplicationId) -> Result<ApplicationReport, ClientError> {
+    let (mut resource_manager, began) = (ResourceManager::new(cluster), Instant::now());
+    loop {
+        let report = resource_manager.application(id).await?;
+        let is_moving = has_ended(report.yarn_application_state())
+            && matches!(report.log_aggregation_status(), Status::NotStart | Status::Running);
+        if !is_moving || began.elapsed() > UPLOAD_PATIENCE {
+            return Ok(report);
+        }
+        sleep(POLL).await;
+    }
+}
+
+impl Gathered {
+    async fn ask_nodes(
+        &mut self,
+        cluster: &Cluster,
+        args: &Args,
+        id: ApplicationId,
+        masters: Option<Vec<Source>>,
+    ) -> anyhow::Result<()> {
+        let mut search = args.choice.find(cluster, id, masters).await?;
+        for source in search.found.into_values() {
+            match source.files(cluster).await {
+                Ok(files) if files.is_empty() => {}
+                Ok(files) => self.logs.push((source, files.into_iter().map(|file| Log { file, archived: None }).collect())),
+                Err(error) if error.is_not_found() => {}
+                Err(error) => search.failures.push(error),
+            }
+        }
+        self.failures.extend(search.failures.into_iter().map(Into::into));
+        Ok(())
+    }
+
+    /// A container's aggregated parts come first, the oldest first. `yarn logs` calls a node by its file's name.
+    fn merge(&mut self, archived: Vec<Archived>, nodes_may_have_copies: bool, is_yarn: bool) {
+        let mut containers: BTreeMap<ContainerId, Logs> = BTreeMap::new();
+        for archived in archived {
+            let Archived { file: upload, entry, .. } = &archived;
+            let source = Source::new(entry.container, if is_yarn { &upload.name } else { &upload.node }, "");
+            let modified = java::date(upload.modified.0);
+            let file = LogFile { name: entry.name.clone(), bytes: entry.length, modified, aggregated: true };
+            add(containers.entry(source.container).or_default(), source, [Log { file, archived: Some(archived) }]);
+        }
+        for (source, mut logs) in std::mem::take(&mut self.logs) {
+            let parts = containers.entry(source.container).or_default();
+            let is_archived = |file: &LogFile| {
+                let mut known = parts.iter().flat_map(|(_, logs)| logs);
+                known.any(|log| (&log.file.name, log.file.bytes) == (&file.name, file.bytes))
+            };
+            logs.retain(|Log { file, .. }| !((nodes_may_have_copies || file.aggregated) && is_archived(file)));
+            add(parts, source, logs);
+        }
+        self.logs = containers.into_values().flatten().collect();
+    }
+}
+
+fn add(parts: &mut Logs, source: Source, logs: impl IntoIterator<Item = Log>) {
+    match parts.last_mut().filter(|(last, _)| last.node == source.node) {
+        Some((last, known)) => {
+            *last = source;
+            known.extend(logs);
+        }
+        None => parts.push((source, logs.into_iter().collect())),
+    }
+}
