@@ -63,7 +63,10 @@ impl Source {
             modified: text(&file["lastModifiedTime"]).to_owned(),
             aggregated: set["logAggregationType"] == "AGGREGATED",
         };
-        Ok(sets.iter().flat_map(|set| entries(&set["containerLogInfo"]).iter().map(move |file| describe(set, file))).collect())
+        Ok(sets
+            .iter()
+            .flat_map(|set| entries(&set["containerLogInfo"]).iter().map(move |file| describe(set, file)))
+            .collect())
     }
 
     pub async fn read(&self, cluster: &Cluster, file: &str, part: Part) -> Result<Download, HttpError> {

@@ -195,6 +195,8 @@ impl Authority {
             resources: decode_resources(size, &self.types)?,
             version: claims.version(),
             expires: Timestamp(claims.expiry_time_stamp()),
+            is_master: claims.container_type == Some(proto::ContainerType::ApplicationMaster.into()),
+            log_context: claims.log_aggregation_context.clone().unwrap_or_default(),
             priority: claims.priority.unwrap_or_default().priority(),
             created: Timestamp(claims.creation_time()),
             partition: claims.node_label_expression().to_owned(),

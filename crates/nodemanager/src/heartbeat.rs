@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use heddle_config::NodeManagerSettings;
 use heddle_model::{ApplicationId, ContainerId, NodeId, ResourceTypes, Resources};
 use heddle_wire::proto::{self, NodeAction};
@@ -12,6 +13,7 @@ use heddle_wire::{Exception, decode_resources, encode_resources};
 use tokio::sync::SetOnce;
 use tokio::time::{sleep, timeout};
 
+use crate::aggregation::Reports;
 use crate::containers::Outcome;
 use crate::service::read_signal;
 use crate::tracker::Tracker;
@@ -50,6 +52,7 @@ impl Heartbeat {
 
     /// Ends only when the node must.
     pub async fn run(&mut self) -> Result<Infallible, NodeError> {
+        let _checks = self.node.containers.health.watch().await;
         loop {
             self.register().await?;
             self.beat_until_resync().await?;
@@ -80,6 +83,7 @@ impl Heartbeat {
             container_statuses,
             running_applications,
             node_status: Some(self.status(0)),
+            log_aggregation_reports_for_apps: self.log_reports().map(Reports::for_registration).unwrap_or_default(),
             ..Default::default()
         };
         let answer = self.tracker.call(&REGISTER, &request, |error| !error.is_transient()).await?;
@@ -107,6 +111,7 @@ impl Heartbeat {
                 }),
                 last_known_container_token_master_key: container_key,
                 last_known_nm_token_master_key: node_key,
+                log_aggregation_reports_for_apps: self.log_reports().map(Reports::for_heartbeat).unwrap_or_default(),
                 ..Default::default()
             };
             let answer = self.tracker.call(&HEARTBEAT, &request, |_| false).await?;
@@ -122,18 +127,31 @@ impl Heartbeat {
             response_id = answer.response_id();
             let interval = u64::try_from(answer.next_heart_beat_interval()).ok().filter(|millis| *millis > 0);
             let interval = interval.map_or(DEFAULT_INTERVAL, Duration::from_millis);
-            let _ = timeout(interval, self.node.containers.urgent_news()).await;
+            let _ = timeout(interval, self.urgent_news()).await;
         }
     }
 
+    async fn urgent_news(&self) {
+        tokio::select! {
+            () = self.node.containers.urgent_news() => {}
+            () = self.node.containers.health.changed() => {}
+            Some(()) = OptionFuture::from(self.log_reports().map(Reports::added)) => {}
+        }
+    }
+
+    fn log_reports(&self) -> Option<&Reports> {
+        Some(&self.node.containers.aggregator.as_ref()?.reports)
+    }
+
     fn status(&self, response_id: i32) -> proto::NodeStatus {
+        let health = self.node.containers.health.status();
         proto::NodeStatus {
             node_id: Some((&self.id).into()),
             response_id: Some(response_id),
             node_health_status: Some(proto::NodeHealthStatus {
-                is_node_healthy: Some(true),
-                health_report: Some(String::new()),
-                last_health_report_time: Some(now().0),
+                is_node_healthy: Some(health.is_healthy),
+                health_report: Some(health.report),
+                last_health_report_time: Some(health.checked.0),
             }),
             ..Default::default()
         }

@@ -2,10 +2,12 @@
 //!
 //! [`NodeManager::bind`] takes the port and the directories, and [`NodeManager::run`] serves until it is told to stop.
 
+mod aggregation;
 mod authority;
 mod containers;
 mod disk;
 mod files;
+mod health;
 mod heartbeat;
 mod launch;
 mod plan;
@@ -35,10 +37,12 @@ pub use process::{foreground_command, is_under_nohup};
 pub use tracker::TrackerError;
 pub use users::AccountError;
 
+use aggregation::Aggregator;
 use authority::Authority;
 use containers::Containers;
 use disk::{Disks, Retention};
 use files::Cache;
+use health::Health;
 use heartbeat::Heartbeat;
 use launch::{Launcher, NodeEnvironment};
 use users::Accounts;
@@ -122,8 +126,9 @@ impl NodeManager {
         let web = web::bind(settings, &id)?;
         let http_port = web.address().port();
 
-        let retention =
-            Retention { local: settings.debug_delay.unwrap_or(Duration::MAX), logs: settings.log_retention };
+        // Logs that are to be uploaded are deleted by the upload alone.
+        let logs = if settings.aggregation.upload_place().is_some() { Duration::MAX } else { settings.log_retention };
+        let retention = Retention { local: settings.debug_delay.unwrap_or(Duration::MAX), logs };
         let disks = Arc::new(Disks::claim(&settings.local_dirs, &settings.log_dirs, retention, &accounts, None)?);
         let file_systems = FileSystems::new(settings.files.file_systems.properties.clone());
         let workers = Arc::new(Workers { program: host.supervisor.clone(), file_systems });
@@ -139,8 +144,10 @@ impl NodeManager {
             tail_bytes: settings.tail_bytes,
         };
         let types = &settings.cluster.resources.types;
+        let health = Health::new(&settings.health, &disks);
+        let aggregator = Aggregator::new(settings, &id, &disks, &workers);
         let node = Arc::new(Node {
-            containers: Containers::new(disks, cache, launcher, types.clone()),
+            containers: Containers::new(disks, cache, launcher, types.clone(), health, aggregator),
             authority: Authority::new(id.clone(), types.clone()),
             accounts,
         });
@@ -178,6 +185,9 @@ impl NodeManager {
         node.containers.close().await;
         if outcome.is_ok() {
             heartbeat.unregister().await;
+        }
+        if let Some(aggregator) = &node.containers.aggregator {
+            aggregator.close().await;
         }
         node.containers.delete_files().await;
         outcome

@@ -25,6 +25,7 @@ pub(crate) fn read_plan(context: Option<proto::ContainerLaunchContext>) -> Resul
     let environment = context.environment.into_iter();
     Ok(Plan {
         files: context.local_resources.into_iter().map(read_file).collect::<Result<_, _>>()?,
+        acls: context.application_acls,
         program: Program {
             command: context.command,
             environment: environment

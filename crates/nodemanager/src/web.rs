@@ -5,7 +5,7 @@ use std::sync::Arc;
 use heddle_config::NodeManagerSettings;
 use heddle_model::{Acl, NodeId};
 use heddle_web::Server;
-use heddle_web::node::Site;
+use heddle_web::node::{Aggregated, Site};
 use nix::unistd::{User, geteuid};
 
 use crate::containers::Containers;
@@ -26,7 +26,10 @@ pub(crate) fn site(settings: &NodeManagerSettings, id: &NodeId, http_port: u16, 
         started: now(),
         capacity: settings.capacity,
         types: settings.cluster.resources.types.clone(),
-        log_dirs: settings.log_dirs.clone(),
+        aggregated: settings
+            .aggregation
+            .upload_place()
+            .map(|place| Aggregated { root: place.root.clone(), server_url: settings.aggregation.server_url.clone() }),
         log_readers,
     }
 }

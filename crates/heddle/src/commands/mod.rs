@@ -89,7 +89,8 @@ impl Command {
             Self::Why(args) => client(why::run(args)),
             Self::Applicationattempt(args) => client(attempt::run(args)),
             Self::Container(args) => client(container::run(args)),
-            Self::Logs(args) => client(yarn::foreseeing(logs::run(args))),
+            // Reading from HDFS blocks one thread while another does the work.
+            Self::Logs(args) => execute(Builder::new_multi_thread(), Level::WARN, yarn::foreseeing(logs::run(args))),
             Self::Node(args) => client(node::run(args)),
             Self::Queue(args) => client(queue::run(args)),
             Self::Cluster(args) => client(cluster::run(args)),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use heddle_wire::proto::ApplicationAcl;
 use nix::sys::signal::Signal;
 use tokio::sync::{SetOnce, mpsc};
 use tokio::task::spawn_blocking;
@@ -20,6 +21,7 @@ const SIGNAL_BACKLOG: usize = 8;
 pub(crate) struct Plan {
     pub files: Vec<(String, Resource)>,
     pub program: Program,
+    pub acls: Vec<ApplicationAcl>,
 }
 
 pub(super) struct Controls {

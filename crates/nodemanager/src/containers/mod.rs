@@ -16,8 +16,10 @@ use tokio::sync::Notify;
 pub(crate) use life::Plan;
 pub(crate) use record::{Grant, Outcome};
 
+use crate::aggregation::Aggregator;
 use crate::disk::{ApplicationDirs, Disks};
 use crate::files::Cache;
+use crate::health::Health;
 use crate::launch::Launcher;
 use crate::users::Account;
 use life::{Controls, Life};
@@ -109,10 +111,19 @@ pub(crate) struct Containers {
     launcher: Arc<Launcher>,
     types: ResourceTypes,
     news: Notify,
+    pub health: Arc<Health>,
+    pub aggregator: Option<Arc<Aggregator>>,
 }
 
 impl Containers {
-    pub fn new(disks: Arc<Disks>, cache: Arc<Cache>, launcher: Launcher, types: ResourceTypes) -> Arc<Self> {
+    pub fn new(
+        disks: Arc<Disks>,
+        cache: Arc<Cache>,
+        launcher: Launcher,
+        types: ResourceTypes,
+        health: Arc<Health>,
+        aggregator: Option<Arc<Aggregator>>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             state: Mutex::default(),
             cache,
@@ -120,6 +131,8 @@ impl Containers {
             launcher: Arc::new(launcher),
             types,
             news: Notify::new(),
+            health,
+            aggregator,
         })
     }
 
@@ -143,6 +156,10 @@ impl Containers {
             return Err(ContainerError::AlreadyStarted(id));
         }
         application.tokens_expire = application.tokens_expire.max(grant.expires);
+        if let Some(aggregator) = &self.aggregator {
+            aggregator.start_application(&application.dirs, &grant, &plan);
+            aggregator.container_started(&grant, &plan.program.credentials);
+        }
         let (life, controls) =
             Life::new(application.dirs.container(id), Arc::clone(&self.cache), Arc::clone(&self.launcher));
         let (user, size) = (Arc::clone(&grant.user), self.types.describe(&grant.resources));
@@ -219,6 +236,7 @@ impl Containers {
         }
         drop(state);
         self.cache.forget_application(application);
+        self.aggregator.iter().for_each(|aggregator| aggregator.finish_application(application));
     }
 
     /// Forgets a container whose end its master has seen.
@@ -300,6 +318,10 @@ impl Containers {
             None => tracing::info!("{id} ended with status {}", outcome.status),
         }
         self.cache.trim();
+        self.aggregator.iter().for_each(|aggregator| aggregator.container_ended(id, outcome.status));
+        if outcome.status != 0 {
+            self.health.doubt_disks();
+        }
         let mut state = self.state();
         view::count_end(&mut state.ends, &outcome);
         state.enter(id, Phase::Ended(outcome));

@@ -12,6 +12,8 @@ pub(crate) struct Grant {
     /// Rises with each resizing.
     pub version: i32,
     pub expires: Timestamp,
+    pub is_master: bool,
+    pub log_context: proto::LogAggregationContext,
     /// The rest is only handed back to a ResourceManager that has restarted.
     pub priority: i32,
     pub created: Timestamp,

@@ -1,9 +1,10 @@
 //! The containers, as the node's pages and REST interface show them.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use heddle_model::{ApplicationId, ContainerId, Name};
-use heddle_web::node::{self, Container, Totals, View};
+use heddle_web::node::{self, Container, HealthStatus, Totals, View};
 
 use super::record::{Phase, Record};
 use super::{Containers, Outcome};
@@ -19,6 +20,14 @@ impl View for Containers {
 
     fn applications(&self) -> Vec<(ApplicationId, Name)> {
         self.state().applications.iter().map(|(&id, known)| (id, Arc::clone(&known.dirs.user))).collect()
+    }
+
+    fn health(&self) -> HealthStatus {
+        self.health.status()
+    }
+
+    fn log_dirs(&self) -> Vec<PathBuf> {
+        self.disks.logs.readable().map(Into::into).collect()
     }
 
     fn totals(&self) -> Totals {

@@ -15,11 +15,14 @@ use tokio::sync::mpsc;
 
 use super::link::{self, Hello, Kind};
 use super::{Job, NAME};
+use crate::aggregation::{PrepareRoot, Upload};
 use crate::files::Download;
 
 async fn dispatch(kind: &str, job: Value, session: &mut Session) -> io::Result<()> {
     match kind {
         Download::KIND => perform::<Download>(job, session).await,
+        PrepareRoot::KIND => perform::<PrepareRoot>(job, session).await,
+        Upload::KIND => perform::<Upload>(job, session).await,
         _ => Err(io::Error::other(format!("there is no job called {kind}"))),
     }
 }

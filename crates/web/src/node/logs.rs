@@ -23,6 +23,8 @@ const MAX_FILES: usize = 1000;
 pub(super) struct LogDirs {
     pub roots: Vec<PathBuf>,
     pub container: ContainerId,
+    /// Where the node aggregates logs.
+    pub moved_to: Option<String>,
 }
 
 pub(super) struct LogFile {
@@ -75,12 +77,16 @@ impl LogDirs {
         let descend = |root| {
             steps.iter().try_fold(File::open(root).ok()?.into(), |dir, step| open_in(&dir, step, OFlag::O_DIRECTORY))
         };
-        Some(self.roots.iter().filter_map(descend).collect::<Vec<_>>()).filter(|dirs| !dirs.is_empty()).ok_or_else(|| {
-            Failure::not_found(format_args!(
-                "this node has no logs of {}: it has not started here, or yarn.nodemanager.log.retain-seconds is over",
-                self.container
-            ))
-        })
+        Some(self.roots.iter().filter_map(descend).collect::<Vec<_>>()).filter(|dirs| !dirs.is_empty()).ok_or_else(
+            || {
+                let id = self.container;
+                let cause = match &self.moved_to {
+                    Some(root) => format!("they have been aggregated to {root}, where `heddle logs {id}` reads them"),
+                    None => "yarn.nodemanager.log.retain-seconds is over".to_owned(),
+                };
+                Failure::not_found(format_args!("this node has no logs of {id}: it has not started here, or {cause}"))
+            },
+        )
     }
 }
 

@@ -30,6 +30,23 @@ pub trait View: Send + Sync + 'static {
     /// The unfinished applications that have had containers here, with their users.
     fn applications(&self) -> Vec<(ApplicationId, Name)>;
     fn totals(&self) -> Totals;
+    fn health(&self) -> HealthStatus;
+    /// Those whose disks have not failed.
+    fn log_dirs(&self) -> Vec<PathBuf>;
+}
+
+#[derive(Clone, Debug)]
+pub struct HealthStatus {
+    pub is_healthy: bool,
+    pub report: String,
+    pub checked: Timestamp,
+}
+
+/// Where logs go when they leave the node.
+#[derive(Clone, Debug)]
+pub struct Aggregated {
+    pub root: String,
+    pub server_url: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -65,7 +82,7 @@ pub struct Site {
     pub started: Timestamp,
     pub capacity: Resources,
     pub types: ResourceTypes,
-    pub log_dirs: Vec<PathBuf>,
+    pub aggregated: Option<Aggregated>,
     /// Who may read the logs of other users' containers.
     pub log_readers: Acl,
 }
@@ -95,13 +112,14 @@ impl Site {
     }
 
     fn logs(&self, call: &Call, container: ContainerId) -> Answer<LogDirs> {
-        self.log_roots(call, container.application()).map(|roots| LogDirs { roots, container })
+        let moved_to = self.aggregated.as_ref().map(|aggregated| aggregated.root.clone());
+        self.log_roots(call, container.application()).map(|roots| LogDirs { roots, container, moved_to })
     }
 
     fn log_roots(&self, call: &Call, id: ApplicationId) -> Answer<Vec<PathBuf>> {
         let is_owner = || self.view.applications().contains(&(id, call.user.clone()));
         if self.log_readers.allows(&Caller { user: call.user.clone(), groups: Vec::new() }) || is_owner() {
-            return Ok(self.log_dirs.clone());
+            return Ok(self.view.log_dirs());
         }
         Err(Failure::forbidden(format_args!(
             "the user {} may not read the logs of {id}; see yarn.admin.acl",

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use askama::Template;
 use axum::Router;
 use axum::extract::{Path, State};
-use axum::response::Response;
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use heddle_model::ContainerId;
 use tokio::io::AsyncReadExt;
 
 use super::logs::{Excerpt, LogFile, position, unreadable};
-use super::{Container, DAEMON, Phase, Shared, Site, allocated};
+use super::{Container, DAEMON, HealthStatus, Phase, Shared, Site, allocated};
 use crate::call::Call;
 use crate::error::Answer;
 use crate::page::Tile;
@@ -39,6 +39,7 @@ struct Overview<'a> {
     site: &'a Site,
     tiles: [Tile; 4],
     containers: Vec<Container>,
+    health: HealthStatus,
 }
 
 async fn overview(State(site): Shared) -> Response {
@@ -52,7 +53,7 @@ async fn overview(State(site): Shared) -> Response {
         Tile::count("Containers", live, format_args!("of {} applications", site.view.applications().len())),
         Tile::count("Started in all", totals.launched, ends),
     ];
-    DAEMON.page("Node", &site.id.to_string(), &Overview { site: &site, tiles, containers })
+    DAEMON.page("Node", &site.id.to_string(), &Overview { site: &site, tiles, containers, health: site.view.health() })
 }
 
 #[derive(serde::Deserialize)]
@@ -83,8 +84,21 @@ struct Shown {
 /// Without a file, it shows the one that most likely matters.
 async fn logs(State(site): Shared, call: Call, Path(LogPath { id, user, file }): Path<LogPath>) -> Answer {
     let id = id.parse()?;
-    let (dirs, container) = (site.logs(&call, id)?, site.view.container(id));
-    let files = dirs.clone().list().await?;
+    let (container, user) = (site.view.container(id), words::in_url(user.as_deref().unwrap_or(&call.user)).to_string());
+    let listed = async {
+        let dirs = site.logs(&call, id)?;
+        dirs.clone().list().await.map(|files| (dirs, files))
+    };
+    let server = site.aggregated.as_ref().and_then(|aggregated| aggregated.server_url.as_deref());
+    let (dirs, files) = match (listed.await, server) {
+        (Err(_), Some(server)) if container.is_none() => {
+            let file = file.map(|name| format!("/{}", words::in_url(&name))).unwrap_or_default();
+            let start = call.query.number("start")?.map(|start: i64| format!("?start={start}")).unwrap_or_default();
+            let url = format!("{}/{}/{id}/{id}/{user}{file}{start}", server.trim_end_matches('/'), site.id);
+            return Ok(Redirect::temporary(&url).into_response());
+        }
+        (listed, _) => listed?,
+    };
     let likeliest = || files.iter().max_by_key(|file| (file.length > 0, file.name == "stderr", file.name == "stdout"));
     let (start, end) = (call.query.number("start")?.unwrap_or(DEFAULT_TAIL), call.query.number("end")?);
     let choose = move |length| {
@@ -97,6 +111,6 @@ async fn logs(State(site): Shared, call: Call, Path(LogPath { id, user, file }):
         content.read_to_end(&mut bytes).await.map_err(unreadable)?;
         shown = Some(Shown { file, range, text: String::from_utf8_lossy(&bytes).into_owned(), is_tail: start < 0 });
     }
-    let base = format!("/node/containerlogs/{id}/{}", words::in_url(user.as_deref().unwrap_or(&call.user)));
+    let base = format!("/node/containerlogs/{id}/{user}");
     Ok(DAEMON.page("", &id.to_string(), &Logs { id, base, container, files, shown }))
 }

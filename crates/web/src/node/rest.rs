@@ -45,9 +45,11 @@ async fn info(State(site): Shared, call: Call) -> Response {
         "" => kind.name.to_string(),
         unit => format!("{} (unit={unit})", kind.name),
     });
+    let health = site.view.health();
     call.format.named("nodeInfo", |node| {
         node.text("id", &site.id).text("nodeHostName", &site.id.host).plain("nmStartupTime", site.started.0);
-        node.plain("nodeHealthy", true).text("healthReport", "").plain("lastNodeUpdateTime", site.started.0);
+        node.plain("nodeHealthy", health.is_healthy).text("healthReport", &health.report);
+        node.plain("lastNodeUpdateTime", health.checked.0);
         node.plain("totalPmemAllocatedContainersMB", site.capacity.memory_mb());
         node.plain("totalVCoresAllocatedContainers", site.capacity.vcores());
         node.plain("vmemCheckEnabled", false).plain("pmemCheckEnabled", false);

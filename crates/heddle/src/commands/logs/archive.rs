@@ -71,7 +71,8 @@ impl Archive {
         let file_systems = FileSystems::new(FileSystemSettings::read(&self.conf)?.properties);
         let store = Store::open(&file_systems, &place.root, &self.caller).context("cannot read aggregated logs")?;
         let files_of = |user: &str| -> Result<Vec<NodeFile>, StoreError> {
-            let older = place.older_suffixes.iter().map(|suffix| ApplicationDir::without_bucket(&store, user, suffix, id));
+            let older =
+                place.older_suffixes.iter().map(|suffix| ApplicationDir::without_bucket(&store, user, suffix, id));
             let dirs = older.chain([ApplicationDir::new(&store, user, &place.suffix, id)]);
             Ok(dirs.map(|dir| dir.files()).collect::<Result<Vec<_>, _>>()?.concat())
         };
@@ -83,7 +84,9 @@ impl Archive {
         }
         if let Some(file) = files.first().filter(|_| !place.is_tfile) {
             let (url, format) = (store.url(&file.path), &place.format);
-            return Err(anyhow!("{url} is in the format {format}, and heddle reads only TFile; use Hadoop's `yarn logs`"));
+            return Err(anyhow!(
+                "{url} is in the format {format}, and heddle reads only TFile; use Hadoop's `yarn logs`"
+            ));
         }
         Ok((store, files))
     }

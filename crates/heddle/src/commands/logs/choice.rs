@@ -93,7 +93,12 @@ impl Choice {
     }
 
     /// The containers that have logs on their nodes.
-    pub async fn find(&self, cluster: &Cluster, id: ApplicationId, masters: Option<Vec<Source>>) -> anyhow::Result<Search> {
+    pub async fn find(
+        &self,
+        cluster: &Cluster,
+        id: ApplicationId,
+        masters: Option<Vec<Source>>,
+    ) -> anyhow::Result<Search> {
         let sought =
             self.subjects().find_map(|subject| if let Subject::Container(id) = subject { Some(id) } else { None });
         let mut search = Search::default();

@@ -83,7 +83,9 @@ impl Gathered {
         for source in search.found.into_values() {
             match source.files(cluster).await {
                 Ok(files) if files.is_empty() => {}
-                Ok(files) => self.logs.push((source, files.into_iter().map(|file| Log { file, archived: None }).collect())),
+                Ok(files) => {
+                    self.logs.push((source, files.into_iter().map(|file| Log { file, archived: None }).collect()))
+                }
                 Err(error) if error.is_not_found() => {}
                 Err(error) => search.failures.push(error),
             }

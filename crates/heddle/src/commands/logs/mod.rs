@@ -10,16 +10,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
-use heddle_client::logs::{LogFile, Source};
 use heddle_client::Cluster;
+use heddle_client::logs::{LogFile, Source};
 use heddle_config::Configuration;
 use regex_lite::Regex;
 use serde_json::json;
 
 use self::archive::Archive;
 use self::choice::Choice;
-use self::gather::{Gathered, Log, gather};
 pub use self::choice::application_of;
+use self::gather::{Gathered, Log, gather};
 use super::connect::cluster;
 use super::format::Format;
 use crate::terminal::{self, safe_line};

@@ -56,7 +56,10 @@ fn frame(source: &Source, file: &LogFile, is_archived: bool, is_yarn: bool, is_a
         let (title, end) = (title(source), format!("End of LogType:{name}"));
         let (rule, stars) = ("=".repeat(java::length(&title)), "*".repeat(java::length(&end) + 50));
         let facts = format!("LogType:{name}\nLogLastModifiedTime:{modified}\nLogLength:{bytes}");
-        [format!("{title}\nLogAggregationType: AGGREGATED\n{rule}\n{facts}\nLogContents:\n"), format!("\n{end}\n{stars}\n\n")]
+        [
+            format!("{title}\nLogAggregationType: AGGREGATED\n{rule}\n{facts}\nLogContents:\n"),
+            format!("\n{end}\n{stars}\n\n"),
+        ]
     } else if is_yarn {
         [String::new(), "\n".into()]
     } else if is_alone {

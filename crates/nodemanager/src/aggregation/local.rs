@@ -1,0 +1,85 @@
+//! An application's log files on this node, as its worker sees them. No link is followed.
+
+use std::collections::HashSet;
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use heddle_logs::if_found;
+use heddle_model::ContainerId;
+use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
+
+/// Tells one state of one file from any other. A rotation's renaming does not change it.
+pub(super) type Fingerprint = [u8; 32];
+
+pub(super) struct LocalLog {
+    pub container: ContainerId,
+    pub path: PathBuf,
+    pub fingerprint: Fingerprint,
+}
+
+impl LocalLog {
+    pub fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Returns it with its length, as it is now. `None` if it has gone.
+    pub fn open(&mut self) -> io::Result<Option<(File, u64)>> {
+        let Some(file) = if_found(File::options().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(&self.path))?
+        else {
+            return Ok(None);
+        };
+        let found = file.metadata()?;
+        self.fingerprint = fingerprint(&found);
+        Ok(found.is_file().then_some((file, found.len())))
+    }
+
+    /// What cannot be deleted now goes when the application ends.
+    pub fn delete_if_unchanged(&self) {
+        if self.path.symlink_metadata().is_ok_and(|found| fingerprint(&found) == self.fingerprint) {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+fn fingerprint(found: &Metadata) -> Fingerprint {
+    let nanos = |time: io::Result<SystemTime>| Some(time.ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos() as u64);
+    let [modified, created] = [found.modified(), found.created()].map(|time| nanos(time).unwrap_or_default());
+    let parts = [found.ino(), found.len(), modified, created].map(u64::to_be_bytes);
+    parts.as_flattened().try_into().expect("there are four parts of eight bytes")
+}
+
+/// The regular files in the containers' directories, by container and name. What could not be listed is in `faults`.
+pub(super) fn find(application_dirs: &[PathBuf], faults: &mut Vec<String>) -> Vec<LocalLog> {
+    let mut list = |dir: &Path| {
+        let fault = |cause| faults.push(format!("cannot list {}: {cause}", dir.display()));
+        if_found(children(dir)).map_err(fault).ok().flatten().unwrap_or_default()
+    };
+    let mut logs = Vec::new();
+    for (dir, _) in application_dirs.iter().flat_map(|dir| list(dir)).collect::<Vec<_>>() {
+        let Some(container) = dir.file_name().and_then(|name| name.to_str()?.parse().ok()) else { continue };
+        let files = list(&dir).into_iter().filter(|(_, found)| found.is_file());
+        logs.extend(files.map(|(path, found)| LocalLog { container, path, fingerprint: fingerprint(&found) }));
+    }
+    logs.sort_by(|one, other| (one.container, one.path.file_name()).cmp(&(other.container, other.path.file_name())));
+    logs
+}
+
+/// Their paths hold no links, so they compare with those of [`open_paths`].
+fn children(dir: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
+    if !dir.symlink_metadata()?.is_dir() {
+        return Ok(Vec::new());
+    }
+    let describe =
+        |entry: io::Result<fs::DirEntry>| if_found(entry.and_then(|entry| Ok((entry.path(), entry.metadata()?))));
+    fs::read_dir(dir.canonicalize()?)?.map(describe).filter_map(Result::transpose).collect()
+}
+
+/// The files that this user's processes hold open.
+pub(super) fn open_paths() -> HashSet<PathBuf> {
+    let entries = |dir: PathBuf| fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    let descriptors = entries("/proc".into()).flat_map(|process| entries(process.join("fd")));
+    descriptors.filter_map(|descriptor| descriptor.read_link().ok()).collect()
+}

@@ -1,0 +1,144 @@
+//! One application's uploads: rolls while it runs, then the last one until it succeeds.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use heddle_model::ContainerId;
+use heddle_wire::proto::LogAggregationStatus as Status;
+use nix::unistd::{Group, getegid};
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
+
+use super::choice::Policy;
+use super::upload::{PrepareRoot, Scope, Terms, Upload};
+use super::{Aggregator, Course};
+use crate::disk::ApplicationDirs;
+use crate::users::Account;
+use crate::worker::Principal;
+
+/// For an upload that makes no progress.
+const PATIENCE: Duration = Duration::from_mins(5);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_mins(10);
+const LONGEST_TRYING: Duration = Duration::from_hours(7 * 24);
+
+pub(super) struct Task {
+    pub aggregator: Arc<Aggregator>,
+    pub dirs: Arc<ApplicationDirs>,
+    pub terms: Terms,
+    pub policy: Policy,
+    pub course: watch::Sender<Course>,
+}
+
+impl Task {
+    pub async fn run(self) {
+        let interval = self.terms.rolling.as_ref().and(self.aggregator.settings.roll_interval);
+        while timeout(interval.unwrap_or(Duration::MAX), self.is_over()).await.is_err() {
+            self.roll().await;
+        }
+        self.dirs.delete_local();
+        self.finish().await;
+        self.aggregator.applications().remove(&self.dirs.id);
+    }
+
+    async fn is_over(&self) {
+        let mut course = self.course.subscribe();
+        let over = async { drop(course.wait_for(|course| course.is_finished && course.running.is_empty()).await) };
+        self.aggregator.closing.run_until_cancelled(over).await;
+    }
+
+    async fn roll(&self) {
+        let (running, ended) = {
+            let Course { running, ended, .. } = &*self.course.borrow();
+            let wanted = running.iter().filter(|(id, is_master)| self.policy.wants(**id, **is_master, 0));
+            (names(wanted.map(|(id, _)| id)), ended.clone())
+        };
+        match self.upload(self.log_dirs(), Scope::Roll { running, ended: names(&ended) }).await {
+            Ok(news) => {
+                self.course.send_modify(|course| course.ended.retain(|id| !ended.contains(id)));
+                self.report(Status::Running, &news);
+            }
+            Err(cause) => self.report_failure(Status::RunningWithFailure, &cause, "The next roll tries again"),
+        }
+    }
+
+    async fn finish(&self) {
+        let (Aggregator { closing, disks, local_life, .. }, began) = (&*self.aggregator, Instant::now());
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let (dirs, scope) = (self.log_dirs(), Scope::AllBut(names(&self.course.borrow().unwanted)));
+            match self.upload(dirs.clone(), scope).await {
+                Ok(news) => {
+                    dirs.into_iter().for_each(|dir| disks.janitor.delete_after(*local_life, dir));
+                    self.report(Status::Succeeded, &news);
+                    return disks.janitor.catch_up().await;
+                }
+                Err(cause) if closing.is_cancelled() || began.elapsed() > LONGEST_TRYING => {
+                    return self.report_failure(Status::Failed, &cause, "The node has stopped trying");
+                }
+                Err(cause) => {
+                    self.report_failure(Status::RunningWithFailure, &cause, &format!("The next try is in {pause:?}"));
+                }
+            }
+            let _ = timeout(pause, closing.cancelled()).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// What is on a failed disk is neither uploaded nor deleted.
+    fn log_dirs(&self) -> Vec<PathBuf> {
+        self.aggregator.disks.logs.readable().map(|root| root.join(self.dirs.id.to_string())).collect()
+    }
+
+    /// Returns what to tell the ResourceManager.
+    async fn upload(&self, dirs: Vec<PathBuf>, scope: Scope) -> Result<String, String> {
+        let Aggregator { turns, workers, has_root, node, .. } = &*self.aggregator;
+        if dirs.is_empty() {
+            return Err("every log directory has failed".into());
+        }
+        let _turn = turns.acquire().await;
+        let root_fault = if has_root.load(Ordering::Relaxed) { None } else { self.prepare_root().await.err() };
+        let credentials = self.course.borrow().credentials.clone();
+        let principal = Principal { account: self.dirs.account.clone(), user: self.dirs.user.clone(), credentials };
+        let outcome = workers.run(principal, Upload { terms: self.terms.clone(), dirs, scope }, PATIENCE).await;
+        has_root.store(matches!(outcome, Ok(Some(_))) || (outcome.is_ok() && root_fault.is_none()), Ordering::Relaxed);
+        match (outcome, root_fault) {
+            (Ok(url), _) => {
+                Ok(url.map(|url| format!("The logs on {node} were uploaded to {url}.")).unwrap_or_default())
+            }
+            (Err(error), Some(root_fault)) => Err(format!("{error} (and as the daemon's user: {root_fault})")),
+            (Err(error), None) => Err(error.to_string()),
+        }
+    }
+
+    async fn prepare_root(&self) -> Result<(), String> {
+        let Aggregator { workers, settings, place, .. } = &*self.aggregator;
+        let own_group = tokio::task::spawn_blocking(|| Some(Group::from_gid(getegid()).ok()??.name));
+        let job =
+            PrepareRoot { root: place.root.clone(), group: settings.group.clone().or(own_group.await.ok().flatten()) };
+        let account = Account::daemon();
+        let principal = Principal { user: account.name().into(), account, credentials: Default::default() };
+        workers.run(principal, job, PATIENCE).await.map_err(|error| error.to_string())
+    }
+
+    fn report(&self, status: Status, news: &str) {
+        if !news.is_empty() {
+            tracing::info!("{}: {news}", self.dirs.id);
+        }
+        self.aggregator.reports.add(self.dirs.id, status, news);
+    }
+
+    fn report_failure(&self, status: Status, cause: &str, outlook: &str) {
+        let (id, node) = (self.dirs.id, &self.aggregator.node);
+        let news = format!("The logs on {node} could not be uploaded, and stay there: {cause}. {outlook}.");
+        tracing::warn!("{id}: {}", news.escape_debug());
+        self.aggregator.reports.add(id, status, &news);
+    }
+}
+
+fn names<'a>(ids: impl IntoIterator<Item = &'a ContainerId>) -> BTreeSet<String> {
+    ids.into_iter().map(ToString::to_string).collect()
+}

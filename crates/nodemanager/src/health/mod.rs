@@ -1,0 +1,139 @@
+//! Whether the node should be given work: its disks, and the operator's scripts.
+
+mod disks;
+mod probe;
+mod script;
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use heddle_config::{DiskChecks, HealthScript, HealthSettings};
+use heddle_web::node::HealthStatus;
+use tokio::sync::{Notify, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::disk::Disks;
+use crate::now;
+use disks::DiskWatch;
+
+/// The least time between checks of the disks that failing containers bring forward.
+const PAUSE_BETWEEN_CHECKS: Duration = Duration::from_secs(1);
+
+/// What one check found. A healthy node may still have something to report.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Finding {
+    is_unfit: bool,
+    report: String,
+}
+
+impl Finding {
+    fn unfit(report: String) -> Self {
+        Self { is_unfit: true, report }
+    }
+}
+
+pub(crate) struct Health {
+    settings: HealthSettings,
+    disks: Arc<Disks>,
+    state: Mutex<State>,
+    changed: Notify,
+    doubt: Notify,
+}
+
+struct State {
+    /// Of the disks, and then of each script.
+    findings: Vec<Finding>,
+    status: HealthStatus,
+}
+
+impl Health {
+    pub fn new(settings: &HealthSettings, disks: &Arc<Disks>) -> Arc<Self> {
+        let state = State {
+            findings: vec![Finding::default(); 1 + settings.scripts.len()],
+            status: HealthStatus { is_healthy: true, report: String::new(), checked: now() },
+        };
+        Arc::new(Self {
+            settings: settings.clone(),
+            disks: Arc::clone(disks),
+            state: state.into(),
+            changed: Notify::new(),
+            doubt: Notify::new(),
+        })
+    }
+
+    /// Returns after the checks that the node's registration waits for. They go on until the tasks are dropped.
+    pub async fn watch(self: &Arc<Self>) -> JoinSet<()> {
+        let (mut tasks, mut first_checks) = (JoinSet::new(), Vec::new());
+        if let Some(checks) = self.settings.disks {
+            let (done, first) = oneshot::channel();
+            tasks.spawn(Arc::clone(self).watch_disks(checks, done));
+            first_checks.push(first);
+        }
+        for (index, script) in self.settings.scripts.iter().enumerate().filter(|(_, script)| script::can_run(script)) {
+            let (done, first) = oneshot::channel();
+            tasks.spawn(Arc::clone(self).watch_script(1 + index, script.clone(), done));
+            first_checks.extend(self.settings.runs_scripts_first.then_some(first));
+        }
+        futures::future::join_all(first_checks).await;
+        tasks
+    }
+
+    pub fn status(&self) -> HealthStatus {
+        self.state().status.clone()
+    }
+
+    /// Waits until the node has become healthy or unhealthy.
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
+    /// Brings the next check of the disks forward.
+    pub fn doubt_disks(&self) {
+        self.doubt.notify_one();
+    }
+
+    async fn watch_disks(self: Arc<Self>, checks: DiskChecks, first_done: oneshot::Sender<()>) {
+        let mut watch = DiskWatch::new(checks, Arc::clone(&self.disks));
+        self.record(0, watch.check().await);
+        drop(first_done);
+        loop {
+            let pause = checks.interval.min(PAUSE_BETWEEN_CHECKS);
+            sleep(pause).await;
+            let _ = timeout(checks.interval - pause, self.doubt.notified()).await;
+            self.record(0, watch.check().await);
+        }
+    }
+
+    async fn watch_script(self: Arc<Self>, slot: usize, script: HealthScript, first_done: oneshot::Sender<()>) {
+        self.record(slot, script::run(&script).await);
+        drop(first_done);
+        loop {
+            sleep(script.interval).await;
+            self.record(slot, script::run(&script).await);
+        }
+    }
+
+    fn record(&self, slot: usize, finding: Finding) {
+        let mut state = self.state();
+        state.findings[slot] = finding;
+        let reports = state.findings.iter().map(|finding| &*finding.report).filter(|report| !report.is_empty());
+        let status = HealthStatus {
+            is_healthy: !state.findings.iter().any(|finding| finding.is_unfit),
+            report: reports.collect::<Vec<_>>().join("; "),
+            checked: now(),
+        };
+        let was_healthy = std::mem::replace(&mut state.status, status.clone()).is_healthy;
+        drop(state);
+        match (was_healthy, status.is_healthy) {
+            (true, false) => tracing::warn!("the node is unhealthy: {}", status.report.escape_debug()),
+            (false, true) => tracing::info!("the node is healthy again"),
+            _ => return,
+        }
+        self.changed.notify_one();
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("nothing panics while it holds the node's health")
+    }
+}

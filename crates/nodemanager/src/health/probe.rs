@@ -1,0 +1,98 @@
+//! Looking at one directory, on a thread that a hung disk may keep.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use nix::sys::statvfs::statvfs;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+const PROBE_FILE: &str = ".heddle-disk-check";
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Space {
+    pub total_bytes: u64,
+    /// To an ordinary user.
+    pub free_bytes: u64,
+}
+
+#[derive(Debug)]
+pub(super) enum Observation {
+    Writable(Space),
+    /// What is there can still be read.
+    Unwritable(String),
+    Broken(String),
+}
+
+pub(super) fn observe(root: &Path) -> Observation {
+    let space = fs::read_dir(root).and_then(|_| Ok(statvfs(root)?)).map(|found| Space {
+        total_bytes: found.blocks().saturating_mul(found.fragment_size()),
+        free_bytes: found.blocks_available().saturating_mul(found.fragment_size()),
+    });
+    let cause = match space.and_then(|space| write_file(&root.join(PROBE_FILE)).map(|()| space)) {
+        Ok(space) => return Observation::Writable(space),
+        Err(cause) => cause,
+    };
+    match cause.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::ReadOnlyFilesystem => {
+            Observation::Unwritable(format!("cannot be written: {cause}"))
+        }
+        _ => Observation::Broken(format!("cannot be used: {cause}")),
+    }
+}
+
+fn write_file(path: &Path) -> io::Result<()> {
+    let _ = fs::remove_file(path);
+    let written = File::create_new(path)?.write_all(b"ok\n");
+    written.and(fs::remove_file(path))
+}
+
+/// At most one thread waits on each disk.
+#[derive(Default)]
+pub(super) struct Prober(Option<oneshot::Receiver<Observation>>);
+
+impl Prober {
+    pub async fn run(
+        &mut self,
+        patience: Duration,
+        look: impl FnOnce() -> Observation + Send + 'static,
+    ) -> Observation {
+        let hung = || Observation::Broken(format!("has not answered for {patience:?} or more"));
+        if self.0.as_mut().is_some_and(|earlier| matches!(earlier.try_recv(), Err(oneshot::error::TryRecvError::Empty)))
+        {
+            return hung();
+        }
+        let (answer, answered) = oneshot::channel();
+        if let Err(cause) = thread::Builder::new().name("disk check".into()).spawn(move || answer.send(look())) {
+            return Observation::Unwritable(format!("cannot be checked: {cause}"));
+        }
+        timeout(patience, self.0.insert(answered)).await.ok().and_then(Result::ok).unwrap_or_else(hung)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_hung_disk_keeps_one_thread_and_returns_when_it_answers() {
+        let (mut prober, dir) = (Prober::default(), tempfile::tempdir().unwrap());
+        let (release, released) = std::sync::mpsc::channel::<()>();
+        let hang = move || Observation::Unwritable(format!("{:?}", released.recv()));
+        let first = prober.run(Duration::from_millis(1), hang).await;
+        assert!(matches!(&first, Observation::Broken(cause) if cause.contains("has not answered")), "{first:?}");
+        let look = || {
+            let root = dir.path().to_owned();
+            move || observe(&root)
+        };
+        assert!(matches!(prober.run(Duration::from_mins(1), look()).await, Observation::Broken(_)));
+        drop(release);
+        while !matches!(prober.run(Duration::from_mins(1), look()).await, Observation::Writable(_)) {
+            tokio::task::yield_now().await;
+        }
+        assert_eq!(fs::read_dir(&dir).unwrap().count(), 0);
+    }
+}
