@@ -66,6 +66,8 @@ pub struct Life {
     pub version: i32,
     /// The last of its node's reports that listed it.
     pub listed_in: u32,
+    /// Its node keeps its end for as long as the application lives, as a restart could lose the only other word of it.
+    pub was_preempted: bool,
 }
 
 /// A growth that the container's node has not confirmed.
@@ -89,6 +91,11 @@ impl Lives {
             self.lives.resize(container.slot() + 1, Life::default());
         }
         self.lives[container.slot()] = life;
+    }
+
+    /// For a container that its node is about to be seen running.
+    pub fn resume(&mut self, container: ContainerIx, version: i32, now: Timestamp) {
+        self.begin(container, Life { start_by: Some(now), version, ..Life::default() });
     }
 
     #[inline]
@@ -197,12 +204,15 @@ impl Cluster {
             self.lives.unconfirmed.remove(&ix);
         }
 
-        let reporter = (end.kind == EndKind::Reported).then_some(key);
+        let reporter = (end.kind == EndKind::Reported && !self.lives.get(ix).was_preempted).then_some(key);
         let completion = Completion { id, exit_status: end.exit_status, diagnostics: end.diagnostics, reporter };
         let Some(app) = app.and_then(|app| self.applications.get_mut(app)) else {
             return self.acknowledge(&completion);
         };
         app.meter.change(&(Resources::ZERO - size), self.now);
+        if id.epoch() < self.settings.epoch {
+            app.note_end(id);
+        }
         if end.exit_status == exit_status::PREEMPTED {
             app.meter.count_preempted(&size, master, self.now - created);
         }
@@ -236,6 +246,7 @@ impl Cluster {
         };
         if container.is_delivered() {
             self.effects.push(Effect::Notice(Notice::Preempted { container: container.id }));
+            self.lives.of(ix).was_preempted = true;
         }
         let why = "Container preempted by the scheduler, for an application that was below its share.";
         self.end_container(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use heddle_model::{ApplicationId, AttemptId, ContainerId, Name, NodeId, Timestamp};
 
-use crate::{AllocateReply, ApplicationState, CallError, FinalStatus, Grant, NodeAddress, NodeState};
+use crate::{AllocateReply, ApplicationState, CallError, FinalStatus, Grant, NodeAddress, NodeState, Saved};
 
 /// The shell's own number for a call that is answered later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,6 +27,8 @@ pub enum Effect {
         node: Arc<NodeAddress>,
         user: Name,
     },
+    /// The shell reports back with [`crate::Cluster::set_stored`].
+    Store(Saved),
     Notice(Notice),
 }
 
@@ -37,6 +39,8 @@ pub struct MasterLaunch {
     pub launch: Bytes,
     pub submitted: Timestamp,
     pub max_attempts: u32,
+    /// The record that must be stored first, or zero.
+    pub record: u64,
 }
 
 /// Something for the log.

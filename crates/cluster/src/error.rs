@@ -24,6 +24,8 @@ pub enum CallError {
     Invalid(&'static str),
     #[error("the ResourceManager already holds {0}")]
     Full(&'static str),
+    #[error("the ResourceManager takes no new applications until it can store them: {0}")]
+    StoreTrouble(Name),
     /// The master registers again, and sends all its asks again.
     #[error("the master of {0} has not registered")]
     NotRegistered(AttemptId),

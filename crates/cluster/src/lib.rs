@@ -5,6 +5,8 @@
 //! 1. for each event, in order of arrival: [`Cluster::set_time`] to its arrival, then the method for the event;
 //! 2. [`Cluster::step`], which fires timers, places containers and answers the batch's `allocate` calls;
 //! 3. [`Cluster::take_effects`], then sleep until the next event or [`Cluster::next_step_at`].
+//!
+//! A shell with a store holds each answer back until the record that [`Cluster::take_revealed`] names is stored.
 
 mod application;
 mod container;
@@ -13,6 +15,8 @@ mod error;
 mod history;
 mod master;
 mod node;
+mod recovery;
+mod saved;
 mod settings;
 mod timers;
 mod why;
@@ -25,13 +29,13 @@ use heddle_scheduler::{AppIx, Decision, Scheduler, TICK};
 
 pub use application::{
     ApplicationFilter, ApplicationReport, ApplicationState, AttemptReport, AttemptState, Description, FinalStatus,
-    Identity, MasterAddress, Page, Submission, UsageReport,
+    Identity, MasterAddress, Page, Submission, Summary, UsageReport,
 };
 pub use container::{Completion, ContainerReport, Grant, exit_status};
 pub use effect::{Effect, MasterLaunch, Notice, Ticket};
 pub use error::CallError;
 pub use heddle_scheduler::{
-    AdmissionError, ApplicationCounts, AskError, AskKey, AskRow, Cause, LabelError, LabelView, MappingError,
+    AdmissionError, ApplicationCounts, AskError, AskKey, AskRow, Cause, Foundling, LabelError, LabelView, MappingError,
     PartitionView, Place, QueueRights, QueueState, QueueView, Reason, ReloadError, Remedy, Shortfall, Usage, Value,
 };
 pub use history::{Record, Run, Wave};
@@ -43,6 +47,7 @@ pub use node::{
     ContainerStatus, Decommission, Health, Heartbeat, HeartbeatReply, HostLists, NodeAddress, NodeCounts, NodeOrders,
     NodeRefusal, NodeRegistration, NodeReport, NodeState,
 };
+pub use saved::{Progress, Saved, SavedApplication, SavedNode, SavedState};
 pub use settings::Settings;
 pub use why::{Holder, Holders, NodeWhy, QueueWhy, Waiters, Why, Witness};
 
@@ -50,6 +55,8 @@ use application::{Applications, Drain};
 use container::Lives;
 use history::History;
 use node::Nodes;
+use recovery::Recovery;
+use saved::Unstored;
 use timers::Timers;
 
 /// What one step may do. The rest continues in the next.
@@ -59,6 +66,7 @@ const RELEASES_PER_STEP: usize = 1024;
 pub struct Cluster {
     settings: Settings,
     scheduler: Scheduler,
+    started: Timestamp,
     now: Timestamp,
     next_tick: Timestamp,
     /// The last step ran out of budget.
@@ -75,6 +83,9 @@ pub struct Cluster {
     callers: Vec<AppIx>,
     /// Rises when node tokens must be sent again.
     token_generation: u32,
+    unstored: Unstored,
+    store_trouble: Option<Name>,
+    recovery: Option<Box<Recovery>>,
     effects: Vec<Effect>,
 }
 
@@ -83,6 +94,7 @@ impl Cluster {
         Self {
             scheduler: Scheduler::new(policy, settings.heartbeat_interval, now),
             settings,
+            started: now,
             now,
             next_tick: now + TICK,
             unfinished: false,
@@ -94,6 +106,9 @@ impl Cluster {
             drains: VecDeque::new(),
             callers: Vec::new(),
             token_generation: 1,
+            unstored: Unstored::default(),
+            store_trouble: None,
+            recovery: None,
             effects: Vec::new(),
         }
     }
@@ -113,6 +128,7 @@ impl Cluster {
         let mut budget = RELEASES_PER_STEP;
         if self.next_tick <= self.now && self.fire_timers(&mut budget) {
             self.next_tick = self.now + TICK;
+            self.review_recovery();
             self.scheduler.tick();
             self.carry_out_decisions();
             self.lives.shrink(&self.scheduler);
@@ -169,11 +185,6 @@ impl Cluster {
     /// Has each master sent a new token for every node, with its next container there.
     pub fn reissue_node_tokens(&mut self) {
         self.token_generation += 1;
-    }
-
-    /// Adds all of the labels, each with whether it is exclusive, or none.
-    pub fn add_labels(&mut self, labels: &[(Name, bool)]) -> Result<(), LabelError> {
-        self.scheduler.add_labels(labels)
     }
 
     /// Describes the first count or index that disagrees with what exists.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use heddle_model::Acl;
+use heddle_model::{Acl, ContainerId};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -10,6 +10,10 @@ pub struct Settings {
     pub cluster_timestamp: i64,
     /// Goes into container ids, so that they differ from those of every earlier run.
     pub epoch: i64,
+    /// Whether records are made for a store.
+    pub durable: bool,
+    /// The longest that placement waits, after a restart, for nodes to report what they run.
+    pub recovery_pause: Duration,
     pub heartbeat_interval: Duration,
     pub node_expiry: Duration,
     pub master_expiry: Duration,
@@ -29,12 +33,20 @@ pub struct Settings {
     pub admin_acl: Acl,
 }
 
+impl Settings {
+    pub(crate) fn first_container_number(&self) -> i64 {
+        self.epoch << ContainerId::EPOCH_SHIFT
+    }
+}
+
 impl Default for Settings {
     /// YARN's defaults.
     fn default() -> Self {
         Self {
             cluster_timestamp: 0,
             epoch: 0,
+            durable: false,
+            recovery_pause: Duration::from_secs(10),
             heartbeat_interval: Duration::from_secs(1),
             node_expiry: Duration::from_secs(600),
             master_expiry: Duration::from_secs(600),

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 /// Smaller differences are ignored, so that a reported time does not flicker.
 const TOLERANCE_MILLIS: i64 = 1000;
+const CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
 
 pub(crate) struct Clock {
     started: Timestamp,
@@ -17,8 +18,11 @@ pub(crate) struct Clock {
 }
 
 impl Clock {
-    pub(crate) fn start() -> Self {
-        Self { started: time_of_day(), origin: Instant::now(), skew: AtomicI64::new(0) }
+    pub(crate) fn start_after(earlier: Timestamp) -> Self {
+        let started = time_of_day().max(earlier + Duration::from_millis(1));
+        let clock = Self { started, origin: Instant::now(), skew: AtomicI64::new(0) };
+        clock.follow_time_of_day();
+        clock
     }
 
     pub(crate) fn started(&self) -> Timestamp {
@@ -30,7 +34,8 @@ impl Clock {
     }
 
     pub(crate) fn instant_of(&self, time: Timestamp) -> Instant {
-        self.origin + (time - self.started)
+        // "Never" is beyond what an `Instant` can hold.
+        self.origin + (time - self.started).min(CENTURY)
     }
 
     pub(crate) fn follow_time_of_day(&self) {
@@ -38,6 +43,10 @@ impl Clock {
         if (skew - self.skew.load(Relaxed)).abs() > TOLERANCE_MILLIS {
             self.skew.store(skew, Relaxed);
         }
+    }
+
+    pub(crate) fn skew(&self) -> i64 {
+        self.skew.load(Relaxed)
     }
 
     pub(crate) fn to_wire(&self, time: Timestamp) -> i64 {

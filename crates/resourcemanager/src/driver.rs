@@ -11,6 +11,7 @@ use tokio::task::{JoinSet, yield_now};
 use tokio::time::sleep_until;
 
 use crate::clock::Clock;
+use crate::journal::Journal;
 use crate::launcher;
 use crate::shell::Shell;
 
@@ -31,20 +32,27 @@ enum Work {
     Allocate(AttemptId, Box<AllocateRequest>, oneshot::Sender<Allocation>),
 }
 
-/// The way in. A call returns once it has been applied.
+/// The way in. A call returns once it has been applied, and what its answer tells of is stored.
 pub(crate) struct Core {
     inbox: mpsc::Sender<Event>,
     pub(crate) clock: Clock,
+    pub(crate) journal: Journal,
 }
 
-pub(crate) fn channel() -> (Core, mpsc::Receiver<Event>) {
+pub(crate) fn channel(clock: Clock, journal: Journal) -> (Core, mpsc::Receiver<Event>) {
     let (inbox, events) = mpsc::channel(INBOX);
-    (Core { inbox, clock: Clock::start() }, events)
+    (Core { inbox, clock, journal }, events)
 }
 
 impl Core {
     pub(crate) async fn run<T: Send + 'static>(&self, work: impl FnOnce(&mut Cluster) -> T + Send + 'static) -> T {
-        self.ask(|answer| Work::Run(Box::new(|cluster| drop(answer.send(work(cluster)))))).await
+        let work = |cluster: &mut Cluster| (work(cluster), cluster.take_revealed());
+        let (value, record) = self.ask(|answer| Work::Run(Box::new(|cluster| drop(answer.send(work(cluster)))))).await;
+        if record > 0 {
+            // Boxed, so that a heartbeat's future does not carry its size.
+            Box::pin(self.journal.wait_for(record)).await;
+        }
+        value
     }
 
     pub(crate) async fn allocate(&self, attempt: AttemptId, request: AllocateRequest) -> Allocation {
@@ -104,7 +112,10 @@ impl Driver {
             // The time runs ahead of arrivals only when none is waiting, so a backlog expires no one.
             tokio::select! {
                 biased;
-                _ = self.inbox.recv_many(&mut batch, BATCH) => batch.drain(..).for_each(|event| self.apply(event)),
+                _ = self.inbox.recv_many(&mut batch, BATCH) => {
+                    self.cluster.set_stored(shell.core.journal.stored());
+                    batch.drain(..).for_each(|event| self.apply(event));
+                }
                 () = yield_now(), if due <= self.cluster.now() => self.cluster.set_time(clock.now()),
                 () = &mut timer, if due > self.cluster.now() => self.cluster.set_time(clock.now()),
             }
@@ -140,6 +151,7 @@ impl Driver {
                 Effect::StopMaster { container, node, user } => {
                     self.calls_to_nodes.spawn(launcher::stop_master(self.shell.clone(), container, node, user));
                 }
+                Effect::Store(record) => self.shell.core.journal.append(record),
                 Effect::Notice(
                     notice @ (Notice::AttemptFailed { .. }
                     | Notice::Node { state: NodeState::Lost | NodeState::Unhealthy, .. }),

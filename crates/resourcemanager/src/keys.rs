@@ -1,26 +1,49 @@
 //! The keys behind the three kinds of token, and their roll-over.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_cluster::Cluster;
-use heddle_model::{AttemptId, NodeId};
+use heddle_model::{AttemptId, NodeId, Timestamp};
 use heddle_security::KeyRing;
+use heddle_store::Change;
 use heddle_wire::{proto, tokens};
-use tokio::time::sleep;
+use tokio::time::{sleep, sleep_until};
 
 use crate::shell::{Current, Shell};
+use crate::stored::{self, records};
+
+/// The name that the key of masters' tokens is stored under.
+pub(crate) const MASTER: &str = "master";
 
 pub(crate) struct Keys {
-    pub(crate) master: Current<KeyRing>,
-    pub(crate) node: Current<KeyRing>,
-    pub(crate) container: Current<KeyRing>,
+    pub(crate) master: Rolling,
+    pub(crate) node: Rolling,
+    pub(crate) container: Rolling,
+}
+
+pub(crate) struct Rolling {
+    name: &'static str,
+    ring: Current<KeyRing>,
+    /// When the key that was current at the start became so, by the time of day.
+    since: i64,
 }
 
 impl Keys {
-    pub(crate) fn generate() -> Self {
-        let ring = || Current::new(KeyRing::generate());
-        Self { master: ring(), node: ring(), container: ring() }
+    /// A key that was not stored is made now.
+    pub(crate) fn restore(stored: &HashMap<String, records::KeyRing>, now: i64) -> Self {
+        let rolling = |name: &'static str| {
+            let mut keys = stored.get(name).into_iter().flat_map(|ring| &ring.keys).map(Into::into);
+            let mut ring = keys.next().map_or_else(KeyRing::generate, KeyRing::new);
+            keys.for_each(|next| ring.accept(next));
+            Rolling { name, ring: Current::new(ring), since: stored.get(name).map_or(now, |ring| ring.since.min(now)) }
+        };
+        Self { master: rolling(MASTER), node: rolling("node"), container: rolling("container") }
+    }
+
+    pub(crate) fn changes(&self) -> [Change; 3] {
+        [&self.master, &self.node, &self.container].map(|keys| keys.change(&keys.get(), keys.since))
     }
 
     /// Only the ResourceManager checks these, so the newest key serves at once. The service must be empty, or
@@ -41,37 +64,48 @@ impl Keys {
     }
 }
 
-pub(crate) async fn roll_for_ever(shell: Arc<Shell>) {
-    let Shell { keys, settings, core, .. } = &*shell;
-    let masters = async {
+impl Rolling {
+    pub(crate) fn get(&self) -> Arc<KeyRing> {
+        self.ring.get()
+    }
+
+    fn change(&self, ring: &KeyRing, since: i64) -> Change {
+        let mut keys: Vec<proto::MasterKey> = vec![ring.current().into(), ring.newest().into()];
+        keys.dedup();
+        stored::put(stored::key(stored::KEYS, self.name), &records::KeyRing { keys, since })
+    }
+
+    /// The old key is retired once everyone who needs the new one has either called or expired.
+    async fn roll_every(&self, interval: Duration, expiry: Duration, shell: &Shell, then: fn(&mut Cluster)) {
+        let (core, overlap) = (&shell.core, expiry.saturating_add(expiry / 2));
+        // Nodes keep two keys. The pause lets tokens under the older one be used before a third pushes it out.
+        let pause = interval.saturating_sub(overlap).max(overlap.min(interval));
+        let mut since: Timestamp = core.clock.to_core(self.since);
         loop {
-            roll("masters' tokens", &keys.master, settings.master_key_roll, settings.master_expiry).await;
+            let mut ring = KeyRing::clone(&self.get());
+            // A restart may have come in the middle of a roll-over.
+            if ring.newest().id() == ring.current().id() {
+                sleep_until(core.clock.instant_of(since + pause)).await;
+                ring.roll();
+                core.journal.store(self.change(&ring, core.clock.to_wire(since))).await;
+                self.ring.set(ring.clone());
+            }
+            sleep(overlap).await;
+            ring.activate();
+            since = core.clock.now();
+            core.journal.store(self.change(&ring, core.clock.to_wire(since))).await;
+            self.ring.set(ring);
+            core.run(then).await;
+            tracing::info!("rolled the key for {} tokens", self.name);
         }
-    };
-    let containers = async {
-        loop {
-            roll("container tokens", &keys.container, settings.container_key_roll, settings.node_expiry).await;
-        }
-    };
-    let nodes = async {
-        loop {
-            roll("node tokens", &keys.node, settings.node_key_roll, settings.node_expiry).await;
-            core.run(Cluster::reissue_node_tokens).await;
-        }
-    };
-    tokio::join!(masters, containers, nodes);
+    }
 }
 
-/// The old key is retired once everyone who needs the new one has either called or expired.
-async fn roll(purpose: &str, keys: &Current<KeyRing>, interval: Duration, expiry: Duration) {
-    let overlap = expiry.saturating_add(expiry / 2);
-    // Nodes keep two keys. The pause lets tokens under the older one be used before a third pushes it out.
-    sleep(interval.saturating_sub(overlap).max(overlap.min(interval))).await;
-    let mut ring = KeyRing::clone(&keys.get());
-    ring.roll();
-    keys.set(ring.clone());
-    sleep(overlap).await;
-    ring.activate();
-    keys.set(ring);
-    tracing::info!("rolled the key for {purpose}");
+pub(crate) async fn roll_for_ever(shell: Arc<Shell>) {
+    let Shell { keys, settings, .. } = &*shell;
+    tokio::join!(
+        keys.master.roll_every(settings.master_key_roll, settings.master_expiry, &shell, |_| {}),
+        keys.container.roll_every(settings.container_key_roll, settings.node_expiry, &shell, |_| {}),
+        keys.node.roll_every(settings.node_key_roll, settings.node_expiry, &shell, Cluster::reissue_node_tokens),
+    );
 }

@@ -28,6 +28,7 @@ enum LaunchError {
 
 pub(crate) async fn start_master(shell: Arc<Shell>, launch: Box<MasterLaunch>) {
     let attempt = launch.grant.id.attempt;
+    shell.core.journal.wait_for(launch.record).await;
     let outcome = keep_trying(&shell, &launch).await.map_err(|error| error.to_string());
     let report = shell.core.run(move |cluster| match outcome {
         Ok(()) => cluster.master_launched(attempt),

@@ -8,6 +8,7 @@ use heddle_model::{NodeId, ResourceTypes, Resources};
 use heddle_wire::{encode_resources, proto};
 use tokio::sync::Mutex;
 
+use crate::delegation::Delegations;
 use crate::driver::Core;
 use crate::keys::Keys;
 use crate::racks::Racks;
@@ -17,6 +18,7 @@ use crate::users::Users;
 pub(crate) struct Shell {
     pub(crate) core: Core,
     pub(crate) keys: Keys,
+    pub(crate) delegations: Delegations,
     /// As they were at the start.
     pub(crate) settings: ResourceManagerSettings,
     pub(crate) scheduler: SchedulerKind,
@@ -36,11 +38,14 @@ impl Shell {
         scheduler: SchedulerSettings,
         core: Core,
         pages: Address,
+        keys: Keys,
+        delegations: Delegations,
     ) -> Result<Self, ConfigError> {
         Ok(Self {
             core,
             pages,
-            keys: Keys::generate(),
+            keys,
+            delegations,
             scheduler: scheduler.kind,
             loaded: Mutex::new(Loaded { conf: conf.clone(), scheduler }),
             users: Current::new(Users::new(settings.users.clone())),

@@ -66,6 +66,6 @@ impl Backend for Shell {
     }
 
     fn skew(&self) -> i64 {
-        self.core.clock.to_wire(Timestamp(0))
+        self.core.clock.skew()
     }
 }

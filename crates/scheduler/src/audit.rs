@@ -31,6 +31,9 @@ impl Scheduler {
 
     /// After a tick and a finished pass, names an application with an ask that nothing refuses and that was not granted.
     pub fn overlooked(&mut self) -> Option<AppIx> {
+        if self.paused_until().is_some() {
+            return None;
+        }
         self.refresh();
         self.partitions.indexes().into_iter().for_each(|partition| self.rerank(partition));
         let runnable = |app: AppIx| self.apps[app].standing == Standing::Runnable;

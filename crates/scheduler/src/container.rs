@@ -5,7 +5,7 @@ use heddle_model::{ContainerId, Name, Resources, Timestamp};
 use crate::ask::Purpose;
 use crate::ledger::Gates;
 use crate::table::{AppIx, AskIx, ContainerIx, NodeIx, PartitionIx, SlotIx};
-use crate::{Decision, NodeStatus, Scheduler};
+use crate::{Decision, Foundling, NodeStatus, Scheduler};
 
 #[derive(Clone, Debug)]
 pub struct Container {
@@ -111,6 +111,43 @@ impl Scheduler {
         } else {
             self.settle_ask(ask_ix);
         }
+    }
+
+    pub(crate) fn insert_found(
+        &mut self,
+        node_ix: NodeIx,
+        found: &Foundling,
+        owner: Option<(AppIx, bool)>,
+    ) -> ContainerIx {
+        let Foundling { id, size, priority, request_id, created, .. } = *found;
+        let (node, master) = (&mut self.nodes[node_ix], owner.is_some_and(|(_, master)| master));
+        let partition = node.partition;
+        let container = self.containers.insert(Container {
+            id,
+            size,
+            node: node_ix,
+            app: owner.map(|(app, _)| app),
+            master,
+            priority,
+            request_id,
+            created,
+            kill_at: None,
+            partition,
+            node_slot: node.containers.next_index(),
+            borrowed: self.partitions[partition].label != found.label,
+            undelivered: None,
+        });
+        node.containers.insert(container);
+        node.occupied += size;
+        node.masters += size.times(master.into());
+        if let Some((app, _)) = owner {
+            self.apps[app].containers.insert(&id, container);
+            self.book(app, partition, Gates::Keep, |usage| usage.add_container(&size, master, 1));
+        } else {
+            node.leaving += size;
+            node.stopping.insert(id, container);
+        }
+        container
     }
 
     /// Refunds a container to its queue. It keeps its space on the node until [`Self::vacate`].

@@ -29,6 +29,7 @@ mod queue;
 mod rank;
 mod ranked_set;
 mod reason;
+mod recovery;
 mod shares;
 mod table;
 
@@ -47,6 +48,7 @@ pub use node::{NodeLoad, NodeStatus};
 pub use partition::{LabelError, LabelView};
 pub use queue::{ApplicationCounts, MappingError, PartitionView, QueueRights, QueueState, QueueView, ReloadError};
 pub use reason::{Cause, Reason, Remedy, Shortfall, Value};
+pub use recovery::{Absence, Foundling};
 pub use table::{AppIx, ContainerIx, NodeIx};
 
 use application::Application;
@@ -88,6 +90,7 @@ pub struct Scheduler {
     /// How many nodes have each capacity.
     node_shapes: BTreeMap<Resources, u32>,
     largest_node: Resources,
+    absence: Option<Absence>,
 
     queues: Table<QueueIx, Queue>,
     queues_by_path: BTreeMap<Name, QueueIx>,
@@ -134,6 +137,7 @@ impl Scheduler {
             nodes_by_host: FxHashMap::default(),
             node_shapes: BTreeMap::new(),
             largest_node: Resources::ZERO,
+            absence: None,
             queues: Table::default(),
             queues_by_path: BTreeMap::new(),
             queues_by_name: FxHashMap::default(),

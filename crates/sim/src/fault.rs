@@ -27,6 +27,8 @@ pub enum Fault {
     JobIsMoved(usize, Name),
     PriorityChanges(usize, i32),
     Reload(Box<Policy>),
+    /// It restarts at once, from its store.
+    ResourceManagerCrashes,
     /// The network is perfect from now on, and every node is let back in.
     AllIsWell,
 }
@@ -53,7 +55,8 @@ impl World {
             }
             Fault::NodesAreExcluded(nodes, mode) => {
                 let exclude = nodes.into_iter().map(|node| (self.nodes[node].spec.id.host.clone(), None)).collect();
-                self.cluster.refresh_nodes(HostLists { include: BTreeSet::new(), exclude }, mode);
+                self.host_lists = HostLists { include: BTreeSet::new(), exclude };
+                self.cluster.refresh_nodes(self.host_lists.clone(), mode);
             }
             Fault::MasterDies(job) => {
                 if let Some((node, container)) = self.jobs[job].master.take().and_then(|master| master.home) {
@@ -61,7 +64,7 @@ impl World {
                 }
             }
             Fault::MasterHangs(job) => self.jobs[job].master.iter_mut().for_each(|master| master.hung = true),
-            Fault::JobIsKilled(job) => _ = self.jobs[job].id.map(|id| self.cluster.kill(&operator, id, "")),
+            Fault::JobIsKilled(job) => _ = self.jobs[job].id.map(|id| self.kill(id, "")),
             Fault::JobIsMoved(job, queue) => {
                 _ = self.jobs[job].id.map(|id| self.cluster.move_application(&operator, id, &queue))
             }
@@ -73,12 +76,15 @@ impl World {
                     self.policy = *policy;
                 }
             }
+            Fault::ResourceManagerCrashes => self.store.is_crash_due = true,
             Fault::AllIsWell => self.heal(),
         }
+        self.await_store();
     }
 
     fn heal(&mut self) {
         self.network = Network::default();
+        self.host_lists = HostLists::default();
         self.cluster.refresh_nodes(HostLists::default(), Decommission::Now);
         (0..self.nodes.len()).for_each(|node| self.start_node(node));
         self.jobs.iter_mut().filter_map(|run| run.master.as_mut()).for_each(|master| master.hung = false);

@@ -11,6 +11,7 @@ mod network;
 mod node;
 mod random;
 pub mod replay;
+mod store;
 mod world;
 
 pub use checks::Violation;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_cluster::{
-    AllocateReply, AllocateRequest, AskKey, AskRow, CallError, FinalStatus, Granted, MasterAddress, Outcome, Place,
-    ResizeKind, ResizeRequest, Ticket,
+    AllocateReply, AllocateRequest, AskKey, AskRow, CallError, FinalStatus, Foundling, GrantGroup, Granted,
+    MasterAddress, Outcome, Place, ResizeKind, ResizeRequest, Ticket,
 };
 use heddle_model::{AttemptId, ContainerId, Name, Resources, Timestamp};
 
-use crate::world::{Event, JobRun, UNHEARD, caller};
+use crate::world::{Event, JobRun, UNHEARD};
 use crate::{Job, Manner, Stage, Violation, World};
 
 /// Task times are rounded to this, so that events fall into batches.
@@ -101,6 +101,7 @@ impl World {
         if hung || (!registered && !self.register_master(job, attempt)) {
             return;
         }
+        self.give_up_on_vanished_tasks(job);
         if self.jobs[job].job.manner == Manner::Fickle {
             self.act_on_whim(job);
         }
@@ -118,8 +119,30 @@ impl World {
         }
     }
 
+    /// No ResourceManager can tell of a container that went with its node around a restart.
+    fn give_up_on_vanished_tasks(&mut self, job: usize) {
+        let Some(master) = self.jobs[job].master.as_mut().filter(|_| self.settings.epoch > 0) else { return };
+        let is_lost = |id: &ContainerId, _: &mut Task| id.epoch() < self.settings.epoch && self.vanished.contains(id);
+        master.tasks.extract_if(.., is_lost).for_each(|(_, task)| master.running[task.stage] -= 1);
+    }
+
+    /// As Hadoop's client does, it registers again and repeats all that it still wants.
+    fn resynchronise(&mut self, job: usize) -> Result<(), Violation> {
+        if let Some(reply) = self.jobs[job].master.as_mut().and_then(|master| master.unread.take()) {
+            self.read_reply(job, &reply)?;
+        }
+        let Some(master) = &mut self.jobs[job].master else { return Ok(()) };
+        (master.registered, master.request.response_id) = (false, 0);
+        master.changed.extend(0..master.counts.len());
+        master.request.blacklist_additions.clone_from(&master.blacklist);
+        // A node repeats the ends that it was not yet told to forget.
+        master.heard.clear();
+        Ok(())
+    }
+
     fn register_master(&mut self, job: usize, attempt: AttemptId) -> bool {
         let registered = self.cluster.register_master(attempt, MasterAddress::default());
+        self.await_store();
         let (Ok(registered), Some(master)) = (registered, &mut self.jobs[job].master) else {
             self.quit(job);
             return false;
@@ -131,7 +154,11 @@ impl World {
     }
 
     fn unregister_master(&mut self, job: usize, attempt: AttemptId) {
+        if self.cluster.is_current_attempt(attempt) {
+            self.store.acknowledged_ends.insert(attempt.application);
+        }
         _ = self.cluster.finish_master(attempt, Outcome { status: FinalStatus::Succeeded, ..Outcome::default() });
+        self.await_store();
         self.quit(job);
     }
 
@@ -157,12 +184,10 @@ impl World {
                 return Ok(());
             }
             Err(CallError::Ask(cause)) => {
-                let (user, id) = (caller(&run.job.user), master.attempt.application);
-                return self
-                    .cluster
-                    .kill(&user, id, &cause.to_string())
-                    .map_err(|error| self.violation("protocol", error));
+                let id = master.attempt.application;
+                return self.kill(id, &cause.to_string()).map_err(|error| self.violation("protocol", error));
             }
+            Err(CallError::NotRegistered(_)) if self.settings.epoch > 0 => return self.resynchronise(job),
             Err(error) => return Err(self.violation("protocol", error)),
         };
         master.request = AllocateRequest { response_id: reply.response_id, ..AllocateRequest::default() };
@@ -174,7 +199,7 @@ impl World {
     fn read_reply(&mut self, job: usize, reply: &AllocateReply) -> Result<(), Violation> {
         for group in &reply.grants {
             for granted in &group.containers {
-                self.take_container(job, group.key.priority as usize, group.size, granted)?;
+                self.take_container(job, group, granted)?;
             }
         }
         let JobRun { master: Some(master), progress, .. } = &mut self.jobs[job] else { return Ok(()) };
@@ -197,13 +222,9 @@ impl World {
         Ok(())
     }
 
-    fn take_container(
-        &mut self,
-        job: usize,
-        stage: usize,
-        size: Resources,
-        granted: &Granted,
-    ) -> Result<(), Violation> {
+    fn take_container(&mut self, job: usize, group: &GrantGroup, granted: &Granted) -> Result<(), Violation> {
+        let (AskKey { priority, request_id, .. }, size, created) = (group.key, group.size, self.now());
+        let stage = priority as usize;
         let (id, node) = (granted.id, self.node_numbers[&granted.node.id]);
         let JobRun { master: Some(master), progress, job, .. } = &mut self.jobs[job] else { return Ok(()) };
         self.tally.granted += 1;
@@ -223,7 +244,9 @@ impl World {
         if job.manner != Manner::Terse {
             master.changed.insert(stage);
         }
-        if surplus || !self.nodes[node].start(id) {
+        // A node refuses the tokens of an earlier ResourceManager.
+        let container = Foundling { id, size, priority, request_id, version: 0, label: group.label.clone(), created };
+        if surplus || id.epoch() < self.settings.epoch || !self.nodes[node].start(container) {
             master.request.releases.push(id);
             return Ok(());
         }

@@ -1,14 +1,15 @@
 //! A simulated NodeManager.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use heddle_cluster::{
-    ContainerStatus, Health, Heartbeat, HeartbeatReply, NodeAddress, NodeOrders, NodeRegistration, exit_status,
+    ContainerStatus, Foundling, Health, Heartbeat, HeartbeatReply, NodeAddress, NodeOrders, NodeRegistration,
+    exit_status,
 };
 use heddle_model::{ContainerId, Name, Resources};
 
 use crate::world::Event;
-use crate::{NodeSpec, World};
+use crate::{NodeSpec, Violation, World};
 
 pub struct Node {
     pub spec: NodeSpec,
@@ -20,7 +21,7 @@ pub struct Node {
     pub boot: u32,
     /// `None` until it has registered.
     response_id: Option<i32>,
-    pub running: BTreeSet<ContainerId>,
+    pub running: BTreeMap<ContainerId, Foundling>,
     /// Ends that it has yet to report.
     ended: BTreeMap<ContainerId, i32>,
     /// Ends that it has reported and may not forget yet.
@@ -37,7 +38,7 @@ impl Node {
             cut_off: false,
             boot: 0,
             response_id: None,
-            running: BTreeSet::new(),
+            running: BTreeMap::new(),
             ended: BTreeMap::new(),
             remembered: BTreeMap::new(),
             grown: Vec::new(),
@@ -45,33 +46,43 @@ impl Node {
     }
 
     /// Returns whether the container started.
-    pub fn start(&mut self, container: ContainerId) -> bool {
-        self.up && !self.cut_off && self.running.insert(container)
+    pub fn start(&mut self, container: Foundling) -> bool {
+        self.up && !self.cut_off && self.running.insert(container.id, container).is_none()
     }
 
-    fn statuses(&self, also: &BTreeMap<ContainerId, i32>) -> Vec<ContainerStatus> {
-        let running = self.running.iter().map(|&id| (id, None));
-        let ended = self.ended.iter().chain(also).map(|(&id, &status)| (id, Some(status)));
-        running.chain(ended).map(|(id, exit_status)| ContainerStatus { id, exit_status, diagnostics: None }).collect()
+    pub fn known_containers(&self) -> impl Iterator<Item = ContainerId> {
+        self.running.keys().chain(self.ended.keys()).chain(self.remembered.keys()).copied()
+    }
+
+    fn statuses(&self) -> Vec<ContainerStatus> {
+        let running = self.running.keys().map(|&id| ContainerStatus { id, exit_status: None, diagnostics: None });
+        running.chain(ends(&self.ended)).collect()
     }
 }
 
+fn ends(ended: &BTreeMap<ContainerId, i32>) -> impl Iterator<Item = ContainerStatus> {
+    ended.iter().map(|(&id, &status)| ContainerStatus { id, exit_status: Some(status), diagnostics: None })
+}
+
 impl World {
-    pub(crate) fn send_heartbeat(&mut self, number: usize, boot: u32) {
+    pub(crate) fn send_heartbeat(&mut self, number: usize, boot: u32) -> Result<(), Violation> {
         if self.nodes[number].boot != boot || !self.nodes[number].up {
-            return;
+            return Ok(());
         }
         self.schedule(self.settings.heartbeat_interval, Event::Heartbeat { node: number, boot });
         if self.nodes[number].cut_off {
-            return;
+            return Ok(());
         }
-        let Some(response_id) = self.nodes[number].response_id.or_else(|| self.register(number)) else { return };
+        if self.nodes[number].response_id.is_none() {
+            self.register(number)?;
+        }
+        let Some(response_id) = self.nodes[number].response_id else { return Ok(()) };
         let node = &self.nodes[number];
         let heartbeat = Heartbeat {
             node: node.spec.id.clone(),
             response_id,
             health: self.health_of(node),
-            containers: node.statuses(&BTreeMap::new()),
+            containers: node.statuses(),
             grown: node.grown.clone(),
         };
         let fate = self.network.fate(&mut self.rng);
@@ -91,13 +102,14 @@ impl World {
                 orders.inspect(|orders| self.obey(number, orders));
             }
         }
+        Ok(())
     }
 
     fn health_of(&self, node: &Node) -> Health {
         Health { healthy: node.healthy, report: Name::default(), checked: self.now() }
     }
 
-    fn register(&mut self, number: usize) -> Option<i32> {
+    fn register(&mut self, number: usize) -> Result<(), Violation> {
         let node = &self.nodes[number];
         let registration = NodeRegistration {
             address: NodeAddress { id: node.spec.id.clone(), http_port: 2, rack: node.spec.rack.clone() },
@@ -105,15 +117,17 @@ impl World {
             capacity: node.spec.capacity,
             version: Name::default(),
             health: Some(self.health_of(node)),
-            containers: node.statuses(&node.remembered),
+            running: node.running.values().cloned().collect(),
+            ended: ends(&node.ended).chain(ends(&node.remembered)).collect(),
             applications: Vec::new(),
         };
+        let is_new = self.cluster.node(&node.spec.id).is_none();
         if self.cluster.register_node(registration).is_err() {
             self.stop_node(number);
-            return None;
+            return Ok(());
         }
         self.nodes[number].response_id = Some(0);
-        Some(0)
+        if is_new && self.nodes[number].healthy { self.check_adoption(&self.nodes[number]) } else { Ok(()) }
     }
 
     fn obey(&mut self, number: usize, orders: &NodeOrders) {
@@ -125,7 +139,7 @@ impl World {
             node.spec.capacity = **capacity;
         }
         let is_over = |container: &&ContainerId| orders.finished_applications.contains(&container.application());
-        let leftovers: Vec<ContainerId> = node.running.iter().filter(is_over).copied().collect();
+        let leftovers: Vec<ContainerId> = node.running.keys().filter(is_over).copied().collect();
         for &container in orders.stop.iter().chain(&leftovers) {
             self.exit_container(number, container, exit_status::KILLED_BY_RESOURCE_MANAGER);
         }
@@ -133,7 +147,7 @@ impl World {
 
     pub(crate) fn exit_container(&mut self, number: usize, container: ContainerId, status: i32) {
         let node = &mut self.nodes[number];
-        if node.running.remove(&container) {
+        if node.running.remove(&container).is_some() {
             node.ended.insert(container, status);
             self.tally.tasks_run += u64::from(!self.end_master_in(container) && status == 0);
         }
@@ -143,8 +157,9 @@ impl World {
     pub(crate) fn stop_node(&mut self, number: usize) {
         let Node { spec, boot, running, .. } = &self.nodes[number];
         let (stopped, containers) = (Node { up: false, boot: boot + 1, ..Node::new(spec.clone()) }, running.clone());
+        self.vanished.extend(self.nodes[number].known_containers());
         self.nodes[number] = stopped;
-        for container in containers {
+        for container in containers.into_keys() {
             self.end_master_in(container);
         }
     }

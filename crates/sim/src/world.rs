@@ -1,12 +1,12 @@
 //! The event loop: the virtual clock, and the shell's side of the core's effects.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
 use heddle_cluster::{
-    AllocateRequest, ApplicationState, AskKey, AskRow, Cluster, Description, Effect, Heartbeat, MasterLaunch, Notice,
-    Place, Settings, Submission, Ticket,
+    AllocateRequest, ApplicationState, AskKey, AskRow, CallError, Cluster, Description, Effect, Foundling, Grant,
+    Heartbeat, HostLists, MasterLaunch, NodeState, Notice, Place, Settings, Submission, Ticket,
 };
 use heddle_model::policy::Policy;
 use heddle_model::{ApplicationId, AttemptId, Caller, ContainerId, Name, NodeId, Timestamp};
@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 use crate::checks::Checker;
 use crate::master::{Master, Progress};
 use crate::node::Node;
+use crate::store::Store;
 use crate::{Fault, Job, Network, NodeSpec, Violation};
 
 /// The ticket of a call whose sender no longer listens.
@@ -28,6 +29,7 @@ pub enum Event {
     MasterCalls { job: usize, attempt: AttemptId },
     LateHeartbeat(Box<Heartbeat>),
     LateAllocate(AttemptId, Box<AllocateRequest>),
+    Commit,
     Fault(Fault),
 }
 
@@ -54,8 +56,15 @@ pub struct Tally {
     pub jobs_lost: u64,
     /// Killed because their limits or their cluster could never let them go on.
     pub jobs_stranded: u64,
+    pub crashes: u64,
     /// The most work that the core did for one batch of events.
     pub longest_step: u64,
+}
+
+impl Tally {
+    fn jobs_that_are(&mut self, state: ApplicationState) -> &mut u64 {
+        if state == ApplicationState::Finished { &mut self.jobs_finished } else { &mut self.jobs_lost }
+    }
 }
 
 pub struct JobRun {
@@ -63,7 +72,7 @@ pub struct JobRun {
     pub id: Option<ApplicationId>,
     pub progress: Progress,
     pub master: Option<Master>,
-    pub ended: Option<Timestamp>,
+    pub ended: Option<(Timestamp, ApplicationState)>,
 }
 
 pub struct World {
@@ -82,6 +91,10 @@ pub struct World {
     pub(crate) jobs: Vec<JobRun>,
     pub(crate) job_numbers: FxHashMap<ApplicationId, usize>,
     pub(crate) checker: Checker,
+    pub(crate) store: Store,
+    pub(crate) host_lists: HostLists,
+    /// Containers that went with their nodes. If a restart loses that news, masters find out by themselves.
+    pub(crate) vanished: BTreeSet<ContainerId>,
     events: BTreeMap<Timestamp, Vec<Event>>,
 }
 
@@ -101,6 +114,9 @@ impl World {
             jobs: Vec::new(),
             job_numbers: FxHashMap::default(),
             checker: Checker::default(),
+            store: Store::default(),
+            host_lists: HostLists::default(),
+            vanished: BTreeSet::new(),
             events: BTreeMap::new(),
         }
     }
@@ -133,7 +149,7 @@ impl World {
     }
 
     pub fn end_of(&self, job: usize) -> Option<Timestamp> {
-        self.jobs[job].ended
+        self.jobs[job].ended.map(|(time, _)| time)
     }
 
     /// How many containers each of the job's stages has received.
@@ -170,19 +186,29 @@ impl World {
         let (time, work) = (self.next_time(), self.cluster.scheduler().work());
         self.cluster.set_time(time);
         for event in self.events.remove(&time).unwrap_or_default() {
-            self.handle(event);
+            self.handle(event)?;
         }
         self.cluster.step();
         self.tally.steps += 1;
         self.tally.longest_step = self.tally.longest_step.max(self.cluster.scheduler().work() - work);
         self.check_step()?;
-        self.cluster.take_effects().collect::<Vec<_>>().into_iter().try_for_each(|effect| self.carry_out(effect))
+        let mut effects: Vec<_> = self.cluster.take_effects().collect();
+        let crashes = self.store.is_crash_due;
+        effects.retain(|effect| !crashes || matches!(effect, Effect::Store(_) | Effect::Notice(_)));
+        effects.into_iter().try_for_each(|effect| self.carry_out(effect))?;
+        if crashes { self.crash_and_restart() } else { Ok(()) }
     }
 
-    fn handle(&mut self, event: Event) {
+    pub(crate) fn drop_calls_on_their_way(&mut self) {
+        let is_call =
+            |event: &Event| matches!(event, Event::Launch(_) | Event::LateHeartbeat(_) | Event::LateAllocate(..));
+        self.events.values_mut().for_each(|events| events.retain(|event| !is_call(event)));
+    }
+
+    fn handle(&mut self, event: Event) -> Result<(), Violation> {
         match event {
             Event::Submit(job) => self.submit(job),
-            Event::Heartbeat { node, boot } => self.send_heartbeat(node, boot),
+            Event::Heartbeat { node, boot } => self.send_heartbeat(node, boot)?,
             Event::ContainerExits { container, .. } if self.awaits_next_stage(container) => {
                 self.schedule(Duration::from_secs(1), event)
             }
@@ -191,15 +217,20 @@ impl World {
             Event::MasterCalls { job, attempt } => self.call_from_master(job, attempt),
             Event::LateHeartbeat(heartbeat) => _ = self.cluster.heartbeat(&heartbeat),
             Event::LateAllocate(attempt, request) => self.cluster.allocate(UNHEARD, attempt, *request),
+            Event::Commit => self.commit(),
             Event::Fault(fault) => self.inflict(fault),
         }
+        Ok(())
     }
 
     fn carry_out(&mut self, effect: Effect) -> Result<(), Violation> {
         match effect {
             Effect::Reply { ticket: UNHEARD, .. } => {}
             Effect::Reply { ticket, result } => return self.answer_master(ticket.0 as usize, result),
-            Effect::LaunchMaster(launch) => self.schedule(Duration::ZERO, Event::Launch(launch)),
+            Effect::LaunchMaster(launch) => {
+                let delay = Duration::from_millis(if self.settings.durable { 250 } else { 0 });
+                self.schedule(delay, Event::Launch(launch));
+            }
             Effect::StopMaster { container, node, .. } => {
                 self.exit_container(
                     self.node_numbers[&node.id],
@@ -207,6 +238,7 @@ impl World {
                     heddle_cluster::exit_status::KILLED_BY_MASTER,
                 );
             }
+            Effect::Store(record) => self.append(record),
             Effect::Notice(notice) => self.observe(&notice),
         }
         Ok(())
@@ -216,18 +248,30 @@ impl World {
         self.note(|| notice.to_string());
         match notice {
             Notice::Preempted { .. } => self.tally.preempted += 1,
+            Notice::Node { node, state } if *state != NodeState::Running && *state != NodeState::Decommissioning => {
+                self.vanished.extend(self.nodes[self.node_numbers[node]].known_containers());
+            }
             Notice::Finished { application, state, .. } => self.end_job(self.job_numbers[application], *state),
             _ => {}
         }
     }
 
     fn end_job(&mut self, job: usize, state: ApplicationState) {
-        (self.jobs[job].ended, self.jobs[job].master) = (Some(self.now()), None);
-        *(if state == ApplicationState::Finished {
-            &mut self.tally.jobs_finished
-        } else {
-            &mut self.tally.jobs_lost
-        }) += 1;
+        (self.jobs[job].ended, self.jobs[job].master) = (Some((self.now(), state)), None);
+        *self.tally.jobs_that_are(state) += 1;
+    }
+
+    pub(crate) fn revive_job(&mut self, job: usize) {
+        if let Some((_, state)) = self.jobs[job].ended.take() {
+            *self.tally.jobs_that_are(state) -= 1;
+        }
+    }
+
+    pub(crate) fn kill(&mut self, id: ApplicationId, note: &str) -> Result<(), CallError> {
+        self.cluster.kill(&caller(&"operator".into()), id, note)?;
+        self.await_store();
+        self.store.acknowledged_ends.insert(id);
+        Ok(())
     }
 
     fn submit(&mut self, number: usize) {
@@ -248,7 +292,9 @@ impl World {
             ..Submission::unmanaged(id, &job.queue, Description::default())
         };
         let unmanaged = job.master.is_none();
-        match self.cluster.submit(&caller(&job.user), submission) {
+        let outcome = self.cluster.submit(&caller(&job.user), submission);
+        self.await_store();
+        match outcome {
             Err(refusal) => {
                 self.note(|| format!("{id} is refused: {refusal}"));
                 self.end_job(number, ApplicationState::Failed);
@@ -260,7 +306,10 @@ impl World {
 
     fn launch_master(&mut self, launch: &MasterLaunch) {
         let (container, node) = (launch.grant.id, self.node_numbers[&launch.grant.node.id]);
-        if self.nodes[node].start(container) {
+        let Grant { size, priority, request_id, version, created, .. } = launch.grant;
+        let label = launch.grant.label.clone();
+        self.store.wait_for(launch.record);
+        if self.nodes[node].start(Foundling { id: container, size, priority, request_id, version, label, created }) {
             self.cluster.master_launched(container.attempt);
             self.start_master(self.job_numbers[&container.application()], container.attempt, Some((node, container)));
         } else {

@@ -130,6 +130,9 @@ protocol! {
     GET_CLUSTER_NODE_LABELS GetClusterNodeLabels "getClusterNodeLabels": Empty => GetClusterNodeLabelsResponse,
     GET_NODES_TO_LABELS GetNodesToLabels "getNodeToLabels": Empty => GetNodesToLabelsResponse,
     GET_LABELS_TO_NODES GetLabelsToNodes "getLabelsToNodes": GetLabelsToNodesRequest => GetLabelsToNodesResponse,
+    GET_TOKEN GetToken "getDelegationToken": GetDelegationTokenRequest => GetDelegationTokenResponse,
+    RENEW_TOKEN RenewToken "renewDelegationToken": DelegationTokenRequest => RenewDelegationTokenResponse,
+    CANCEL_TOKEN CancelToken "cancelDelegationToken": DelegationTokenRequest => Empty,
 }
 
 protocol! {

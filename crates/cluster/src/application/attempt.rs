@@ -60,6 +60,10 @@ pub struct Attempt {
     pub address: Option<MasterAddress>,
     /// What its master gave when it unregistered, and when.
     pub outcome: Option<(FinalStatus, Name, Timestamp)>,
+    /// Its master first registered with an earlier ResourceManager.
+    pub predates_restart: bool,
+    /// That master has yet to register with this one.
+    pub must_register: bool,
 }
 
 impl Attempt {
@@ -76,15 +80,26 @@ impl Attempt {
             master: None,
             address: None,
             outcome: None,
+            predates_restart: false,
+            must_register: false,
         }
+    }
+
+    pub fn has_master(&self, id: ContainerId) -> bool {
+        self.master.as_ref().is_some_and(|(master, _)| *master == id)
+    }
+
+    /// Takes back the container of a master that never started.
+    pub fn unplace(&mut self) {
+        (self.state, self.master) = (AttemptState::Scheduled, None);
     }
 }
 
 impl Cluster {
     /// Sets the application's current attempt going.
-    pub(super) fn begin_attempt(&mut self, ix: AppIx) {
+    pub(crate) fn begin_attempt(&mut self, ix: AppIx) {
         let app = &mut self.applications[ix];
-        let first_number = self.settings.epoch << ContainerId::EPOCH_SHIFT;
+        let first_number = self.settings.first_container_number();
         // Masters know their own container by the number 1, so no other container may have it.
         self.scheduler.begin_attempt(ix, app.attempt.id, first_number + i64::from(app.is_unmanaged()));
         if app.is_unmanaged() {
@@ -116,8 +131,10 @@ impl Cluster {
         app.attempt.state = AttemptState::Allocated;
         app.attempt.master = Some((grant.id, grant.node.clone()));
         app.attempt.last_heard = self.now;
-        let launch =
-            MasterLaunch { grant, launch: app.submission.launch.clone(), submitted: app.submitted, max_attempts };
+        let (launch, submitted) = (app.submission.launch.clone(), app.submitted);
+        self.save_progress(ix);
+        let record = self.unstored.last_record_of(grant.id.application());
+        let launch = MasterLaunch { grant, launch, submitted, max_attempts, record };
         self.effects.push(Effect::LaunchMaster(Box::new(launch)));
         self.arm_attempt(ix);
     }
@@ -195,7 +212,10 @@ impl Cluster {
                 let why = format!(
                     "Its master timed out: it {what} for {seconds} s (yarn.am.liveness-monitor.expiry-interval-ms)"
                 );
-                self.fail_attempt(ix, exit_status::UNSET, &why);
+                // After a restart, a master that no node has reported went down with its node.
+                let is_lost =
+                    app.attempt.master.as_ref().is_some_and(|(id, _)| self.scheduler.find_container(ix, id).is_none());
+                self.fail_attempt(ix, if is_lost { exit_status::ABORTED } else { exit_status::UNSET }, &why);
             }
             state => {
                 app.attempt.silent = state == AttemptState::Running && quiet_for >= SILENCE;
@@ -247,6 +267,7 @@ impl Cluster {
             self.drains.push_back(Drain::attempt(ix, failed.number));
             self.drop_completions(ix);
         }
+        self.save_progress(ix);
         self.begin_attempt(ix);
     }
 

@@ -48,13 +48,17 @@ impl Cluster {
 
     pub fn move_application(&mut self, caller: &Caller, id: ApplicationId, queue: &str) -> Result<(), CallError> {
         let ix = self.modifiable(caller, id, "move")?;
-        Ok(self.scheduler.move_application(ix, caller, queue)?)
+        self.scheduler.move_application(ix, caller, queue)?;
+        self.save_progress(ix);
+        Ok(())
     }
 
     /// Returns the priority that it now has, which the cluster's maximum may have lowered.
     pub fn set_priority(&mut self, caller: &Caller, id: ApplicationId, priority: i32) -> Result<i32, CallError> {
         let ix = self.modifiable(caller, id, "change the priority of")?;
-        Ok(self.scheduler.set_priority(ix, caller, priority)?)
+        let priority = self.scheduler.set_priority(ix, caller, priority)?;
+        self.save_progress(ix);
+        Ok(priority)
     }
 
     /// Returns the deadline that it now has, which its queue's maximum lifetime may have brought forward.
@@ -71,6 +75,7 @@ impl Cluster {
         let app = &mut self.applications[ix];
         let deadline = app.max_lifetime.map_or(deadline, |most| deadline.min(app.submitted + most));
         self.timers.set(Timer::Lifetime(ix), &mut app.deadline, Some(deadline));
+        self.save_progress(ix);
         Ok(deadline)
     }
 
@@ -104,6 +109,7 @@ impl Cluster {
     ) -> Result<&Entry, CallError> {
         let entry = self.applications.entry(id).ok_or(CallError::UnknownApplication(id))?;
         if self.allows(caller, entry, access) {
+            self.unstored.reveal(id);
             Ok(entry)
         } else {
             Err(CallError::Forbidden { user: caller.user.clone(), action, application: id })

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque, hash_map};
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_model::{ApplicationId, Caller, Name, Resources};
+use heddle_model::{ApplicationId, Caller, Name, Resources, Timestamp};
 use heddle_scheduler::{AdmissionError, Admitted, AppIx, AskError, Ending, Newcomer, Place};
 use rustc_hash::FxHashMap;
 
@@ -14,7 +14,7 @@ use super::{Application, ApplicationReport, Attempt, AttemptState, Identity, Sub
 use crate::container::{End, EndKind};
 use crate::node::NodeKey;
 use crate::timers::Timer;
-use crate::{ApplicationState, CallError, Cluster, Effect, FinalStatus, Notice};
+use crate::{ApplicationState, CallError, Cluster, Effect, FinalStatus, Notice, Saved};
 
 const MAX_LIVE_APPLICATIONS: usize = 100_000;
 const MAX_LAUNCH_BYTES: usize = 2 << 30;
@@ -67,6 +67,7 @@ impl Cluster {
     /// A repeated submission succeeds. As in YARN, a malformed one is an error, while one that the queues reject is
     /// recorded as a failed application, with the cause as its diagnostics.
     pub fn submit(&mut self, caller: &Caller, mut submission: Submission) -> Result<(), CallError> {
+        self.unstored.reveal(submission.id);
         if let Some(known) = self.applications.entry(submission.id) {
             let owner = match known {
                 Entry::Live(ix) => &self.applications[*ix].identity.user,
@@ -101,6 +102,9 @@ impl Cluster {
     }
 
     fn check_submission(&self, submission: &mut Submission) -> Result<(), CallError> {
+        if let Some(cause) = &self.store_trouble {
+            return Err(CallError::StoreTrouble(cause.clone()));
+        }
         if self.applications.live_count() >= MAX_LIVE_APPLICATIONS {
             return Err(CallError::Full("100,000 unfinished applications"));
         }
@@ -116,20 +120,31 @@ impl Cluster {
         Ok(())
     }
 
-    fn accept(&mut self, caller: &Caller, mut submission: Submission, admitted: &Admitted) {
+    fn accept(&mut self, caller: &Caller, submission: Submission, admitted: &Admitted) {
         let (id, ix, limits) = (submission.id, admitted.app, admitted.lifetime);
         let lifetime = submission.lifetime.or(limits.default).or(limits.maximum);
         let lifetime = lifetime.map(|lifetime| lifetime.min(limits.maximum.unwrap_or(Duration::MAX)));
         self.history.begin(ix, caller, &submission, self.now);
+        self.add_application(&caller.user, submission, admitted, lifetime.map(|lifetime| self.now + lifetime));
+        self.save_application(ix);
+        let queue = self.scheduler.queue_of(ix).clone();
+        self.effects.push(Effect::Notice(Notice::Accepted { application: id, user: caller.user.clone(), queue }));
+        self.begin_attempt(ix);
+    }
+
+    pub(super) fn add_application(
+        &mut self,
+        user: &Name,
+        mut submission: Submission,
+        admitted: &Admitted,
+        ends: Option<Timestamp>,
+    ) {
+        let (id, ix) = (submission.id, admitted.app);
         let mut deadline = None;
-        self.timers.set(Timer::Lifetime(ix), &mut deadline, lifetime.map(|lifetime| self.now + lifetime));
+        self.timers.set(Timer::Lifetime(ix), &mut deadline, ends);
         self.applications.add(Application {
             ix,
-            identity: Arc::new(Identity {
-                id,
-                user: caller.user.clone(),
-                token_context: submission.token_context.clone(),
-            }),
+            identity: Arc::new(Identity { id, user: user.clone(), token_context: submission.token_context.clone() }),
             attempt: Attempt::new(id.attempt(1), self.now),
             oldest_kept_attempt: 1,
             completions: VecDeque::new(),
@@ -140,15 +155,13 @@ impl Cluster {
             submitted: self.now,
             launched: None,
             deadline,
-            max_lifetime: limits.maximum,
+            max_lifetime: admitted.lifetime.maximum,
             earlier_attempts: VecDeque::new(),
             failures: Vec::new(),
             failed_hosts: BTreeSet::new(),
             failed_task: None,
+            restored: None,
         });
-        let queue = self.scheduler.queue_of(ix).clone();
-        self.effects.push(Effect::Notice(Notice::Accepted { application: id, user: caller.user.clone(), queue }));
-        self.begin_attempt(ix);
     }
 
     /// Returns the work that it took.
@@ -195,7 +208,15 @@ impl Cluster {
         let notice =
             Notice::Finished { application: *id, state: *state, status: *status, diagnostics: diagnostics.clone() };
         self.effects.push(Effect::Notice(notice));
-        self.applications.add_summary(summary, self.settings.max_finished_applications);
+        self.save_about(*id, |_| Saved::Finished(Box::new(summary.clone())));
+        self.keep_summary(Box::new(summary));
+    }
+
+    pub(super) fn keep_summary(&mut self, summary: Box<Summary>) {
+        self.applications.add_summary(summary);
+        if let Some(forgotten) = self.applications.prune(self.settings.max_finished_applications) {
+            self.save(|_| Saved::Forgotten(forgotten));
+        }
     }
 
     pub(crate) fn continue_drains(&mut self, budget: &mut usize) {

@@ -34,6 +34,18 @@ pub struct Meter {
 }
 
 impl Meter {
+    /// With nothing in use.
+    pub fn resuming(usage: &UsageReport) -> Self {
+        Self {
+            in_use: Resources::ZERO,
+            moments: std::array::from_fn(|i| usage.resource_seconds[i].saturating_mul(-1000)),
+            preempted: usage.preempted,
+            preempted_seconds: usage.preempted_seconds,
+            preempted_tasks: usage.preempted_tasks,
+            preempted_masters: usage.preempted_masters,
+        }
+    }
+
     #[inline]
     pub fn change(&mut self, change: &Resources, now: Timestamp) {
         self.in_use += *change;

@@ -5,6 +5,7 @@ mod calls;
 mod lifecycle;
 mod meter;
 mod report;
+mod restore;
 mod store;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -13,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use heddle_model::{Acl, ApplicationId, Name, Timestamp};
+use heddle_model::{Acl, ApplicationId, ContainerId, Name, Timestamp};
 use heddle_scheduler::{AppIx, AskRow, Place};
 use rustc_hash::FxHashMap;
 
@@ -21,7 +22,7 @@ pub use attempt::{Attempt, AttemptState, MasterAddress};
 pub use lifecycle::Drain;
 pub use meter::UsageReport;
 pub use report::{ApplicationFilter, ApplicationReport, AttemptReport, Page};
-pub use store::Applications;
+pub use store::{Applications, Summary};
 
 use crate::node::NodeKey;
 use crate::{Completion, Witness};
@@ -114,6 +115,7 @@ pub struct Application {
     pub failures: Vec<Timestamp>,
     pub failed_hosts: BTreeSet<Name>,
     pub failed_task: Option<Witness>,
+    pub restored: Option<Box<restore::Restored>>,
 }
 
 impl Application {
@@ -123,6 +125,17 @@ impl Application {
 
     pub fn is_unmanaged(&self) -> bool {
         self.submission.master.is_empty()
+    }
+
+    /// Whether this container was given to any of its masters.
+    pub fn was_master(&self, id: ContainerId) -> bool {
+        let mut earlier = self.earlier_attempts.iter().filter_map(|attempt| attempt.master.as_ref());
+        !self.is_unmanaged() && (id.sequence() == 1 || earlier.any(|(master, _)| *master == id))
+    }
+
+    /// For a container from before a restart.
+    pub fn note_end(&mut self, id: ContainerId) {
+        self.restored.iter_mut().for_each(|restored| _ = restored.ended.insert(id));
     }
 }
 

@@ -167,6 +167,7 @@ impl ApplicationFilter {
 impl Cluster {
     pub fn application(&mut self, caller: &Caller, id: ApplicationId) -> Result<ApplicationReport, CallError> {
         let report = self.unexplained_report(caller, id).ok_or(CallError::UnknownApplication(id))?;
+        self.unstored.reveal(id);
         Ok(self.explained(report))
     }
 
@@ -257,6 +258,7 @@ impl Cluster {
             return report;
         };
         let (ix, state, unmanaged) = (app.ix, app.attempt.state, app.is_unmanaged());
+        let must_register = app.attempt.must_register;
         let place = app
             .attempt
             .master
@@ -266,6 +268,9 @@ impl Cluster {
         report.reason = self.scheduler.explain(ix);
         report.diagnostics = match (&report.reason, state) {
             (Some(reason), _) => self.in_words(reason).into(),
+            (None, AttemptState::Running) if must_register => {
+                "Waiting for its master to register again, after a restart of the ResourceManager.".into()
+            }
             (None, AttemptState::Launched) if unmanaged => "Waiting for its unmanaged master to register.".into(),
             (None, AttemptState::Allocated) => format!("Waiting for its master to be started, as {place}.").into(),
             (None, AttemptState::Launched) => {

@@ -8,6 +8,8 @@ use heddle_scheduler::AppIx;
 
 use super::{Application, ApplicationReport, AttemptReport};
 
+/// What is remembered of a finished application.
+#[derive(Clone, Debug)]
 pub struct Summary {
     pub report: ApplicationReport,
     pub attempts: Vec<AttemptReport>,
@@ -81,12 +83,15 @@ impl Applications {
         application
     }
 
-    pub fn add_summary(&mut self, summary: Summary, keep: usize) {
+    pub fn add_summary(&mut self, summary: Box<Summary>) {
         self.finished.push_back(summary.report.id);
-        self.by_id.insert(summary.report.id, Entry::Finished(Box::new(summary)));
-        for oldest in self.finished.drain(..self.finished.len().saturating_sub(keep)) {
-            self.by_id.remove(&oldest);
-        }
+        self.by_id.insert(summary.report.id, Entry::Finished(summary));
+    }
+
+    /// Forgets the application that finished first, if there are more than `keep`.
+    pub fn prune(&mut self, keep: usize) -> Option<ApplicationId> {
+        let has_too_many = self.finished.len() > keep;
+        self.finished.pop_front_if(|_| has_too_many).inspect(|oldest| drop(self.by_id.remove(oldest)))
     }
 }
 

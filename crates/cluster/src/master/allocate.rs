@@ -124,7 +124,7 @@ impl Cluster {
     ) -> Result<Option<Arc<AllocateReply>>, CallError> {
         let ix = self.current_attempt(id)?;
         let attempt = &self.applications[ix].attempt;
-        if attempt.address.is_none() {
+        if attempt.address.is_none() || attempt.must_register {
             return Err(CallError::NotRegistered(id));
         }
         let expected = attempt.dialogue.last_response_id();
@@ -180,8 +180,9 @@ impl Cluster {
                 let container = self.scheduler.container(container);
                 container.is_delivered() && !container.master
             };
-            if let Some(container) = self.scheduler.find_container(ix, id).filter(releasable) {
-                self.end_container(container, End::aborted(EndKind::Ordered, released.clone()));
+            match self.scheduler.find_container(ix, id).filter(releasable) {
+                Some(container) => self.end_container(container, End::aborted(EndKind::Ordered, released.clone())),
+                None => self.release_stray(*id, &released),
             }
         }
         self.apply_resizes(ix, &request.resizes, is_copy);

@@ -40,11 +40,14 @@ pub struct Outcome {
 impl Cluster {
     pub fn register_master(&mut self, attempt: AttemptId, address: MasterAddress) -> Result<Registered, CallError> {
         let ix = self.current_attempt(attempt)?;
+        self.unstored.reveal(attempt.application);
         let app = &mut self.applications[ix];
         // An unmanaged master that keeps its containers restarts within one attempt.
         let may_return = app.is_unmanaged() && app.submission.keep_containers;
+        let is_resuming = app.attempt.must_register;
         match app.attempt.state {
             AttemptState::Allocated | AttemptState::Launched => {}
+            AttemptState::Running | AttemptState::Finishing if is_resuming => {}
             AttemptState::Running if may_return && app.attempt.dialogue.waiting.is_empty() => {
                 app.attempt
                     .dialogue
@@ -57,9 +60,15 @@ impl Cluster {
         }
         app.nodes.values_mut().for_each(|told| *told = 0);
         app.launched.get_or_insert(self.now);
-        app.attempt.state = AttemptState::Running;
-        app.attempt.address = Some(address);
-        app.attempt.dialogue = Dialogue::starting_after(self.nodes.last_change());
+        app.attempt.must_register = false;
+        // One that resumes is told of the nodes that have gone since the restart.
+        app.attempt.dialogue = Dialogue::starting_after(if is_resuming { 0 } else { self.nodes.last_change() });
+        if app.attempt.state != AttemptState::Finishing {
+            app.attempt.state = AttemptState::Running;
+            if app.attempt.address.replace(address.clone()) != Some(address) {
+                self.save_progress(ix);
+            }
+        }
         self.scheduler.note_started(ix);
         self.history.note_registration(ix, self.now);
         self.hear_from_master(ix);
@@ -68,7 +77,11 @@ impl Cluster {
 
         let app = &self.applications[ix];
         let is_inherited = |container: &heddle_scheduler::Container| {
-            container.is_delivered() && !container.master && container.id.attempt.number >= app.oldest_kept_attempt
+            let is_own = container.id.attempt == attempt && !may_return;
+            container.is_delivered()
+                && !container.master
+                && !is_own
+                && container.id.attempt.number >= app.oldest_kept_attempt
         };
         let inherited =
             self.scheduler.containers_of(ix).filter(|&container| is_inherited(self.scheduler.container(container)));
@@ -88,6 +101,7 @@ impl Cluster {
 
     /// Unregisters a master. A managed one keeps its container until it exits. Repeating the call changes nothing.
     pub fn finish_master(&mut self, attempt: AttemptId, outcome: Outcome) -> Result<(), CallError> {
+        self.unstored.reveal(attempt.application);
         let Ok(ix) = self.current_attempt(attempt) else {
             // A master that is told to stop tries to unregister first, and would retry for ever if that failed.
             return self.applications.entry(attempt.application).map(drop).ok_or(CallError::UnknownAttempt(attempt));
@@ -105,6 +119,7 @@ impl Cluster {
         if app.is_unmanaged() {
             self.finish_as_reported(ix);
         } else {
+            self.save_progress(ix);
             self.scheduler.cancel_asks(ix);
             self.hear_from_master(ix);
             self.arm_attempt(ix);

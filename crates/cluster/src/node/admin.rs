@@ -1,15 +1,12 @@
-//! What administrators do to nodes: shut them out, resize them, label them.
+//! What administrators do to nodes: shut them out and resize them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use heddle_model::{Name, NodeId, Resources};
-use heddle_scheduler::LabelError;
 
 use super::{NodeKey, NodeState};
 use crate::{CallError, Cluster};
-
-const MAX_LABELLED: usize = 500_000;
 
 /// The include and exclude files.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -53,6 +50,7 @@ impl Cluster {
                 (false, Decommission::Graceful(limit)) => self.start_draining(key, limit),
             }
         }
+        self.unstored.reveal_everything();
     }
 
     /// Ends every graceful decommission now.
@@ -99,59 +97,4 @@ impl Cluster {
         }
         Ok(())
     }
-
-    /// Labels all of the nodes or none. Port 0 means every node of the host, present or future; an empty label means none.
-    pub fn label_nodes(&mut self, labels: &[(NodeId, Name)], only_known_nodes: bool) -> Result<(), CallError> {
-        if !self.scheduler.policy().partitioned {
-            return Err(LabelError::Disabled.into());
-        }
-        if self.nodes.host_labels.len() + self.nodes.node_labels.len() + labels.len() > MAX_LABELLED {
-            return Err(CallError::Full("500,000 labelled hosts and nodes"));
-        }
-        for (id, label) in labels {
-            self.scheduler.check_label(label)?;
-            if only_known_nodes && self.nodes_at(id).is_empty() {
-                return Err(CallError::UnknownNode(id.clone()));
-            }
-        }
-        for (id, label) in labels {
-            if id.port == 0 {
-                let ports: Vec<NodeId> =
-                    self.nodes.node_labels.range(all_ports(id)).map(|(id, _)| id.clone()).collect();
-                ports.iter().for_each(|port| drop(self.nodes.node_labels.remove(port)));
-                self.nodes.host_labels.insert(id.host.clone(), label.clone());
-            } else {
-                self.nodes.node_labels.insert(id.clone(), label.clone());
-            }
-            for space in self.nodes_at(id).into_iter().filter_map(|key| self.nodes[key].space).collect::<Vec<_>>() {
-                self.scheduler.relabel_node(space, label);
-            }
-        }
-        Ok(())
-    }
-
-    /// Removes all of the labels or none. Their nodes join the default partition.
-    pub fn remove_labels(&mut self, labels: &[Name]) -> Result<(), LabelError> {
-        self.scheduler.remove_labels(labels)?;
-        let assigned = self.nodes.host_labels.values_mut().chain(self.nodes.node_labels.values_mut());
-        assigned.filter(|label| labels.contains(label)).for_each(|label| *label = Name::default());
-        Ok(())
-    }
-
-    /// Every host (as port 0) and node that has a label, whether or not it has registered.
-    pub fn node_labels(&self) -> BTreeMap<NodeId, Name> {
-        let hosts = self.nodes.host_labels.keys().map(|host| NodeId { host: host.clone(), port: 0 });
-        let active = self.nodes.ordered.iter().filter(|&(_, &key)| self.nodes[key].state.is_active()).map(|(id, _)| id);
-        let ids = hosts.chain(self.nodes.node_labels.keys().chain(active).cloned());
-        ids.map(|id| (id.clone(), self.nodes.label_of(&id))).filter(|(_, label)| !label.is_empty()).collect()
-    }
-
-    fn nodes_at(&self, id: &NodeId) -> Vec<NodeKey> {
-        let ports = if id.port == 0 { all_ports(id) } else { id.clone()..=id.clone() };
-        self.nodes.ordered.range(ports).map(|(_, &key)| key).collect()
-    }
-}
-
-fn all_ports(id: &NodeId) -> std::ops::RangeInclusive<NodeId> {
-    NodeId { port: 0, ..id.clone() }..=NodeId { port: u16::MAX, ..id.clone() }
 }

@@ -8,7 +8,7 @@ use heddle_scheduler::{Container, ContainerIx, NodeIx};
 use super::{Health, NodeKey, NodeRefusal, NodeState};
 use crate::container::{End, EndKind};
 use crate::master::next_response_id;
-use crate::{Cluster, Grant};
+use crate::{Cluster, Completion, Grant};
 
 /// The most of a container's diagnostics that reaches its master.
 const MAX_CONTAINER_DIAGNOSTICS: usize = 16 << 10;
@@ -108,7 +108,11 @@ impl Cluster {
 
         let node = &mut self.nodes[key];
         node.response_id = next_response_id(node.response_id);
+        // A restart would bring back an application whose end is not stored yet, so its files must stay.
+        let unstored = |id: &mut ApplicationId| self.unstored.last_record_of(*id) > 0;
+        let withheld = node.orders.finished_applications.extract_if(.., unstored).collect();
         node.last_orders = (!node.orders.is_empty()).then(|| Arc::new(std::mem::take(&mut node.orders)));
+        node.orders.finished_applications = withheld;
         HeartbeatReply::Normal { response_id: node.response_id, orders: node.last_orders.clone() }
     }
 
@@ -196,13 +200,20 @@ impl Cluster {
 
     /// Deals with a container that the ResourceManager has no record of.
     fn disown(&mut self, key: NodeKey, status: &ContainerStatus) {
-        let application = status.id.application();
-        let is_over = self.applications.find_live(application).is_none();
-        let orders = &mut self.nodes[key].orders;
-        if status.exit_status.is_some() { &mut orders.forget } else { &mut orders.stop }.push(status.id);
-        if is_over && orders.finished_applications.last() != Some(&application) {
-            orders.finished_applications.push(application);
+        let ContainerStatus { id, exit_status, .. } = *status;
+        match (self.owner_of_stray(id), exit_status) {
+            (Some(app), Some(exit_status)) => {
+                let diagnostics = status.diagnostics.as_ref().map(tail);
+                self.end_stray(app, Completion { id, exit_status, diagnostics, reporter: Some(key) });
+            }
+            (None, Some(_)) => self.nodes[key].orders.forget.push(id),
+            (owner, None) => {
+                self.nodes[key].orders.stop.push(id);
+                let why = "Its node could not hand it to the restarted ResourceManager.";
+                owner.inspect(|&app| self.end_stray(app, Completion::aborted(id, why.into())));
+            }
         }
+        self.note_presence(key, id.application());
     }
 
     fn confirm_growth(&mut self, key: NodeKey, grown: &[(ContainerId, Resources)]) {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use heddle_model::{ApplicationId, Name, NodeId, Resources};
-use heddle_scheduler::NodeStatus;
+use heddle_scheduler::{Foundling, NodeStatus};
 
 use super::{ContainerStatus, Health, Node, NodeAddress, NodeKey, NodeOrders, NodeState};
 use crate::container::{End, EndKind};
 use crate::timers::Timer;
-use crate::{Cluster, Effect, Notice};
+use crate::{Cluster, Effect, Notice, Saved, SavedNode};
 
 const MAX_ACTIVE_NODES: usize = 250_000;
 
@@ -22,7 +22,8 @@ pub struct NodeRegistration {
     /// `None` if it has not been checked.
     pub health: Option<Health>,
     /// What it still has from before.
-    pub containers: Vec<ContainerStatus>,
+    pub running: Vec<Foundling>,
+    pub ended: Vec<ContainerStatus>,
     pub applications: Vec<ApplicationId>,
 }
 
@@ -47,11 +48,23 @@ impl Cluster {
     /// It gets containers from its first heartbeat on, which shows that it has the keys to check their tokens.
     pub fn register_node(&mut self, registration: NodeRegistration) -> Result<(), NodeRefusal> {
         let known = self.nodes.find(&registration.address.id);
-        self.check_registration(&registration, known)?;
-        let NodeRegistration { address, aliases, capacity, version, health, containers, applications } = registration;
+        let id = registration.address.id.clone();
+        let saved = self.absent_node(&id).cloned();
+        let is_excluded = !self.nodes.host_lists.admits(&id.host, &registration.aliases);
+        // A node that was draining goes on draining, whether it or the ResourceManager has restarted.
+        let draining = known.map_or(saved.as_ref().and_then(|saved| saved.draining), |key| self.nodes[key].draining);
+        let refusal = if is_excluded && draining.is_none() {
+            Err(NodeRefusal::Excluded(id.host.clone()))
+        } else {
+            self.check_registration(&registration.capacity, known)
+        };
+        let refused_as = if is_excluded { NodeState::Decommissioned } else { NodeState::Shutdown };
+        refusal.inspect_err(|_| self.give_up_on_node(&id, refused_as))?;
+        let NodeRegistration { address, aliases, capacity, version, health, running, ended, applications } =
+            registration;
         let health = health.unwrap_or(Health { healthy: true, report: Name::default(), checked: self.now });
         let is_new = known.is_none();
-        let key = known.unwrap_or_else(|| self.nodes.add(Node::new(address.clone(), health.clone())));
+        let key = known.unwrap_or_else(|| self.nodes.add(Node::new(Arc::new(address.clone()), health.clone(), saved)));
 
         let node = &mut self.nodes[key];
         // A rack can change only with nothing placed by the old one.
@@ -70,24 +83,54 @@ impl Cluster {
         if is_new {
             self.notice_node(key);
         }
-        let state = self.state_by_health(key);
-        self.enter_state(key, state);
-        self.read_statuses(key, &containers, true);
-        for application in
-            applications.into_iter().filter(|&id| self.applications.find_live(id).is_none()).collect::<Vec<_>>()
-        {
-            self.nodes[key].orders.finished_applications.push(application);
-        }
+        self.nodes[key].draining = draining;
+        self.enter_state(key, if is_excluded { NodeState::Decommissioning } else { self.state_by_health(key) });
+        self.take_inventory(key, &running, ended, &applications);
+        self.note_return(&id);
         Ok(())
     }
 
-    fn check_registration(&self, registration: &NodeRegistration, known: Option<NodeKey>) -> Result<(), NodeRefusal> {
-        let (policy, host, capacity) = (self.scheduler.policy(), &registration.address.id.host, &registration.capacity);
-        let state = known.map(|key| self.nodes[key].state);
-        // A node that restarts while it drains goes on draining.
-        if state != Some(NodeState::Decommissioning) && !self.nodes.host_lists.admits(host, &registration.aliases) {
-            return Err(NodeRefusal::Excluded(host.clone()));
+    fn take_inventory(
+        &mut self,
+        key: NodeKey,
+        running: &[Foundling],
+        mut statuses: Vec<ContainerStatus>,
+        applications: &[ApplicationId],
+    ) {
+        running.iter().for_each(|found| self.adopt(key, found));
+        statuses.extend(running.iter().map(|found| ContainerStatus {
+            id: found.id,
+            exit_status: None,
+            diagnostics: None,
+        }));
+        self.read_statuses(key, &statuses, true);
+        applications.iter().for_each(|&application| self.note_presence(key, application));
+    }
+
+    /// A node that has an application's files is told to clean up when that has ended, which may be now.
+    pub(crate) fn note_presence(&mut self, key: NodeKey, application: ApplicationId) {
+        let node = &mut self.nodes[key];
+        match self.applications.find_live(application).map(|app| app.ix) {
+            Some(ix) => {
+                self.applications[ix].nodes.entry(key).or_insert_with(|| {
+                    node.applications += 1;
+                    0
+                });
+            }
+            None if node.orders.finished_applications.last() == Some(&application) => {}
+            None => node.orders.finished_applications.push(application),
         }
+    }
+
+    /// Lists a node from before a restart that has not come back, so that operators and masters hear of it.
+    pub(crate) fn add_departed_node(&mut self, saved: SavedNode, state: NodeState) {
+        let health = Health { healthy: true, report: Name::default(), checked: self.started };
+        let key = self.nodes.add(Node::new(saved.address.clone(), health, Some(saved)));
+        self.enter_state(key, state);
+    }
+
+    fn check_registration(&self, capacity: &Resources, known: Option<NodeKey>) -> Result<(), NodeRefusal> {
+        let (policy, state) = (self.scheduler.policy(), known.map(|key| self.nodes[key].state));
         let describe = |amounts| policy.resource_types.describe(amounts);
         let smallest = Resources::new(policy.sizes.minimum.memory_mb(), policy.sizes.minimum.vcores());
         if !capacity.is_plausible() {
@@ -106,6 +149,7 @@ impl Cluster {
 
     /// A node that stops by itself says so.
     pub fn unregister_node(&mut self, id: &NodeId) {
+        self.give_up_on_node(id, NodeState::Shutdown);
         if let Some(key) = self.nodes.find_active(id) {
             let draining = self.nodes[key].state == NodeState::Decommissioning;
             self.enter_state(key, if draining { NodeState::Decommissioned } else { NodeState::Shutdown });
@@ -146,7 +190,19 @@ impl Cluster {
             (node.orders, node.last_orders) = (NodeOrders::default(), None);
         }
         self.arm_node(key);
+        self.save_node(key);
         work
+    }
+
+    fn save_node(&mut self, key: NodeKey) {
+        let node = &mut self.nodes[key];
+        let now = node.state.is_active().then(|| SavedNode { address: node.address.clone(), draining: node.draining });
+        if node.saved != now {
+            node.saved.clone_from(&now);
+            self.save(|cluster| {
+                now.map_or_else(|| Saved::NodeLeft(cluster.nodes[key].address.id.clone()), Saved::Node)
+            });
+        }
     }
 
     fn offer_space(&mut self, key: NodeKey, status: NodeStatus) -> usize {
@@ -232,7 +288,7 @@ impl Cluster {
 
 impl Node {
     /// The registration fills in the rest.
-    fn new(address: NodeAddress, health: Health) -> Self {
+    fn new(address: Arc<NodeAddress>, health: Health, saved: Option<SavedNode>) -> Self {
         Self {
             state: if health.healthy { NodeState::Running } else { NodeState::Unhealthy },
             space: None,
@@ -245,7 +301,7 @@ impl Node {
             response_id: 0,
             orders: NodeOrders::default(),
             last_orders: None,
-            address: Arc::new(address),
+            address,
             health,
             capacity: Resources::ZERO,
             timer: None,
@@ -253,6 +309,7 @@ impl Node {
             change: None,
             aliases: Vec::new(),
             version: Name::default(),
+            saved,
         }
     }
 }

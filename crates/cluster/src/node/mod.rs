@@ -8,6 +8,7 @@
 
 mod admin;
 mod heartbeat;
+mod labels;
 mod lifecycle;
 mod report;
 mod store;
@@ -23,6 +24,8 @@ pub use heartbeat::{ContainerStatus, Heartbeat, HeartbeatReply, NodeOrders};
 pub use lifecycle::{NodeRefusal, NodeRegistration};
 pub use report::{NodeCounts, NodeReport};
 pub use store::{NodeKey, Nodes};
+
+use crate::SavedNode;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeAddress {
@@ -79,6 +82,8 @@ pub struct Node {
     /// Other names that the include and exclude files may know it by.
     pub aliases: Vec<Name>,
     pub version: Name,
+    /// What the store has of it.
+    pub saved: Option<SavedNode>,
 }
 
 impl Node {

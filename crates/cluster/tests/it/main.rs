@@ -14,4 +14,5 @@ mod mappings;
 mod nodes;
 mod preemption;
 mod reasons;
+mod recovery;
 mod resizing;

@@ -34,6 +34,14 @@ keys! {
     AUTO_UPDATE = "resourcemanager.auto-update.containers", "false", Honoured,
         "Whether nodes are told of a container's growth, which is otherwise left to its master.";
     MAX_COMPLETED = "resourcemanager.max-completed-applications", "1000", Honoured, "Finished applications to remember.";
+    "resourcemanager.state-store.max-completed-applications", "", EdgeDiffers,
+        "The store keeps as many as `max-completed-applications`.";
+    RECOVERY_PAUSE = "resourcemanager.work-preserving-recovery.scheduling-wait-ms", "10000", EdgeDiffers,
+        "The longest that placement waits for nodes after a restart. It goes on as soon as all are back.";
+    "resourcemanager.work-preserving-recovery.enabled", "true", Unsupported, "Containers always outlive a restart.";
+    TOKEN_RENEWAL = "resourcemanager.delegation.token.renew-interval", "86400000", Honoured,
+        "How long a delegation token lasts without being renewed.";
+    TOKEN_LIFETIME = "resourcemanager.delegation.token.max-lifetime", "604800000", Honoured, "And how long at most.";
     MAX_TAGS = "resourcemanager.application.max-tags", "10", Honoured, "";
     MAX_TAG_LENGTH = "resourcemanager.application.max-tag.length", "100", Honoured, "";
     DECOMMISSION_TIMEOUT = "resourcemanager.nodemanager-graceful-decommission-timeout-secs", "3600", Honoured,
@@ -69,6 +77,10 @@ pub struct ResourceManagerSettings {
     pub master_blacklist_fraction: f64,
     pub auto_update_containers: bool,
     pub max_completed_applications: usize,
+    pub recovery_pause: Duration,
+    /// For delegation tokens.
+    pub token_renewal: Duration,
+    pub token_lifetime: Duration,
     pub max_tags: usize,
     pub max_tag_length: usize,
     /// `None` is for ever.
@@ -122,6 +134,9 @@ impl ResourceManagerSettings {
             master_blacklist_fraction: if reader.get(AVOID_FAILED_HOSTS, flag) { avoided_fraction } else { 0.0 },
             auto_update_containers: reader.get(AUTO_UPDATE, flag),
             max_completed_applications: reader.get(MAX_COMPLETED, count),
+            recovery_pause: reader.get(RECOVERY_PAUSE, millis),
+            token_renewal: reader.get(TOKEN_RENEWAL, millis),
+            token_lifetime: reader.get(TOKEN_LIFETIME, millis),
             max_tags: reader.get(MAX_TAGS, count),
             max_tag_length: reader.get(MAX_TAG_LENGTH, count),
             decommission_timeout: reader.get(DECOMMISSION_TIMEOUT, unless_negative(seconds)),

@@ -14,7 +14,7 @@ pub async fn run(Args {}: Args) -> anyhow::Result<ExitCode> {
     let signals = StopSignals::catch()?;
     let conf = Configuration::from_env()?;
     super::check::log_warnings(&conf, Daemons::ResourceManager);
-    let manager = ResourceManager::bind(&conf)?;
+    let manager = ResourceManager::bind(&conf).await?;
     let Ports { client, scheduler, tracker, admin } = manager.addresses();
     tracing::info!(
         "the ResourceManager has started: clients call {client}, masters {scheduler}, nodes {tracker}, admins {admin}"

@@ -26,6 +26,9 @@ pub(super) fn entry(call: &Call) -> Option<(&'static str, String)> {
         Call::SignalContainer(request, _) => {
             ("signal", ContainerId::try_from(request.container_id).map(|id| id.to_string()))
         }
+        Call::GetToken(..) => ("get-token", Ok("cluster".to_owned())),
+        Call::RenewToken(..) => ("renew-token", Ok("cluster".to_owned())),
+        Call::CancelToken(..) => ("cancel-token", Ok("cluster".to_owned())),
         _ => return None,
     };
     Some((operation, target.unwrap_or_default()))

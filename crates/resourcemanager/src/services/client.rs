@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use heddle_cluster::{ApplicationFilter, ApplicationState, AttemptReport, CallError, Cluster};
 use heddle_model::{ApplicationId, AttemptId, Caller};
+use heddle_security::Password;
 use heddle_wire::proto::Empty;
 use heddle_wire::protocols::client::Call;
 use heddle_wire::{Exception, Invalid, Peer, Reply, Service, class, proto, required};
 
 use super::audit;
+use crate::delegation;
 use crate::shell::Shell;
 use crate::translate::{MAX_QUEUE, checked, nodes, queues, refusal, reports, resource_types, submission};
 
@@ -25,7 +27,16 @@ impl Service for ClientService {
     type Call = Call;
     type Caller = Peer;
 
-    fn identify(&self, peer: Peer) -> Result<Peer, Exception> {
+    const TAKES_TOKENS: bool = true;
+
+    fn token_password(&self, identifier: &[u8]) -> Result<Password, Exception> {
+        delegation::password(&self.0, identifier)
+    }
+
+    fn identify(&self, mut peer: Peer) -> Result<Peer, Exception> {
+        if !peer.token_identifier.is_empty() {
+            peer.user = delegation::owner(&peer.token_identifier)?;
+        }
         Ok(peer)
     }
 
@@ -72,6 +83,17 @@ impl ClientService {
             Call::GetClusterNodeLabels(_, reply) => reply.with(session.labels().await),
             Call::GetNodesToLabels(_, reply) => reply.with(session.labels_by_node().await),
             Call::GetLabelsToNodes(request, reply) => reply.with(session.nodes_by_label(request).await),
+            Call::GetToken(request, reply) => {
+                let token = delegation::issue(shell, peer, &request.renewer).await?;
+                reply.with(proto::GetDelegationTokenResponse { token: Some(token) })
+            }
+            Call::RenewToken(request, reply) => {
+                let expires = delegation::renew(shell, &peer.user, &request.token).await?;
+                reply.with(proto::RenewDelegationTokenResponse { new_expiry_time: expires.cast_unsigned() })
+            }
+            Call::CancelToken(request, reply) => {
+                reply.with(delegation::cancel(shell, &peer.user, &request.token).await.map(|()| Empty {})?)
+            }
         })
     }
 }

@@ -3,9 +3,11 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use heddle_cluster::{ContainerStatus, Health, Heartbeat, HeartbeatReply, NodeAddress, NodeOrders, NodeRegistration};
+use heddle_cluster::{
+    ContainerStatus, Foundling, Health, Heartbeat, HeartbeatReply, NodeAddress, NodeOrders, NodeRegistration,
+};
 use heddle_config::HostFiles;
-use heddle_model::{Name, NodeId, Resources, Timestamp};
+use heddle_model::{ContainerId, Name, NodeId, Resources, Timestamp};
 use heddle_security::KeyRing;
 use heddle_wire::proto::{ContainerState, NodeAction};
 use heddle_wire::protocols::tracker::Call;
@@ -84,11 +86,14 @@ impl TrackerService {
     ) -> Result<NodeRegistration, Invalid> {
         let id = node_id(request.node_id.as_ref())?;
         let http_port = request.http_port().try_into().map_err(|_| Invalid::Port(request.http_port()))?;
-        let containers = request.container_statuses.iter().map(|container| {
+        let (mut running, mut ended) = (Vec::new(), Vec::new());
+        for container in &request.container_statuses {
             let (id, state) = (container.container_id, container.container_state());
-            container_status(id, state, container.container_exit_status(), container.diagnostics.as_deref())
-        });
-        let containers = containers.collect::<Result<_, _>>()?;
+            match container_status(id, state, container.container_exit_status(), container.diagnostics.as_deref())? {
+                ContainerStatus { id, exit_status: None, .. } => running.push(self.foundling(id, container)?),
+                status => ended.push(status),
+            }
+        }
         let applications = request.running_applications.iter().map(|&id| id.try_into()).collect::<Result<_, _>>()?;
         Ok(NodeRegistration {
             version: clipped(request.nm_version(), MAX_NAME),
@@ -96,8 +101,24 @@ impl TrackerService {
             health: request.node_status.and_then(|status| status.node_health_status).map(|status| health(&status)),
             aliases: self.aliases_of(&id.host, from).await,
             address: NodeAddress { rack: self.0.racks.get().rack_of(&id.host).await, id, http_port },
-            containers,
+            running,
+            ended,
             applications,
+        })
+    }
+
+    fn foundling(&self, id: ContainerId, container: &proto::RecoveredContainer) -> Result<Foundling, Invalid> {
+        let mut size = container.resource.clone().unwrap_or_default();
+        // The cluster may have had more types when this was granted.
+        size.resource_value_map.retain(|entry| self.0.types().index_of(&entry.key).is_some());
+        Ok(Foundling {
+            id,
+            size: decode_resources(&size, self.0.types())?,
+            priority: container.priority.map_or(0, |priority| priority.priority()),
+            request_id: container.allocation_request_id(),
+            version: container.version(),
+            label: clipped(container.node_label_expression(), MAX_NAME),
+            created: self.0.core.clock.to_core(container.creation_time()),
         })
     }
 

@@ -37,6 +37,18 @@ const STATUSES: [(FinalStatus, proto::FinalStatus); 5] = [
     (FinalStatus::Ended, proto::FinalStatus::Ended),
 ];
 
+pub(crate) fn state(own: ApplicationState) -> proto::ApplicationState {
+    STATES.iter().find(|(state, _)| *state == own).map(|&(_, wire)| wire).unwrap_or_default()
+}
+
+pub(crate) fn state_from(sent: proto::ApplicationState) -> Option<ApplicationState> {
+    STATES.iter().find(|(_, wire)| *wire == sent).map(|&(state, _)| state)
+}
+
+pub(crate) fn final_status(own: FinalStatus) -> proto::FinalStatus {
+    STATUSES.iter().find(|(status, _)| *status == own).map(|&(_, wire)| wire).unwrap_or_default()
+}
+
 pub(crate) fn final_status_from(sent: proto::FinalStatus) -> FinalStatus {
     STATUSES.iter().find(|(_, wire)| *wire == sent).map(|&(status, _)| status).unwrap_or_default()
 }
@@ -100,9 +112,8 @@ pub(crate) fn application(shell: &Shell, report: &ApplicationReport) -> proto::A
             }
             _ => tracking_url(address),
         },
-        yarn_application_state: STATES.iter().find(|(state, _)| *state == report.state).map(|&(_, wire)| wire.into()),
-        final_application_status: (STATUSES.iter().find(|(status, _)| *status == report.status))
-            .map(|&(_, wire)| wire.into()),
+        yarn_application_state: Some(state(report.state).into()),
+        final_application_status: Some(final_status(report.status).into()),
         diagnostics: text(if report.viewable { &report.diagnostics } else { UNAVAILABLE }),
         submit_time: time(shell, Some(report.submitted)),
         start_time: time(shell, Some(report.submitted)),

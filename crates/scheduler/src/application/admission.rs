@@ -63,6 +63,16 @@ impl Scheduler {
         };
         // Those who came earlier get any room first.
         self.start_waiting_applications();
+        let admitted = self.add_application(newcomer.id, &newcomer.caller.user, leaf, priority);
+        if self.paused_until().is_some() {
+            self.room_to_run = true;
+        } else if self.check_running_limits(admitted.app).is_ok() {
+            self.set_standing(admitted.app, Standing::Runnable);
+        }
+        Ok(admitted)
+    }
+
+    pub(crate) fn add_application(&mut self, id: ApplicationId, user: &Name, leaf: QueueIx, priority: i32) -> Admitted {
         let seq = self.next_seq();
         let app = self.apps.insert(Application {
             queue: leaf,
@@ -73,7 +83,7 @@ impl Scheduler {
             paused: false,
             undelivered: 0,
             lanes: Lanes::default(),
-            last_container: newcomer.id.attempt(0).container(0),
+            last_container: id.attempt(0).container(0),
             containers: Roster::default(),
             asks: FxHashMap::default(),
             growths: BTreeMap::new(),
@@ -81,16 +91,13 @@ impl Scheduler {
             named_places: 0,
             blacklist: FxHashSet::default(),
             warned: BTreeSet::new(),
-            user_name: newcomer.caller.user.clone(),
+            user_name: user.clone(),
             started: false,
         });
-        self.apps_by_id.insert(newcomer.id, app);
+        self.apps_by_id.insert(id, app);
         self.enter_queue(app, leaf);
         self.update_counts(leaf, |counts| counts.submitted += 1);
-        if self.check_running_limits(app).is_ok() {
-            self.set_standing(app, Standing::Runnable);
-        }
-        Ok(Admitted { app, lifetime: self.queues[leaf].policy.lifetime })
+        Admitted { app, lifetime: self.queues[leaf].policy.lifetime }
     }
 
     /// Returns the application's priority.

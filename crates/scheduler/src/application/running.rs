@@ -37,7 +37,7 @@ impl Scheduler {
 
     /// Lets the waiting applications run, oldest first, as far as the limits have room.
     pub(crate) fn start_waiting_applications(&mut self) {
-        if !std::mem::take(&mut self.room_to_run) {
+        if self.paused_until().is_some() || !std::mem::take(&mut self.room_to_run) {
             return;
         }
         self.work += self.waiting_apps.len() as u64;
@@ -48,7 +48,7 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn set_standing(&mut self, app: AppIx, standing: Standing) {
+    pub(crate) fn set_standing(&mut self, app: AppIx, standing: Standing) {
         self.count_application(app, -1);
         self.apps[app].standing = standing;
         self.count_application(app, 1);

@@ -64,7 +64,8 @@ impl Scheduler {
     }
 
     fn largest_known_node(&self) -> Resources {
-        let settled = !self.nodes.is_empty() && self.now >= self.started + NODES_ARRIVE_WITHIN;
+        let settled =
+            !self.nodes.is_empty() && self.absence.is_none() && self.now >= self.started + NODES_ARRIVE_WITHIN;
         if settled { self.largest_node } else { Resources::UNLIMITED }
     }
 

@@ -18,6 +18,9 @@ use crate::{Scheduler, Usage};
 impl Scheduler {
     /// Grants what can be granted, in at most `budget` tries. Returns whether the budget ran out first.
     pub fn place(&mut self, mut budget: usize) -> bool {
+        if self.paused_until().is_some() {
+            return false;
+        }
         self.start_waiting_applications();
         self.end_locality_delays();
         if !self.apps.is_empty() {

@@ -152,6 +152,13 @@ impl Scheduler {
         self.check_leaf(queue).map(|_| path)
     }
 
+    /// Whether the policy lets a submission make this leaf.
+    pub(crate) fn can_make(&self, path: &str) -> bool {
+        let mut candidate = Candidate::default();
+        candidate.push(path, true);
+        self.resolve(&candidate).is_ok_and(|resolved| resolved == path)
+    }
+
     fn check_creation(
         &self,
         parent: QueueIx,

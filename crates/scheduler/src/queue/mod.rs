@@ -39,6 +39,8 @@ pub struct Queue {
     pub children: Vec<QueueIx>,
     /// It is not in the policy, and goes once it is idle.
     pub dynamic: bool,
+    /// It only holds applications whose own queue was gone after a restart.
+    pub is_shelter: bool,
     pub last_used: Timestamp,
     /// A leaf's applications, oldest first.
     pub apps: BTreeSet<(u32, AppIx)>,

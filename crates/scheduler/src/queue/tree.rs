@@ -94,7 +94,7 @@ impl Scheduler {
             }
             None => self.add_queue(policy, parent),
         };
-        self.queues[queue].dynamic = false;
+        (self.queues[queue].dynamic, self.queues[queue].is_shelter) = (false, false);
         declared.insert(queue);
         children.into_iter().for_each(|child| self.declare_queues(child, Some(queue), declared));
     }
@@ -126,7 +126,7 @@ impl Scheduler {
         (queue, made)
     }
 
-    pub(super) fn child_named(&self, parent: QueueIx, name: &str) -> Option<QueueIx> {
+    pub(crate) fn child_named(&self, parent: QueueIx, name: &str) -> Option<QueueIx> {
         self.queues_by_path.get(&self.child_path(Some(parent), name)).copied()
     }
 
@@ -134,7 +134,7 @@ impl Scheduler {
         parent.map_or_else(|| name.into(), |parent| format!("{}.{name}", self.queues[parent].path).into())
     }
 
-    fn add_queue(&mut self, policy: QueuePolicy, parent: Option<QueueIx>) -> QueueIx {
+    pub(crate) fn add_queue(&mut self, policy: QueuePolicy, parent: Option<QueueIx>) -> QueueIx {
         let (path, name) = (self.child_path(parent, &policy.name), policy.name.clone());
         let seq = self.next_seq();
         let queue = self.queues.insert(Queue {
@@ -145,6 +145,7 @@ impl Scheduler {
             path: path.clone(),
             children: Vec::new(),
             dynamic: true,
+            is_shelter: false,
             last_used: self.now,
             apps: BTreeSet::new(),
             users: FxHashMap::default(),
@@ -201,7 +202,7 @@ fn check_survival(queue: &Queue, policy: &Policy) -> Result<(), ReloadError> {
         let made = || template(at.auto_creation()?, name, names.peek().is_none());
         match declared.or_else(made) {
             Some(child) => at = child,
-            None if policy.keeps_dropped_queues => return Ok(()),
+            None if policy.keeps_dropped_queues || queue.is_shelter => return Ok(()),
             None => return Err(removed()),
         }
     }

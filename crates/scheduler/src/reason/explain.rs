@@ -10,7 +10,7 @@ use crate::application::{RunningLimit, Standing};
 use crate::ask::{Ask, Found, Purpose};
 use crate::placement::{Limit, Refusal};
 use crate::table::{AppIx, AskIx, QueueIx};
-use crate::{NodeStatus, Scheduler, Usage};
+use crate::{Absence, NodeStatus, Scheduler, Usage};
 
 impl Scheduler {
     /// Why the application waits, or `None` if it has all that it asked for.
@@ -38,6 +38,10 @@ impl Scheduler {
         self.apps[ix].lanes.partitions().into_iter().for_each(|partition| self.rerank(partition));
         let app = &self.apps[ix];
         let ask = app.all_asks().filter(|&ask| self.asks[ask].pending() > 0).min_by_key(|&ask| self.asks[ask].key);
+        let is_waiting = app.standing == Standing::Waiting || ask.is_some();
+        if let Some(Absence { nodes, pause_until: Some(until) }) = self.absence.filter(|_| is_waiting) {
+            return Some((ask, Cause::Recovering { absent_nodes: nodes, until }));
+        }
         let cause = match (app.standing, ask) {
             (Standing::Waiting, _) => {
                 self.check_running_limits(ix).map_or_else(|full| self.running_cause(ix, &full), |()| Cause::InLine)

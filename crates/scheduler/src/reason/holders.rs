@@ -40,6 +40,7 @@ impl Scheduler {
             | Cause::NodesTooSmall { .. }
             | Cause::LocalityDelay { .. }
             | Cause::MasterSilent
+            | Cause::Recovering { .. }
             | Cause::InLine => Vec::new(),
         }
     }

@@ -120,6 +120,11 @@ pub enum Cause {
     },
     /// Its master has stopped calling, or has not collected what it was granted.
     MasterSilent,
+    /// The ResourceManager has restarted, and nodes have yet to report. Their number is zero if it is not known.
+    Recovering {
+        absent_nodes: usize,
+        until: Timestamp,
+    },
     /// Nothing refuses it, and it is granted as soon as its turn comes.
     InLine,
 }
@@ -146,6 +151,7 @@ impl Cause {
             Self::LocalityDelay { .. } => "locality-delay",
             Self::NoRoomToGrow { .. } => "no-room-to-grow",
             Self::MasterSilent => "master-silent",
+            Self::Recovering { .. } => "recovering",
             Self::InLine => "in-line",
         }
     }

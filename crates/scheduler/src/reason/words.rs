@@ -135,6 +135,13 @@ impl fmt::Display for Words<'_> {
                 write!(f, "a container can grow only on its own node, and {host} has {} free", describe(free))
             }
             Cause::MasterSilent => f.write_str("its master is not calling to collect containers"),
+            Cause::Recovering { absent_nodes, until } => write!(
+                f,
+                "the ResourceManager has restarted, and waits up to {} s more for {} nodes to report what they run \
+                 (yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms)",
+                self.seconds_until(*until),
+                if *absent_nodes == 0 { "the".to_owned() } else { format!("{absent_nodes} of the") }
+            ),
             Cause::InLine => f.write_str("nothing refuses it, and it is next in line"),
         }
     }

@@ -6,6 +6,7 @@ use heddle_cluster::{NodeState, PartitionView, QueueView};
 use heddle_model::policy::{Fitted, MasterBase};
 use heddle_model::{ContainerId, Name, Resources};
 
+use crate::node::Node;
 use crate::{Violation, World};
 
 /// A container that is new in this step, or has grown.
@@ -31,6 +32,17 @@ impl World {
         self.check_holds()
     }
 
+    /// A node that the ResourceManager did not know must be booked for all that it runs, or it could be overcommitted.
+    pub(crate) fn check_adoption(&self, node: &Node) -> Result<(), Violation> {
+        let runs: Resources = node.running.values().map(|container| container.size).sum();
+        match self.cluster.node(&node.spec.id).map(|report| report.used) {
+            Some(booked) if booked == runs => Ok(()),
+            booked => {
+                Err(self.violation("adoption", format!("{} runs {runs:?}, and is booked for {booked:?}", node.spec.id)))
+            }
+        }
+    }
+
     fn take_gains(&mut self) -> Result<Vec<Gain>, Violation> {
         let scheduler = self.cluster.scheduler();
         let grace = scheduler.policy().preemption.as_ref().map(|preemption| preemption.grace);
@@ -43,8 +55,16 @@ impl World {
                     self.violation("preemption", format!("{} is to be killed without its time of grace", container.id))
                 );
             }
-            if containers.insert(container.id, (container.size, container.kill_at)).is_some() {
+            // What a node reports is no grant, though a limit may have fallen since it was one.
+            let is_adopted =
+                before.is_none() && (container.app.is_none() || container.id.epoch() < self.settings.epoch);
+            let is_repeated = before.is_none() && !self.checker.granted.insert(container.id) && !is_adopted;
+            if containers.insert(container.id, (container.size, container.kill_at)).is_some() || is_repeated {
                 return Err(self.violation("grants", format!("two containers are called {}", container.id)));
+            }
+            if is_adopted {
+                self.checker.runnable.clear();
+                continue;
             }
             let added = container.size.remaining_after(&before.map_or(Resources::ZERO, |(size, _)| *size));
             if let Some(app) = container.app.filter(|_| !added.is_zero()) {

@@ -7,7 +7,6 @@ use heddle_model::policy::Fitted;
 use heddle_model::{ApplicationId, Resources};
 use heddle_scheduler::Container;
 
-use crate::world::caller;
 use crate::{Violation, World};
 
 const ROUND: Duration = Duration::from_secs(5);
@@ -30,9 +29,7 @@ impl World {
                 );
             } else if let Some(stranded) = self.youngest_if_all_stranded()? {
                 self.tally.jobs_stranded += 1;
-                self.cluster
-                    .kill(&caller(&"operator".into()), stranded, "stranded")
-                    .map_err(|error| self.violation("protocol", error))?;
+                self.kill(stranded, "stranded").map_err(|error| self.violation("protocol", error))?;
             }
         }
         self.run_for(ROUND)?;
@@ -92,7 +89,9 @@ impl World {
             return Err(self.violation("leaks", format!("every job has ended, and the cluster still has {usage:?}")));
         }
         match self.nodes.iter().find(|node| !node.running.is_empty()) {
-            Some(node) => Err(self.violation("leaks", format!("{} still runs {:?}", node.spec.id, node.running))),
+            Some(node) => {
+                Err(self.violation("leaks", format!("{} still runs {:?}", node.spec.id, node.running.keys())))
+            }
             None => Ok(()),
         }
     }
@@ -108,6 +107,7 @@ fn passes(cause: &Cause) -> bool {
             | Cause::SavedForLarger { .. }
             | Cause::LocalityDelay { .. }
             | Cause::MasterSilent
+            | Cause::Recovering { .. }
             | Cause::Blacklist { .. }
     )
 }

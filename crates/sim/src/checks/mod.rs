@@ -3,7 +3,7 @@
 mod limits;
 mod liveness;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
@@ -37,6 +37,14 @@ pub struct Checker {
     containers: BTreeMap<ContainerId, (Resources, Option<Timestamp>)>,
     runnable: BTreeMap<Name, (u32, Option<u32>)>,
     overlooked: Option<(ApplicationId, Timestamp, u64)>,
+    /// Every container so far, through all restarts.
+    granted: BTreeSet<ContainerId>,
+}
+
+impl Checker {
+    pub fn restart(&mut self) {
+        *self = Self { granted: std::mem::take(&mut self.granted), ..Self::default() };
+    }
 }
 
 impl World {

@@ -55,6 +55,8 @@ pub fn random_world(seed: u64, trace: bool) -> World {
         default_attempts: 3,
         max_attempts: 3,
         max_finished_applications: 4,
+        durable: !one_in(&mut rng, 4),
+        recovery_pause: Duration::from_secs(5),
         ..Settings::default()
     };
     let policy = dialect.policy(&mut rng);
@@ -93,6 +95,9 @@ pub fn random_world(seed: u64, trace: bool) -> World {
                 instant(&mut rng, TROUBLE_SECONDS - 1),
             );
         }
+    }
+    for _ in 0..if world.settings.durable { rng.u32(0..4) } else { 0 } {
+        world.add_fault(Fault::ResourceManagerCrashes, instant(&mut rng, TROUBLE_SECONDS - 1));
     }
     world.add_fault(Fault::AllIsWell, Duration::from_secs(TROUBLE_SECONDS));
     world

@@ -70,7 +70,7 @@ fn apply(world: &mut World, reason: &Reason) -> Option<()> {
             let id = NodeId { host: "new".into(), port: 1 };
             _ = world.cluster.label_nodes(&[(id.clone(), reason.label.clone())], false);
             let address = NodeAddress { id: id.clone(), http_port: 2, rack: "/new".into() };
-            let (aliases, containers, applications, version) = Default::default();
+            let (aliases, running, ended, applications, version) = Default::default();
             world
                 .cluster
                 .register_node(NodeRegistration {
@@ -79,7 +79,8 @@ fn apply(world: &mut World, reason: &Reason) -> Option<()> {
                     capacity: *size,
                     version,
                     health: None,
-                    containers,
+                    running,
+                    ended,
                     applications,
                 })
                 .unwrap();

@@ -17,6 +17,7 @@ use crate::{Exception, Invalid, Reply, class};
 
 const MAX_FRAME_BYTES: usize = 16 << 10;
 const MAX_USER_BYTES: usize = 255;
+const SIMPLE: &str = "SIMPLE";
 const HTTP_STARTS: [&[u8]; 6] = [b"GET ", b"HEAD", b"POST", b"PUT ", b"DELE", b"OPTI"];
 
 struct Handshake<'a> {
@@ -34,26 +35,29 @@ pub(super) async fn run<S: Service>(
     let mut handshake = Handshake { stream, input };
     let uses_sasl = handshake.preamble().await?;
     let needs_token = S::Call::PROTOCOL.needs_token;
-    match admission {
-        Admission::Refused(refusal) => return Err(Hangup::denied(refusal)),
-        Admission::NeedsToken(refusal) if !needs_token => return Err(Hangup::denied(refusal)),
-        _ => {}
-    }
+    let takes_token = needs_token || (S::TAKES_TOKENS && uses_sasl);
+    let doubt = match admission {
+        Admission::Believed => None,
+        Admission::NeedsToken(refusal) if takes_token => Some(refusal),
+        Admission::NeedsToken(refusal) | Admission::Refused(refusal) => return Err(Hangup::denied(refusal)),
+    };
 
-    let mut peer = Peer { address, user: String::new(), real_user: None, token_identifier: Vec::new() };
-    match (needs_token, uses_sasl) {
-        (true, true) => peer.token_identifier = handshake.demand_token(service).await?,
+    let is_believed = doubt.is_none();
+    let mut peer = Peer { address, user: String::new(), real_user: None, token_identifier: Vec::new(), is_believed };
+    match (takes_token, uses_sasl) {
+        (true, true) => peer.token_identifier = handshake.offer_token(service, needs_token).await?,
         (true, false) => return Err(Hangup::denied("SIMPLE authentication is not enabled: this port needs a token")),
         // A client that holds any token at all opens with SASL. Success at once sends it back to a plain name.
         (false, true) => {
             handshake.read_sasl(SaslState::Negotiate).await?;
-            handshake.write_sasl(SaslState::Success, None, None).await?;
+            handshake.write_sasl(SaslState::Success, None, Vec::new()).await?;
         }
         (false, false) => {}
     }
 
     let context: proto::ConnectionContext = handshake.read(frame::CONTEXT_CALL).await?;
-    if !needs_token {
+    if peer.token_identifier.is_empty() {
+        doubt.map_or(Ok(()), |refusal| Err(Hangup::denied(refusal)))?;
         let claimed = context.user_info.unwrap_or_default();
         peer.user = user_name(claimed.effective_user.unwrap_or_default())?;
         peer.real_user = claimed.real_user.map(user_name).transpose()?;
@@ -88,8 +92,8 @@ impl Handshake<'_> {
         }
     }
 
-    /// Returns the identifier of the token whose password the caller knows.
-    async fn demand_token(&mut self, service: &impl Service) -> Result<Vec<u8>, Hangup> {
+    /// Returns the identifier of the token whose password the caller knows, or nothing if it may do without and does.
+    async fn offer_token(&mut self, service: &impl Service, is_needed: bool) -> Result<Vec<u8>, Hangup> {
         let invalid = |error: SaslError| Exception::new(class::INVALID_TOKEN, error);
         self.read_sasl(SaslState::Negotiate).await?;
         let challenge = Challenge::generate();
@@ -100,11 +104,15 @@ impl Handshake<'_> {
             server_id: Some(sasl::REALM.to_owned()),
             challenge: Some(challenge.message().into()),
         };
-        self.write_sasl(SaslState::Negotiate, None, Some(offer)).await?;
+        let plain = (!is_needed).then(|| proto::SaslAuth { method: SIMPLE.to_owned(), ..Default::default() });
+        self.write_sasl(SaslState::Negotiate, None, [offer].into_iter().chain(plain).collect()).await?;
         let answer = self.read_sasl(SaslState::Initiate).await?;
+        if !is_needed && answer.auths.first().is_some_and(|chosen| chosen.method == SIMPLE) {
+            return Ok(Vec::new());
+        }
         let claim = challenge.read_answer(answer.token()).map_err(invalid)?;
         let proof = claim.verify(&service.token_password(claim.identifier())?).map_err(invalid)?;
-        self.write_sasl(SaslState::Success, Some(proof), None).await?;
+        self.write_sasl(SaslState::Success, Some(proof), Vec::new()).await?;
         Ok(claim.identifier().to_vec())
     }
 
@@ -129,9 +137,9 @@ impl Handshake<'_> {
         &mut self,
         state: SaslState,
         token: Option<String>,
-        offer: Option<proto::SaslAuth>,
+        auths: Vec<proto::SaslAuth>,
     ) -> Result<(), Hangup> {
-        let (token, auths) = (token.map(Into::into), Vec::from_iter(offer));
+        let token = token.map(Into::into);
         let message = proto::SaslMessage { version: None, state: state.into(), token, auths };
         let call = proto::RpcRequestHeader { call_id: frame::SASL_CALL, ..Default::default() };
         let mut out = Vec::new();

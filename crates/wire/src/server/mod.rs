@@ -36,7 +36,10 @@ pub trait Service: Send + Sync + 'static {
     /// Who is on a connection, worked out once.
     type Caller: Send + Sync;
 
-    /// The password that belongs to a token's identifier. Asked only where the protocol needs a token.
+    /// Whether a caller may prove a token, where the protocol needs none.
+    const TAKES_TOKENS: bool = false;
+
+    /// The password that belongs to a token's identifier.
     fn token_password(&self, _identifier: &[u8]) -> Result<Password, Exception> {
         Err(Exception::new(class::INVALID_TOKEN, "this service takes no tokens"))
     }
@@ -51,12 +54,14 @@ pub trait Service: Send + Sync + 'static {
 #[derive(Clone, Debug)]
 pub struct Peer {
     pub address: IpAddr,
-    /// The name that it claims. Empty where the protocol needs a token.
+    /// The name that it claims. Empty if it proved a token.
     pub user: String,
     /// Who claims to act for `user`.
     pub real_user: Option<String>,
-    /// The identifier of the token that it proved. Empty where the protocol needs none.
+    /// The identifier of the token that it proved. Empty if it proved none.
     pub token_identifier: Vec<u8>,
+    /// Whether it would have been let in without a token.
+    pub is_believed: bool,
 }
 
 /// What one port's callers may cost.

@@ -38,7 +38,8 @@ const FRAMING: [(&str, &str); 7] = [
     ("Credentials", "common.CredentialsProto"),
 ];
 
-const IDENTIFIERS: [(&str, &str); 3] = [
+const IDENTIFIERS: [(&str, &str); 4] = [
+    ("DelegationTokenIdentifier", "yarn.YARNDelegationTokenIdentifierProto"),
     ("AmrmTokenIdentifier", "yarn.AMRMTokenIdentifierProto"),
     ("NmTokenIdentifier", "yarn.NMTokenIdentifierProto"),
     ("ContainerTokenIdentifier", "yarn.ContainerTokenIdentifierProto"),

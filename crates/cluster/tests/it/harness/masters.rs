@@ -128,8 +128,10 @@ impl World {
             .node_updates
             .extend(reply.node_updates.iter().map(|node| (node.address.id.host.to_string(), node.state)));
         let (starts, life) = (master.starts_containers, master.task_life);
-        for container in reply.grants.iter().flat_map(|group| &group.containers).filter(|_| starts) {
-            self.start(container.id, &container.node.id.host, life);
+        for group in reply.grants.iter().filter(|_| starts) {
+            for container in &group.containers {
+                self.start(container.id, &container.node.id.host, group.size, &group.label, life);
+            }
         }
     }
 

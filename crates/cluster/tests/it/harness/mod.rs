@@ -12,7 +12,9 @@ use std::time::Duration;
 
 pub use builders::*;
 pub use heddle_cluster::ApplicationState::{Accepted, Failed, Finished, Killed, Running};
-use heddle_cluster::{AllocateReply, AllocateRequest, CallError, Cluster, Effect, Notice, Settings, Ticket};
+use heddle_cluster::{
+    AllocateReply, AllocateRequest, CallError, Cluster, Effect, Notice, SavedState, Settings, Ticket,
+};
 use heddle_model::{ApplicationId, ContainerId, Name, Timestamp};
 pub use masters::granted;
 pub use nodes::excluding;
@@ -32,6 +34,8 @@ pub struct World {
     processes: BTreeMap<ContainerId, nodes::Process>,
     replies: BTreeMap<u64, Reply>,
     last_ticket: u64,
+    settings: Settings,
+    pub saved: SavedState,
 }
 
 impl World {
@@ -48,8 +52,9 @@ impl World {
     }
 
     pub fn with_settings(rules: Rules, settings: Settings) -> Self {
+        let settings = Settings { durable: true, ..settings };
         Self {
-            cluster: Cluster::new(settings, rules.read().unwrap(), Timestamp(1_700_000_000_000)),
+            cluster: Cluster::new(settings.clone(), rules.read().unwrap(), Timestamp(1_700_000_000_000)),
             nodes: BTreeMap::new(),
             masters: BTreeMap::new(),
             starts_masters: true,
@@ -57,7 +62,38 @@ impl World {
             processes: BTreeMap::new(),
             replies: BTreeMap::new(),
             last_ticket: 0,
+            settings,
+            saved: SavedState::default(),
         }
+    }
+
+    /// No node or master has registered again yet.
+    pub fn crash(&mut self, rules: Rules) {
+        self.settle();
+        self.settings.epoch += 1;
+        self.settings.cluster_timestamp += 1;
+        self.cluster = Cluster::new(self.settings.clone(), rules.read().unwrap(), self.cluster.now());
+        self.cluster.restore(self.saved.clone());
+        self.nodes.values_mut().for_each(|node| node.beats = false);
+        self.masters.values_mut().for_each(|master| master.calls = false);
+        self.settle();
+    }
+
+    /// A crash, after which every node and master registers again.
+    pub fn restart(&mut self, rules: Rules) {
+        let nodes = self.cluster.nodes(&[], None).entries;
+        let attempts: Vec<_> = self.masters.values().map(|master| master.attempt).collect();
+        self.crash(rules);
+        for node in nodes {
+            self.register(&node.address.id.host, &node.address.rack, node.capacity).unwrap();
+        }
+        self.heartbeats();
+        for attempt in
+            attempts.into_iter().filter(|&attempt| self.cluster.is_current_attempt(attempt)).collect::<Vec<_>>()
+        {
+            self.register_master(attempt);
+        }
+        self.settle();
     }
 
     pub fn reload(&mut self, rules: Rules) -> Result<(), String> {
@@ -86,11 +122,15 @@ impl World {
             Effect::Reply { ticket: Ticket(ticket), result } => assert!(self.replies.insert(ticket, result).is_none()),
             Effect::LaunchMaster(launch) if self.starts_masters => {
                 let attempt = launch.grant.id.attempt;
-                self.start(launch.grant.id, &launch.grant.node.id.host, None);
+                self.start(launch.grant.id, &launch.grant.node.id.host, launch.grant.size, &launch.grant.label, None);
                 self.cluster.master_launched(attempt);
                 self.register_master(attempt);
             }
             Effect::Notice(Notice::Preempted { container }) => self.preempted.push(container),
+            Effect::Store(record) => {
+                self.saved.apply(record);
+                self.cluster.set_stored(u64::MAX);
+            }
             Effect::LaunchMaster(_) | Effect::StopMaster { .. } | Effect::Notice(_) => {}
         }
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use heddle_cluster::{
-    ContainerStatus, Health, Heartbeat, HeartbeatReply, HostLists, NodeAddress, NodeRefusal, NodeRegistration,
-    exit_status,
+    ContainerStatus, Foundling, Health, Heartbeat, HeartbeatReply, HostLists, NodeAddress, NodeRefusal,
+    NodeRegistration, exit_status,
 };
 use heddle_model::{ContainerId, Name, Resources, Timestamp};
 
@@ -18,11 +18,13 @@ pub struct Node {
     pub grown: Vec<(ContainerId, Resources)>,
     pub cleaned_up: Vec<App>,
     response_id: i32,
-    ended: BTreeMap<ContainerId, i32>,
+    pub ended: BTreeMap<ContainerId, i32>,
 }
 
 pub struct Process {
     host: Name,
+    size: Resources,
+    label: Name,
     ends: Option<Timestamp>,
 }
 
@@ -46,14 +48,25 @@ impl World {
     /// A known node reports what it still runs.
     pub fn register(&mut self, host: &str, rack: &str, capacity: Resources) -> Result<(), NodeRefusal> {
         let (grown, cleaned_up, ended) = Default::default();
+        let ended = self.nodes.remove(host).map_or(ended, |known| known.ended);
         self.nodes.insert(host.into(), Node { beats: true, healthy: true, grown, cleaned_up, response_id: 0, ended });
+        let found = |(&id, process): (&ContainerId, &Process)| Foundling {
+            id,
+            size: process.size,
+            priority: 1,
+            request_id: 0,
+            version: 0,
+            label: process.label.clone(),
+            created: Timestamp(0),
+        };
         let outcome = self.cluster.register_node(NodeRegistration {
             address: NodeAddress { id: node_id(host), http_port: 8042, rack: rack.into() },
             aliases: Vec::new(),
             capacity,
             version: "3.5.0".into(),
             health: None,
-            containers: self.statuses(host),
+            running: self.processes.iter().filter(|(_, process)| &*process.host == host).map(found).collect(),
+            ended: self.statuses(host).into_iter().filter(|status| status.exit_status.is_some()).collect(),
             applications: Vec::new(),
         });
         self.node(host).beats = outcome.is_ok();
@@ -64,8 +77,16 @@ impl World {
         self.nodes.get_mut(host).unwrap()
     }
 
-    pub(super) fn start(&mut self, id: ContainerId, host: &Name, life: Option<Duration>) {
-        self.processes.insert(id, Process { host: host.clone(), ends: life.map(|life| self.cluster.now() + life) });
+    pub(super) fn start(
+        &mut self,
+        id: ContainerId,
+        host: &Name,
+        size: Resources,
+        label: &Name,
+        life: Option<Duration>,
+    ) {
+        let ends = life.map(|life| self.cluster.now() + life);
+        self.processes.insert(id, Process { host: host.clone(), size, label: label.clone(), ends });
     }
 
     /// Its node reports this with its next heartbeat.

@@ -98,7 +98,10 @@ fn yarn_7560_minimums_beyond_32_bits_give_sensible_shares() {
     let huge = fair(&format!("<queueMaxAMShareDefault>0.5</queueMaxAMShareDefault>{}{}", queue("a"), queue("b")));
     let mut refreshed = World::of(fair(""), 2, 8);
     refreshed.reload(huge.clone()).unwrap();
-    for mut w in [refreshed, World::of(huge, 2, 8)] {
+    let mut restarted = World::of(fair(""), 2, 8);
+    restarted.submit(job("a").master(1));
+    restarted.restart(huge);
+    for mut w in [refreshed, restarted] {
         for queue in ["a", "b"] {
             let app = w.submit(job(queue).master(1));
             let share = w.share(queue);

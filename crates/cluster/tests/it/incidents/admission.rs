@@ -38,6 +38,8 @@ fn yarn_7003_a_stopped_queue_drains_before_it_can_go() {
     let mut w = World::of(halves(""), 1, 8);
     let app = w.submit(job("a").master(1));
     w.reload(halves("root.a.state=STOPPED")).unwrap();
+    assert_eq!(w.queue("a").state, QueueState::Draining);
+    w.restart(halves("root.a.state=STOPPED"));
     assert_eq!((w.queue("a").state, w.queue("a").applications.running), (QueueState::Draining, 1));
     assert_says(w.rejection(job("a")), &["root.a is STOPPED"]);
     let without_a = capacity("root.queues=b; root.b.capacity=100");
@@ -51,10 +53,15 @@ fn yarn_7003_a_stopped_queue_drains_before_it_can_go() {
 
 #[test]
 fn yarn_3493_a_lowered_maximum_spares_what_runs() {
-    for rules in either() {
+    for (rules, restarts) in either().into_iter().flat_map(|rules| [(rules.clone(), false), (rules, true)]) {
         let mut w = World::of(rules.clone().with("yarn.scheduler.maximum-allocation-mb=4096"), 1, 4);
         let app = w.submit(job("a").master(3));
-        w.reload(rules.with("yarn.scheduler.maximum-allocation-mb=2048")).unwrap();
+        let lowered = rules.with("yarn.scheduler.maximum-allocation-mb=2048");
+        if restarts {
+            w.restart(lowered)
+        } else {
+            w.reload(lowered).unwrap()
+        }
         w.pass(2);
         assert_eq!((w.report(app).attempt, w.has(app)), (Some(app.attempt(1)), 3));
         assert_says(w.rejection(job("a").master(3)), &["2048 MB", "maximum-allocation-mb"]);

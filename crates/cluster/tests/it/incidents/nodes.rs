@@ -44,6 +44,7 @@ fn a_node_that_returns_keeps_the_containers_that_it_reports_and_loses_the_rest()
         w.pass(1);
         let gone = w.containers(app)[0];
         w.exit(gone, 0);
+        w.node("n1").ended.clear();
         w.register("n1", "/r1", size(2, 2)).unwrap();
         w.ask(app, 1, 1);
         w.pass(2);
@@ -85,7 +86,8 @@ fn a_node_resized_while_it_drains_returns_at_its_new_size() {
 
 #[test]
 fn yarn_4454_a_node_has_the_label_that_it_was_last_given() {
-    let mut w = World::of(whole("yarn.node-labels.enabled=true"), 1, 8);
+    let rules = whole("yarn.node-labels.enabled=true");
+    let mut w = World::of(rules.clone(), 1, 8);
     w.cluster.add_labels(&[("x".into(), true), ("y".into(), true)]).unwrap();
     for (port, label) in [(45454, "x"), (0, "y"), (45454, "x")] {
         w.cluster.label_nodes(&[(NodeId { port, ..node_id("n1") }, label.into())], false).unwrap();
@@ -93,7 +95,10 @@ fn yarn_4454_a_node_has_the_label_that_it_was_last_given() {
     }
     w.cluster.unregister_node(&node_id("n1"));
     w.register("n1", "/r1", size(8, 8)).unwrap();
-    w.pass(1);
-    let totals: Vec<_> = w.cluster.scheduler().labels().iter().map(|label| label.total.memory_mb()).collect();
-    assert_eq!(totals, [0, 8192, 0]);
+    for _ in 0..3 {
+        w.pass(1);
+        let totals: Vec<_> = w.cluster.scheduler().labels().iter().map(|label| label.total.memory_mb()).collect();
+        assert_eq!(totals, [0, 8192, 0]);
+        w.restart(rules.clone());
+    }
 }

@@ -17,10 +17,10 @@ pub struct Cluster {
 
 impl Cluster {
     /// Leaves the ports that were really bound in the configuration.
-    pub fn bind(home: &Home, ports: site::Ports) -> anyhow::Result<Self> {
+    pub async fn bind(home: &Home, ports: site::Ports) -> anyhow::Result<Self> {
         site::write(home, ports)?;
         let conf = Configuration::load(&home.conf)?;
-        let resource_manager = match ResourceManager::bind(&conf) {
+        let resource_manager = match ResourceManager::bind(&conf).await {
             Err(StartError::Bind(error)) if error.is_port_in_use() => Err(anyhow!(
                 "{} is in use, perhaps by another YARN; stop that, or add --any-port to take free ports",
                 error.address

@@ -65,7 +65,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut signals = StopSignals::catch()?;
     let home = args.home()?;
     let wants_any_port = args.any_port || !args.command.is_empty();
-    let cluster = Cluster::bind(&home, if wants_any_port { site::ANY_PORTS } else { site::YARN_PORTS })?;
+    let cluster = Cluster::bind(&home, if wants_any_port { site::ANY_PORTS } else { site::YARN_PORTS }).await?;
     let (address, registered) = (cluster.resource_manager.addresses().client, cluster.node.registered());
     let pages = cluster.resource_manager.web_address().clone();
 

@@ -99,9 +99,17 @@ impl Rig {
         // The port says which node a grant is on, without a look-up.
         let id = heddle_model::NodeId { port: index as u16, ..id };
         let address = NodeAddress { id: id.clone(), http_port: (index >> 16) as u16, rack };
-        let (aliases, containers, applications) = Default::default();
-        let registration =
-            NodeRegistration { address, aliases, capacity, version: "".into(), health: None, containers, applications };
+        let (aliases, running, ended, applications) = Default::default();
+        let registration = NodeRegistration {
+            address,
+            aliases,
+            capacity,
+            version: "".into(),
+            health: None,
+            running,
+            ended,
+            applications,
+        };
         self.cluster.register_node(registration).expect("the node is acceptable");
         let health = Health { healthy: true, report: "".into(), checked: Timestamp(0) };
         self.heartbeats.push(Heartbeat { node: id, response_id: 0, health, containers: Vec::new(), grown: Vec::new() });

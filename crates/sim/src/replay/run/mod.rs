@@ -147,7 +147,8 @@ impl<'a> Replay<'a> {
                 capacity: self.resources(&nodes.size),
                 version: Name::default(),
                 health: None,
-                containers: Vec::new(),
+                running: Vec::new(),
+                ended: Vec::new(),
                 applications: Vec::new(),
             })?;
             labelled.extend((!nodes.label.is_empty()).then(|| (id.clone(), nodes.label.clone())));

@@ -83,6 +83,7 @@ impl From<Cause> for Blame {
             Cause::NoRoom { .. } | Cause::NoRoomToGrow { .. } | Cause::Draining { .. } => "a full cluster",
             Cause::Preempting { .. } => "the warning before a preemption",
             Cause::Blacklist { .. } | Cause::StrictLocality | Cause::LocalityDelay { .. } => "its choice of nodes",
+            Cause::Recovering { .. } => "a restart",
             Cause::MasterSilent | Cause::InLine => "its master's next call",
         };
         Self { cause: words, setting: cause.setting().cloned() }

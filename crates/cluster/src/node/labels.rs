@@ -1,0 +1,115 @@
+//! Labels, and which hosts and nodes carry them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use heddle_model::{Name, NodeId};
+use heddle_scheduler::LabelError;
+
+use super::NodeKey;
+use crate::{CallError, Cluster, Saved};
+
+const MAX_LABELLED: usize = 500_000;
+
+impl Cluster {
+    /// Adds all of the labels, each with whether it is exclusive, or none.
+    pub fn add_labels(&mut self, labels: &[(Name, bool)]) -> Result<(), LabelError> {
+        self.scheduler.add_labels(labels).map(|()| self.save_labels())
+    }
+
+    /// Labels all of the nodes or none. Port 0 means every node of the host, present or future; an empty label means none.
+    pub fn label_nodes(&mut self, labels: &[(NodeId, Name)], only_known_nodes: bool) -> Result<(), CallError> {
+        if !self.scheduler.policy().partitioned {
+            return Err(LabelError::Disabled.into());
+        }
+        if self.nodes.host_labels.len() + self.nodes.node_labels.len() + labels.len() > MAX_LABELLED {
+            return Err(CallError::Full("500,000 labelled hosts and nodes"));
+        }
+        for (id, label) in labels {
+            self.scheduler.check_label(label)?;
+            if only_known_nodes && self.nodes_at(id).is_empty() {
+                return Err(CallError::UnknownNode(id.clone()));
+            }
+        }
+        for (id, label) in labels {
+            if id.port == 0 {
+                let ports: Vec<NodeId> =
+                    self.nodes.node_labels.range(all_ports(id)).map(|(id, _)| id.clone()).collect();
+                ports.iter().for_each(|port| drop(self.nodes.node_labels.remove(port)));
+                self.nodes.host_labels.insert(id.host.clone(), label.clone());
+            } else {
+                self.nodes.node_labels.insert(id.clone(), label.clone());
+            }
+            for space in self.nodes_at(id).into_iter().filter_map(|key| self.nodes[key].space).collect::<Vec<_>>() {
+                self.scheduler.relabel_node(space, label);
+            }
+        }
+        self.save_hosts(labels.iter().map(|(id, _)| id.host.clone()).collect());
+        Ok(())
+    }
+
+    /// Removes all of the labels or none. Their nodes join the default partition.
+    pub fn remove_labels(&mut self, labels: &[Name]) -> Result<(), LabelError> {
+        self.scheduler.remove_labels(labels)?;
+        let nodes = self.nodes.node_labels.iter_mut().map(|(id, label)| (&id.host, label));
+        let mut hosts = BTreeSet::new();
+        for (host, label) in self.nodes.host_labels.iter_mut().chain(nodes).filter(|(_, label)| labels.contains(label))
+        {
+            *label = Name::default();
+            hosts.insert(host.clone());
+        }
+        self.save_hosts(hosts);
+        self.save_labels();
+        Ok(())
+    }
+
+    /// Every host (as port 0) and node that has a label, whether or not it has registered.
+    pub fn node_labels(&self) -> BTreeMap<NodeId, Name> {
+        let hosts = self.nodes.host_labels.keys().map(|host| NodeId { host: host.clone(), port: 0 });
+        let active = self.nodes.ordered.iter().filter(|&(_, &key)| self.nodes[key].state.is_active()).map(|(id, _)| id);
+        let ids = hosts.chain(self.nodes.node_labels.keys().chain(active).cloned());
+        ids.map(|id| (id.clone(), self.nodes.label_of(&id))).filter(|(_, label)| !label.is_empty()).collect()
+    }
+
+    /// With labels off, the records stay as they are, for when they are on again.
+    pub(crate) fn restore_labels(&mut self, labels: &[(Name, bool)], hosts: BTreeMap<Name, Vec<(u16, Name)>>) {
+        if self.scheduler.add_labels(labels).is_err() {
+            return;
+        }
+        for (host, assigned) in hosts {
+            for (port, label) in assigned.into_iter().filter(|(_, label)| self.scheduler.check_label(label).is_ok()) {
+                match port {
+                    0 => self.nodes.host_labels.insert(host.clone(), label),
+                    _ => self.nodes.node_labels.insert(NodeId { host: host.clone(), port }, label),
+                };
+            }
+        }
+    }
+
+    fn save_labels(&mut self) {
+        let labels = self.scheduler.labels().into_iter().filter(|label| !label.name.is_empty());
+        self.save(|_| Saved::Labels(labels.map(|label| (label.name, label.exclusive)).collect()));
+        self.unstored.reveal_everything();
+    }
+
+    fn save_hosts(&mut self, hosts: BTreeSet<Name>) {
+        for host in hosts {
+            self.save(|Self { nodes, .. }| {
+                let own = nodes.host_labels.get(&host).map(|label| (0, label.clone()));
+                let ports = nodes.node_labels.range(all_ports(&NodeId { host: host.clone(), port: 0 }));
+                let labels = own.into_iter().chain(ports.map(|(id, label)| (id.port, label.clone()))).collect();
+                Saved::HostLabels(host, labels)
+            });
+        }
+        self.unstored.reveal_everything();
+    }
+
+    fn nodes_at(&self, id: &NodeId) -> Vec<NodeKey> {
+        let ports = if id.port == 0 { all_ports(id) } else { id.clone()..=id.clone() };
+        self.nodes.ordered.range(ports).map(|(_, &key)| key).collect()
+    }
+}
+
+fn all_ports(id: &NodeId) -> RangeInclusive<NodeId> {
+    NodeId { port: 0, ..id.clone() }..=NodeId { port: u16::MAX, ..id.clone() }
+}

@@ -1,0 +1,182 @@
+//! The time after a restart, while nodes come back and report what they run.
+
+use std::collections::BTreeMap;
+
+use heddle_model::{ContainerId, Name, NodeId, Timestamp};
+use heddle_scheduler::{Absence, AppIx, Foundling};
+use rustc_hash::FxHashMap;
+
+use crate::container::exit_status;
+use crate::node::NodeKey;
+use crate::{Cluster, Completion, NodeState, SavedNode, SavedState};
+
+/// How many containers that no node has reported a master may release.
+const MAX_UNSEEN_RELEASES: usize = 1 << 17;
+
+pub struct Recovery {
+    /// The nodes that were active, and have not registered since.
+    absent: BTreeMap<NodeId, SavedNode>,
+    has_unknown_nodes: bool,
+    /// The masters that ran on each node that has not registered.
+    masters: FxHashMap<NodeId, Vec<ContainerId>>,
+    pause_until: Option<Timestamp>,
+    /// When the nodes that are still absent are lost.
+    ends: Timestamp,
+}
+
+impl Cluster {
+    /// Takes up what an earlier ResourceManager saved. Call it before anything else, with a higher epoch than that had.
+    pub fn restore(&mut self, saved: SavedState) {
+        let SavedState { live, finished, labels, host_labels, nodes, has_unknown_nodes } = saved;
+        self.restore_labels(&labels, host_labels);
+        self.restore_summaries(finished.into_values());
+
+        let mut live: Vec<_> = live.into_values().collect();
+        live.sort_by_key(|app| app.submitted);
+        let (mut masters, mut has_running_work) = (FxHashMap::<_, Vec<_>>::default(), false);
+        for saved in live {
+            let Some(ix) = self.restore_application(*saved) else { continue };
+            let app = &self.applications[ix];
+            if let Some((container, node)) = &app.attempt.master {
+                masters.entry(node.id.clone()).or_default().push(*container);
+            }
+            has_running_work |= app.attempt.master.is_some() || app.attempt.address.is_some();
+        }
+        self.recovery = Some(Box::new(Recovery {
+            absent: nodes,
+            has_unknown_nodes,
+            masters,
+            pause_until: has_running_work.then(|| self.now + self.settings.recovery_pause),
+            ends: self.now + self.settings.node_expiry,
+        }));
+        self.review_recovery();
+    }
+
+    /// Ends the pause, or the recovery, when its time is up or every node is back.
+    pub(crate) fn review_recovery(&mut self) {
+        let Some(recovery) = &mut self.recovery else { return };
+        recovery.pause_until.take_if(|until| *until <= self.now);
+        let all_are_back = recovery.absent.is_empty() && !recovery.has_unknown_nodes;
+        if !all_are_back && self.now < recovery.ends {
+            let absence = Absence { nodes: recovery.absent.len(), pause_until: recovery.pause_until };
+            return self.scheduler.set_absence(Some(absence));
+        }
+        for node in std::mem::take(&mut recovery.absent).into_values() {
+            self.record_departure(node, NodeState::Lost);
+        }
+        // A master on a node that was never saved is left to its own time limit.
+        self.recovery = None;
+        self.scheduler.set_absence(None);
+    }
+
+    /// What was saved of a node that has not registered since the restart.
+    pub(crate) fn absent_node(&self, id: &NodeId) -> Option<&SavedNode> {
+        self.recovery.as_ref()?.absent.get(id)
+    }
+
+    /// For an absent node that turns out not to be coming back.
+    pub(crate) fn give_up_on_node(&mut self, id: &NodeId, state: NodeState) {
+        if let Some(node) = self.recovery.as_mut().and_then(|recovery| recovery.absent.remove(id)) {
+            self.record_departure(node, state);
+            self.review_recovery();
+        }
+    }
+
+    fn record_departure(&mut self, node: SavedNode, state: NodeState) {
+        let id = node.address.id.clone();
+        self.add_departed_node(node, state);
+        for (ix, container) in self.unreported_masters(&id) {
+            let why = format!("Container released on a *lost* node: {id} is {state}.");
+            self.end_stray(ix, Completion::aborted(container, why.into()));
+        }
+    }
+
+    /// Follows a node's registration, which has listed all that it has.
+    pub(crate) fn note_return(&mut self, id: &NodeId) {
+        for (ix, container) in self.unreported_masters(id) {
+            let attempt = &mut self.applications[ix].attempt;
+            if attempt.address.is_some() {
+                self.end_stray(ix, Completion::aborted(container, "Its node no longer has this container.".into()));
+            } else {
+                // The restart came before the launch. No master has acted for this attempt, so it is not spent.
+                attempt.unplace();
+                self.save_progress(ix);
+                self.begin_attempt(ix);
+            }
+        }
+        if let Some(recovery) = &mut self.recovery {
+            recovery.absent.remove(id);
+            self.review_recovery();
+        }
+    }
+
+    /// The masters that should be on this node, and that it has not reported.
+    fn unreported_masters(&mut self, node: &NodeId) -> Vec<(AppIx, ContainerId)> {
+        let masters = self.recovery.as_mut().and_then(|recovery| recovery.masters.remove(node)).unwrap_or_default();
+        let unreported = |id: ContainerId| {
+            let app = self.applications.find_live(id.application()).filter(|app| app.attempt.has_master(id))?;
+            self.scheduler.find_container(app.ix, &id).is_none().then_some((app.ix, id))
+        };
+        masters.into_iter().filter_map(unreported).collect()
+    }
+
+    /// Books a container that a registering node runs. One that nobody wants keeps its space until it is stopped.
+    pub(crate) fn adopt(&mut self, key: NodeKey, found: &Foundling) {
+        let Some(space) = self.nodes[key].space.filter(|&space| self.scheduler.locate(space, &found.id).is_none())
+        else {
+            return;
+        };
+        let owner = self.owner_of_stray(found.id).filter(|&ix| self.is_known_to_master(ix, found.id));
+        let owner = owner.map(|ix| (ix, self.applications[ix].attempt.has_master(found.id)));
+        let container = self.scheduler.adopt(space, found, owner);
+        self.lives.resume(container, found.version, self.now);
+        self.note_presence(key, found.id.application());
+        let Some(app) = owner.map(|(ix, _)| &mut self.applications[ix]) else { return };
+        let metered_until = app.restored.as_ref().map_or(self.now, |restored| restored.metered_until);
+        app.meter.change(&found.size, metered_until.max(found.created).min(self.now));
+    }
+
+    /// The application that awaits news of this container, which was granted before the restart.
+    pub(crate) fn owner_of_stray(&self, id: ContainerId) -> Option<AppIx> {
+        let app = self.applications.find_live(id.application())?;
+        let is_awaited = id.epoch() < self.settings.epoch
+            && !app.restored.as_ref()?.ended.contains(&id)
+            && (app.oldest_kept_attempt..=app.attempt.id.number).contains(&id.attempt.number)
+            && (app.attempt.has_master(id) || !app.was_master(id))
+            && self.scheduler.find_container(app.ix, &id).is_none();
+        is_awaited.then_some(app.ix)
+    }
+
+    /// A master hears of what earlier attempts left only when it first registers.
+    fn is_known_to_master(&self, ix: AppIx, id: ContainerId) -> bool {
+        let attempt = &self.applications[ix].attempt;
+        id.attempt == attempt.id || attempt.address.is_none() || attempt.predates_restart
+    }
+
+    /// Tells an application of the end of a container that the ledger never had.
+    pub(crate) fn end_stray(&mut self, ix: AppIx, completion: Completion) {
+        let app = &mut self.applications[ix];
+        app.note_end(completion.id);
+        if app.attempt.has_master(completion.id) {
+            self.acknowledge(&completion);
+            self.master_ended(ix, &completion);
+        } else {
+            app.completions.push_back(completion);
+        }
+    }
+
+    /// The container may never have been started, or be on a node that is still absent and then is told to stop it.
+    pub(crate) fn release_stray(&mut self, id: ContainerId, why: &Name) {
+        let Some(app) = self.owner_of_stray(id).map(|ix| &self.applications[ix]) else { return };
+        let has_room = app.restored.as_ref().is_some_and(|restored| restored.ended.len() < MAX_UNSEEN_RELEASES);
+        if has_room && !app.attempt.has_master(id) {
+            self.end_stray(app.ix, Completion::aborted(id, why.clone()));
+        }
+    }
+}
+
+impl Completion {
+    pub(crate) fn aborted(id: ContainerId, why: Name) -> Self {
+        Self { id, exit_status: exit_status::ABORTED, diagnostics: Some(why), reporter: None }
+    }
+}

@@ -1,0 +1,157 @@
+//! Delegation tokens, with which a job calls the ResourceManager as the user who started it.
+//!
+//! Only the ResourceManager checks them, so each has a random password and there is no key to roll.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use heddle_model::Timestamp;
+use heddle_security::{Password, random};
+use heddle_store::Change;
+use heddle_wire::{Exception, Peer, class, proto};
+use prost::Message;
+use subtle::ConstantTimeEq;
+
+use crate::shell::Shell;
+use crate::stored::{self, records::DelegationToken};
+use crate::translate::{MAX_NAME, checked};
+
+pub(crate) const KIND: &str = "RM_DELEGATION_TOKEN";
+const MAX_TOKENS: usize = 200_000;
+
+pub(crate) struct Delegations(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    by_identifier: HashMap<Bytes, DelegationToken>,
+    last_sequence: i32,
+}
+
+impl Delegations {
+    pub(crate) fn restore(tokens: Vec<DelegationToken>) -> Self {
+        let sequences = tokens.iter().filter_map(|held| claims(&held.token.identifier).ok()?.sequence_number);
+        let last_sequence = sequences.max().unwrap_or(0);
+        let by_identifier = tokens.into_iter().map(|held| (held.token.identifier.clone(), held)).collect();
+        Self(Mutex::new(State { by_identifier, last_sequence }))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) async fn issue(shell: &Shell, peer: &Peer, renewer: &str) -> Result<proto::Token, Exception> {
+    if !peer.is_believed {
+        return Err(Exception::yarn("a caller that is known only by its delegation token cannot get another"));
+    }
+    let (now, settings, renewer) = (now(shell), &shell.settings, checked("the renewer", renewer, MAX_NAME)?);
+    let (token, stored) = {
+        let mut state = shell.delegations.state();
+        if state.by_identifier.len() >= MAX_TOKENS {
+            return Err(Exception::yarn("the ResourceManager already holds 200,000 delegation tokens"));
+        }
+        state.last_sequence = state.last_sequence.wrapping_add(1);
+        let max_date = (now + settings.token_lifetime).0;
+        let identifier = proto::DelegationTokenIdentifier {
+            owner: Some(peer.user.clone()),
+            renewer: Some(renewer.to_string()),
+            real_user: Some(peer.real_user.clone().unwrap_or_default()),
+            issue_date: Some(now.0),
+            max_date: Some(max_date),
+            sequence_number: Some(state.last_sequence),
+            master_key_id: Some(0),
+        };
+        let (identifier, password) = (identifier.encode_to_vec().into(), random::<20>().to_vec().into());
+        let token = proto::Token { identifier, password, kind: KIND.to_owned(), service: String::new() };
+        let held = DelegationToken { token: token.clone(), expires: max_date.min((now + settings.token_renewal).0) };
+        let stored = shell.core.journal.store(change(&held));
+        state.by_identifier.insert(token.identifier.clone(), held);
+        (token, stored)
+    };
+    stored.await;
+    Ok(token)
+}
+
+/// Returns when it now expires.
+pub(crate) async fn renew(shell: &Shell, user: &str, token: &proto::Token) -> Result<i64, Exception> {
+    let claims = claims(&token.identifier)?;
+    if claims.renewer() != user {
+        return Err(Exception::yarn(format_args!("{user} is not this token's renewer, {:?}", claims.renewer())));
+    }
+    let expires = claims.max_date().min((now(shell) + shell.settings.token_renewal).0);
+    let stored = {
+        let mut state = shell.delegations.state();
+        let held = genuine(&mut state, token, now(shell))?;
+        held.expires = expires;
+        shell.core.journal.store(change(held))
+    };
+    stored.await;
+    Ok(expires)
+}
+
+pub(crate) async fn cancel(shell: &Shell, user: &str, token: &proto::Token) -> Result<(), Exception> {
+    let claims = claims(&token.identifier)?;
+    if ![claims.owner(), claims.renewer()].contains(&user) {
+        return Err(Exception::yarn(format_args!("{user} is neither this token's owner nor its renewer")));
+    }
+    let stored = {
+        let mut state = shell.delegations.state();
+        genuine(&mut state, token, now(shell))?;
+        state.by_identifier.remove(&token.identifier);
+        shell.core.journal.store(Change::delete(key(&token.identifier)))
+    };
+    stored.await;
+    Ok(())
+}
+
+pub(crate) fn password(shell: &Shell, identifier: &[u8]) -> Result<Password, Exception> {
+    let state = shell.delegations.state();
+    let held = state.by_identifier.get(identifier).filter(|held| held.expires > now(shell).0);
+    held.and_then(|held| held.token.password[..].try_into().ok()).ok_or_else(unknown)
+}
+
+pub(crate) fn owner(identifier: &[u8]) -> Result<String, Exception> {
+    Ok(claims(identifier)?.owner.unwrap_or_default())
+}
+
+pub(crate) async fn drop_expired_for_ever(shell: Arc<Shell>) {
+    loop {
+        let now = now(&shell);
+        for (identifier, _) in shell.delegations.state().by_identifier.extract_if(|_, held| held.expires <= now.0) {
+            drop(shell.core.journal.store(Change::delete(key(&identifier))));
+        }
+        tokio::time::sleep(Duration::from_hours(1)).await;
+    }
+}
+
+pub(crate) fn change(held: &DelegationToken) -> Change {
+    stored::put(key(&held.token.identifier), held)
+}
+
+fn key(identifier: &[u8]) -> String {
+    stored::key(stored::TOKEN, stored::digest(identifier))
+}
+
+fn genuine<'a>(
+    state: &'a mut State,
+    token: &proto::Token,
+    now: Timestamp,
+) -> Result<&'a mut DelegationToken, Exception> {
+    let held = state.by_identifier.get_mut(&token.identifier).filter(|held| held.expires > now.0);
+    held.filter(|held| held.token.password.ct_eq(&token.password).into()).ok_or_else(unknown)
+}
+
+fn claims(identifier: &[u8]) -> Result<proto::DelegationTokenIdentifier, Exception> {
+    Message::decode(identifier).map_err(|error| Exception::yarn(format_args!("the {KIND} cannot be read: {error}")))
+}
+
+fn unknown() -> Exception {
+    Exception::new(class::INVALID_TOKEN, format_args!("the {KIND} has expired, was cancelled or was never issued"))
+}
+
+/// By the time of day, as tokens state it.
+fn now(shell: &Shell) -> Timestamp {
+    Timestamp(shell.core.clock.to_wire(shell.core.clock.now()))
+}

@@ -1,0 +1,280 @@
+//! The stored records, as protobuf messages. A field's number and meaning never change within a format.
+//!
+//! Times are milliseconds of the time of day, and spans are milliseconds.
+
+use bytes::Bytes;
+use heddle_wire::proto::{ApplicationId, AttemptId, ContainerId, MasterKey, NodeId, Token};
+use prost::{Message, Oneof};
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Cluster {
+    #[prost(uint32, tag = "1")]
+    pub format: u32,
+    /// The last that was used, as is the timestamp.
+    #[prost(int64, tag = "2")]
+    pub epoch: i64,
+    #[prost(int64, tag = "3")]
+    pub timestamp: i64,
+    #[prost(bool, tag = "4")]
+    pub has_unknown_nodes: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct KeyRing {
+    /// The current key, and during a roll-over the next.
+    #[prost(message, repeated, tag = "1")]
+    pub keys: Vec<MasterKey>,
+    /// When the current key became so.
+    #[prost(int64, tag = "2")]
+    pub since: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct DelegationToken {
+    #[prost(message, required, tag = "1")]
+    pub token: Token,
+    #[prost(int64, tag = "2")]
+    pub expires: i64,
+}
+
+/// Under one key, so that an application's end replaces its launch context in one write.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Application {
+    #[prost(message, required, tag = "1")]
+    pub id: ApplicationId,
+    #[prost(string, tag = "2")]
+    pub user: String,
+    #[prost(int64, tag = "3")]
+    pub submitted: i64,
+    #[prost(message, required, tag = "4")]
+    pub description: Description,
+    #[prost(oneof = "Phase", tags = "5, 6")]
+    pub phase: Option<Phase>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+pub(crate) enum Phase {
+    #[prost(message, tag = "5")]
+    Live(Live),
+    #[prost(message, tag = "6")]
+    Finished(Finished),
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Description {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub kind: String,
+    #[prost(string, repeated, tag = "3")]
+    pub tags: Vec<String>,
+    #[prost(string, optional, tag = "4")]
+    pub label: Option<String>,
+    #[prost(message, required, tag = "5")]
+    pub view_acl: Acl,
+    #[prost(message, required, tag = "6")]
+    pub modify_acl: Acl,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Acl {
+    #[prost(bool, tag = "1")]
+    pub everyone: bool,
+    #[prost(string, repeated, tag = "2")]
+    pub users: Vec<String>,
+    #[prost(string, repeated, tag = "3")]
+    pub groups: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Live {
+    /// As it was at the submission. A record of its own replaces it.
+    #[prost(message, required, tag = "1")]
+    pub progress: Progress,
+    #[prost(message, repeated, tag = "2")]
+    pub master: Vec<MasterRow>,
+    #[prost(uint32, tag = "3")]
+    pub max_attempts: u32,
+    #[prost(uint64, optional, tag = "4")]
+    pub failure_window: Option<u64>,
+    #[prost(bool, tag = "5")]
+    pub keep_containers: bool,
+    /// YARN's `ContainerLaunchContextProto`.
+    #[prost(bytes = "bytes", tag = "6")]
+    pub launch: Bytes,
+    /// YARN's `LogAggregationContextProto`.
+    #[prost(bytes = "bytes", tag = "7")]
+    pub token_context: Bytes,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct MasterRow {
+    /// A host or rack. Without one, the row is the total.
+    #[prost(string, optional, tag = "1")]
+    pub place: Option<String>,
+    #[prost(string, optional, tag = "2")]
+    pub label: Option<String>,
+    #[prost(message, repeated, tag = "3")]
+    pub size: Vec<Amount>,
+    #[prost(bool, tag = "4")]
+    pub relax: bool,
+    #[prost(sint64, tag = "5")]
+    pub request_id: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Amount {
+    #[prost(string, tag = "1")]
+    pub resource: String,
+    #[prost(int64, tag = "2")]
+    pub amount: i64,
+    #[prost(string, tag = "3")]
+    pub unit: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Progress {
+    #[prost(string, tag = "1")]
+    pub queue: String,
+    #[prost(sint32, tag = "2")]
+    pub priority: i32,
+    #[prost(int64, optional, tag = "3")]
+    pub launched: Option<i64>,
+    #[prost(int64, optional, tag = "4")]
+    pub deadline: Option<i64>,
+    /// Oldest first, and the last is the current one. A rejected application has none.
+    #[prost(message, repeated, tag = "5")]
+    pub attempts: Vec<Attempt>,
+    #[prost(message, optional, tag = "6")]
+    pub outcome: Option<Outcome>,
+    #[prost(int64, repeated, tag = "7")]
+    pub failures: Vec<i64>,
+    #[prost(string, repeated, tag = "8")]
+    pub failed_hosts: Vec<String>,
+    #[prost(message, required, tag = "9")]
+    pub usage: Usage,
+    #[prost(int64, tag = "10")]
+    pub as_of: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Attempt {
+    #[prost(message, required, tag = "1")]
+    pub id: AttemptId,
+    #[prost(int64, tag = "2")]
+    pub started: i64,
+    #[prost(message, optional, tag = "3")]
+    pub master: Option<Placed>,
+    #[prost(message, optional, tag = "4")]
+    pub address: Option<MasterAddress>,
+    #[prost(int64, optional, tag = "5")]
+    pub finished: Option<i64>,
+    #[prost(string, tag = "6")]
+    pub diagnostics: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Placed {
+    #[prost(message, required, tag = "1")]
+    pub container: ContainerId,
+    #[prost(message, required, tag = "2")]
+    pub node: NodeAddress,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct NodeAddress {
+    #[prost(message, required, tag = "1")]
+    pub id: NodeId,
+    #[prost(uint32, tag = "2")]
+    pub http_port: u32,
+    #[prost(string, tag = "3")]
+    pub rack: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct MasterAddress {
+    #[prost(string, tag = "1")]
+    pub host: String,
+    #[prost(sint32, tag = "2")]
+    pub rpc_port: i32,
+    #[prost(string, tag = "3")]
+    pub tracking_url: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Outcome {
+    /// YARN's `FinalApplicationStatusProto`.
+    #[prost(int32, tag = "1")]
+    pub status: i32,
+    #[prost(string, tag = "2")]
+    pub diagnostics: String,
+    #[prost(int64, tag = "3")]
+    pub time: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Usage {
+    #[prost(message, repeated, tag = "1")]
+    pub resource_seconds: Vec<Amount>,
+    #[prost(message, repeated, tag = "2")]
+    pub preempted: Vec<Amount>,
+    #[prost(message, repeated, tag = "3")]
+    pub preempted_seconds: Vec<Amount>,
+    #[prost(uint32, tag = "4")]
+    pub preempted_tasks: u32,
+    #[prost(uint32, tag = "5")]
+    pub preempted_masters: u32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Finished {
+    /// Its outcome is the application's.
+    #[prost(message, required, tag = "1")]
+    pub progress: Progress,
+    /// YARN's `YarnApplicationStateProto`.
+    #[prost(int32, tag = "2")]
+    pub state: i32,
+    #[prost(float, tag = "3")]
+    pub fraction_done: f32,
+    #[prost(bool, tag = "4")]
+    pub unmanaged: bool,
+    #[prost(string, optional, tag = "5")]
+    pub master_label: Option<String>,
+    #[prost(message, optional, tag = "6")]
+    pub failed_task: Option<Placed>,
+    #[prost(sint32, optional, tag = "7")]
+    pub failed_task_status: Option<i32>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Labels {
+    #[prost(message, repeated, tag = "1")]
+    pub labels: Vec<Label>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Label {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(bool, tag = "2")]
+    pub exclusive: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct HostLabels {
+    #[prost(string, tag = "1")]
+    pub host: String,
+    /// By port. Port 0 is the host's own.
+    #[prost(btree_map = "uint32, string", tag = "2")]
+    pub labels: std::collections::BTreeMap<u32, String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Node {
+    #[prost(message, required, tag = "1")]
+    pub address: NodeAddress,
+    #[prost(int64, optional, tag = "2")]
+    pub draining_since: Option<i64>,
+    #[prost(int64, optional, tag = "3")]
+    pub draining_until: Option<i64>,
+}

@@ -1,0 +1,215 @@
+//! From the core's records to changes of the store.
+
+use std::sync::Arc;
+
+use heddle_cluster::{
+    AskRow, AttemptReport, Description, FinalStatus, MasterAddress, NodeAddress, Place, Progress, Saved,
+    SavedApplication, Summary, UsageReport,
+};
+use heddle_model::{Acl, ContainerId, Name, ResourceTypes, Resources, Timestamp};
+use heddle_store::Change;
+
+use super::{APPLICATION, HOST, LABELS, NODE, PROGRESS, digest, key, put, records};
+use crate::translate::reports;
+
+pub(crate) struct Writer<'a> {
+    pub types: &'a ResourceTypes,
+    /// How far the time of day is ahead of the core's time.
+    pub skew: i64,
+}
+
+impl Writer<'_> {
+    pub(crate) fn write(&self, record: &Saved, changes: &mut Vec<Change>) {
+        let change = match record {
+            Saved::Application(app) => put(key(APPLICATION, app.submission.id), &self.live(app)),
+            Saved::Progress(progress) => put(key(PROGRESS, progress.attempt.application), &self.progress(progress)),
+            Saved::Finished(summary) => {
+                changes.push(put(key(APPLICATION, summary.report.id), &self.finished(summary)));
+                Change::delete(key(PROGRESS, summary.report.id))
+            }
+            Saved::Forgotten(id) => Change::delete(key(APPLICATION, id)),
+            Saved::Labels(labels) => {
+                let label =
+                    |(name, exclusive): &(Name, bool)| records::Label { name: text(name), exclusive: *exclusive };
+                put(LABELS.to_owned(), &records::Labels { labels: labels.iter().map(label).collect() })
+            }
+            Saved::HostLabels(host, labels) => {
+                let labels = labels.iter().map(|(port, label)| ((*port).into(), text(label))).collect();
+                put(key(HOST, digest(host.as_bytes())), &records::HostLabels { host: text(host), labels })
+            }
+            Saved::Node(node) => {
+                let record = records::Node {
+                    address: node_address(&node.address),
+                    draining_since: node.draining.map(|(since, _)| self.time(since)),
+                    draining_until: node.draining.and_then(|(_, until)| until).map(|until| self.time(until)),
+                };
+                put(key(NODE, digest(node.address.id.to_string().as_bytes())), &record)
+            }
+            Saved::NodeLeft(id) => Change::delete(key(NODE, digest(id.to_string().as_bytes()))),
+        };
+        changes.push(change);
+    }
+
+    fn live(
+        &self,
+        SavedApplication { user, submitted, submission, progress }: &SavedApplication,
+    ) -> records::Application {
+        let live = records::Live {
+            progress: self.progress(progress),
+            master: submission.master.iter().map(|row| self.master_row(row)).collect(),
+            max_attempts: submission.max_attempts,
+            failure_window: submission.failure_window.map(|window| window.as_millis().try_into().unwrap_or(u64::MAX)),
+            keep_containers: submission.keep_containers,
+            launch: submission.launch.clone(),
+            token_context: submission.token_context.clone(),
+        };
+        records::Application {
+            id: submission.id.into(),
+            user: text(user),
+            submitted: self.time(*submitted),
+            description: description(&submission.description),
+            phase: Some(records::Phase::Live(live)),
+        }
+    }
+
+    fn master_row(&self, row: &AskRow) -> records::MasterRow {
+        let (place, label) = match &row.place {
+            Place::Named(name) => (Some(text(name)), None),
+            Place::Anywhere { label } => (None, label.as_ref().map(text)),
+        };
+        let size = self.amounts(&row.key.asked);
+        records::MasterRow { place, label, size, relax: row.relax, request_id: row.key.request_id }
+    }
+
+    fn progress(&self, progress: &Progress) -> records::Progress {
+        let current = records::Attempt {
+            id: progress.attempt.into(),
+            started: self.time(progress.attempt_started),
+            master: progress.master.as_ref().map(placed),
+            address: progress.address.as_ref().map(master_address),
+            ..Default::default()
+        };
+        records::Progress {
+            queue: text(&progress.queue),
+            priority: progress.priority,
+            launched: progress.launched.map(|time| self.time(time)),
+            deadline: progress.deadline.map(|time| self.time(time)),
+            attempts: progress.earlier_attempts.iter().map(|attempt| self.attempt(attempt)).chain([current]).collect(),
+            outcome: progress
+                .outcome
+                .as_ref()
+                .map(|(status, diagnostics, time)| self.outcome(*status, diagnostics, *time)),
+            failures: progress.failures.iter().map(|&time| self.time(time)).collect(),
+            failed_hosts: progress.failed_hosts.iter().map(text).collect(),
+            usage: self.usage(&progress.usage),
+            as_of: self.time(progress.as_of),
+        }
+    }
+
+    fn finished(&self, Summary { report, attempts }: &Summary) -> records::Application {
+        let ended = report.finished.unwrap_or(report.submitted);
+        let progress = records::Progress {
+            queue: text(&report.queue),
+            priority: report.priority,
+            launched: report.launched.map(|time| self.time(time)),
+            deadline: report.deadline.map(|time| self.time(time)),
+            attempts: attempts.iter().map(|attempt| self.attempt(attempt)).collect(),
+            outcome: Some(self.outcome(report.status, &report.diagnostics, ended)),
+            usage: self.usage(&report.usage),
+            ..Default::default()
+        };
+        let finished = records::Finished {
+            progress,
+            state: reports::state(report.state).into(),
+            fraction_done: report.progress,
+            unmanaged: report.unmanaged,
+            master_label: report.master_label.as_ref().map(text),
+            failed_task: report.failed_task.as_ref().map(|task| placed(&(task.container, task.node.clone()))),
+            failed_task_status: report.failed_task.as_ref().and_then(|task| task.exit_status),
+        };
+        records::Application {
+            id: report.id.into(),
+            user: text(&report.user),
+            submitted: self.time(report.submitted),
+            description: description(&report.description),
+            phase: Some(records::Phase::Finished(finished)),
+        }
+    }
+
+    fn attempt(&self, attempt: &AttemptReport) -> records::Attempt {
+        records::Attempt {
+            id: attempt.id.into(),
+            started: self.time(attempt.started),
+            master: attempt.master.as_ref().map(placed),
+            address: attempt.address.as_ref().map(master_address),
+            finished: attempt.finished.map(|time| self.time(time)),
+            diagnostics: text(&attempt.diagnostics),
+        }
+    }
+
+    fn outcome(&self, status: FinalStatus, diagnostics: &Name, time: Timestamp) -> records::Outcome {
+        records::Outcome {
+            status: reports::final_status(status).into(),
+            diagnostics: text(diagnostics),
+            time: self.time(time),
+        }
+    }
+
+    fn usage(&self, usage: &UsageReport) -> records::Usage {
+        records::Usage {
+            resource_seconds: self.amounts(&usage.resource_seconds),
+            preempted: self.amounts(&usage.preempted),
+            preempted_seconds: self.amounts(&usage.preempted_seconds),
+            preempted_tasks: usage.preempted_tasks,
+            preempted_masters: usage.preempted_masters,
+        }
+    }
+
+    /// By name, as the list of types may be another after a restart.
+    fn amounts(&self, resources: &Resources) -> Vec<records::Amount> {
+        let present = self.types.all().iter().zip(resources.amounts()).filter(|(_, amount)| **amount != 0);
+        present
+            .map(|(kind, &amount)| records::Amount { resource: text(&kind.name), amount, unit: text(&kind.unit) })
+            .collect()
+    }
+
+    fn time(&self, time: Timestamp) -> i64 {
+        time.0.saturating_add(self.skew)
+    }
+}
+
+fn description(description: &Description) -> records::Description {
+    let acl = |acl: &Acl| records::Acl {
+        everyone: acl.everyone,
+        users: acl.users.iter().map(text).collect(),
+        groups: acl.groups.iter().map(text).collect(),
+    };
+    records::Description {
+        name: text(&description.name),
+        kind: text(&description.kind),
+        tags: description.tags.iter().map(text).collect(),
+        label: description.label.as_ref().map(text),
+        view_acl: acl(&description.view_acl),
+        modify_acl: acl(&description.modify_acl),
+    }
+}
+
+fn placed((container, node): &(ContainerId, Arc<NodeAddress>)) -> records::Placed {
+    records::Placed { container: (*container).into(), node: node_address(node) }
+}
+
+fn node_address(node: &NodeAddress) -> records::NodeAddress {
+    records::NodeAddress { id: (&node.id).into(), http_port: node.http_port.into(), rack: text(&node.rack) }
+}
+
+fn master_address(address: &MasterAddress) -> records::MasterAddress {
+    records::MasterAddress {
+        host: text(&address.host),
+        rpc_port: address.rpc_port,
+        tracking_url: text(&address.tracking_url),
+    }
+}
+
+fn text(name: &Name) -> String {
+    name.as_ref().to_owned()
+}
