@@ -6,24 +6,31 @@ pub enum StoreError {
     /// Nothing is damaged, and the same commit may be tried again.
     #[error("there is no room in {place}: {cause}")]
     Full { place: String, cause: String },
-    #[error("another ResourceManager has taken over the store in {place}")]
+    #[error("another ResourceManager has taken over {place}")]
     Deposed { place: String },
     /// A write may or may not have been made.
-    #[error("the store in {place} did not answer: {cause}")]
+    #[error("lost touch with {place}: {cause}")]
     Unknown { place: String, cause: String },
     #[error("the store in {} is in use by another process", .0.display())]
     Locked(PathBuf),
     #[error("{} belongs to user {owner}, and this is user {user}; it holds keys, so only its owner may use it", dir.display())]
     NotOwner { dir: PathBuf, owner: u32, user: u32 },
-    #[error("the store in {place} has format {found}, and this heddle reads only up to {known}; run a newer heddle")]
+    #[error("the store {place} has format {found}, and this heddle reads only up to {known}; run a newer heddle")]
     Newer { place: String, found: u32, known: u32 },
     #[error(
-        "the store in {place} is damaged: {cause}. It has been left as it is. \
+        "the store {place} is damaged: {cause}. It has been left as it is. \
          Restore a copy, or move it away to start without its applications"
     )]
     Damaged { place: String, cause: String },
     #[error("cannot use {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
+    #[error("cannot use {place}: {cause}")]
+    Refused { place: String, cause: String },
+    #[error(
+        "a stock ResourceManager is in the election {place}, and a mixed pair would not share its applications. \
+         Stop all of stock's ResourceManagers first; one that was killed shows there until its session ends"
+    )]
+    Mixed { place: String },
     #[error("{0:?} cannot be a key")]
     BadKey(String),
 }

@@ -4,6 +4,7 @@
 
 mod embedded;
 mod error;
+mod zookeeper;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,6 +13,8 @@ use bytes::Bytes;
 
 use crate::embedded::Embedded;
 pub use crate::error::StoreError;
+use crate::zookeeper::Writer;
+pub use crate::zookeeper::{Claim, Election, Grant, Leader, Lease, Session, SessionOptions};
 
 const MAX_KEY_BYTES: usize = 200;
 
@@ -19,7 +22,7 @@ pub type Entries = BTreeMap<String, Bytes>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
-    /// Up to 200 letters, digits and characters of `_./-`.
+    /// Up to 200 letters, digits and characters of `_./-`. The first is not a dot.
     pub key: String,
     /// `None` deletes the key, if it is there.
     pub value: Option<Bytes>,
@@ -36,7 +39,7 @@ impl Change {
 
     fn has_valid_key(&self) -> bool {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_./-".contains(&byte);
-        (1..=MAX_KEY_BYTES).contains(&self.key.len()) && self.key.bytes().all(is_plain)
+        (1..=MAX_KEY_BYTES).contains(&self.key.len()) && !self.key.starts_with('.') && self.key.bytes().all(is_plain)
     }
 }
 
@@ -44,6 +47,7 @@ pub struct Store(Backend);
 
 enum Backend {
     Embedded(Embedded),
+    ZooKeeper(Box<Writer>),
 }
 
 impl Store {
@@ -51,6 +55,20 @@ impl Store {
     pub async fn open_directory(dir: &Path) -> Result<(Self, Entries), StoreError> {
         let (store, entries) = Embedded::open(dir).await?;
         Ok((Self(Backend::Embedded(store)), entries))
+    }
+
+    /// Opens the store whose node is `root`, or makes an empty one there. Whoever had it open can write no more.
+    pub async fn open_zookeeper(session: &Session, root: &str) -> Result<(Self, Entries), StoreError> {
+        let (writer, entries) = Writer::open(session, root).await?;
+        Ok((Self(Backend::ZooKeeper(Box::new(writer))), entries))
+    }
+
+    /// What a successor would take away, if one can.
+    pub fn claim(&self) -> Option<Claim> {
+        match &self.0 {
+            Backend::Embedded(_) => None,
+            Backend::ZooKeeper(writer) => Some(writer.claim.clone()),
+        }
     }
 
     /// Makes the changes durable, in order. After a crash or an error, a prefix of them is there, each change whole.
@@ -62,13 +80,12 @@ impl Store {
         }
         match &mut self.0 {
             Backend::Embedded(store) => store.commit(changes).await,
+            Backend::ZooKeeper(writer) => writer.commit(changes).await,
         }
     }
 
     /// Whether the disk is full, so that commits use up the room that was set aside. An empty commit looks again.
     pub fn is_on_reserve(&self) -> bool {
-        match &self.0 {
-            Backend::Embedded(store) => store.is_on_reserve(),
-        }
+        matches!(&self.0, Backend::Embedded(store) if store.is_on_reserve())
     }
 }

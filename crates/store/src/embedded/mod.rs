@@ -42,7 +42,7 @@ impl Embedded {
             let mut directory = directory.lock().expect("an earlier commit has panicked");
             directory.commit(&mut frame).map(|()| directory.log.is_on_reserve())
         };
-        let outcome = unblocked(Path::new("its directory"), commit).await;
+        let outcome = unblocked(Path::new("the store"), commit).await;
         self.is_on_reserve = *outcome.as_ref().unwrap_or(&true);
         outcome.map(drop)
     }

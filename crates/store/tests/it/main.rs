@@ -1,4 +1,5 @@
 mod embedded;
+mod zookeeper;
 
 use heddle_store::{Change, Entries};
 

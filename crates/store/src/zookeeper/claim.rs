@@ -1,0 +1,109 @@
+//! How a leader knows that it still is one.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout_at};
+use zookeeper_client::{Error, MultiWriteError, MultiWriter};
+
+use super::Session;
+use crate::StoreError;
+
+/// The time until which no rival can have been elected. A process that wakes from a pause has heard no bad news yet,
+/// but its lease has run out.
+#[derive(Clone)]
+pub struct Lease(Option<Arc<Mutex<Instant>>>);
+
+impl Lease {
+    pub const FOR_EVER: Self = Self(None);
+
+    pub fn is_held(&self) -> bool {
+        self.end().is_none_or(|end| Instant::now() < end)
+    }
+
+    fn end(&self) -> Option<Instant> {
+        self.0.as_ref().map(|end| *end.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn extend(&self, to: Instant) {
+        self.0.iter().for_each(|end| *end.lock().unwrap_or_else(PoisonError::into_inner) = to);
+    }
+}
+
+/// A node at a version, which a successor changes.
+#[derive(Clone)]
+pub struct Claim {
+    pub(super) session: Session,
+    pub(super) path: String,
+    pub(super) version: i32,
+}
+
+impl Claim {
+    /// Returns a lease, and the future that renews it. That ends, with the cause, as soon as the claim is in doubt.
+    pub async fn hold(self) -> Result<(Lease, impl Future<Output = StoreError> + Send), StoreError> {
+        let lease = Lease(Some(Arc::new(Mutex::new(self.confirm().await?))));
+        let renewed = lease.clone();
+        let keeper = async move {
+            tokio::select! {
+                () = self.session.disconnected() => self.unknown("the connection is lost"),
+                error = self.renew(&renewed) => error,
+            }
+        };
+        Ok((lease, keeper))
+    }
+
+    async fn renew(&self, lease: &Lease) -> StoreError {
+        while let Some(end) = lease.end().filter(|_| lease.is_held()) {
+            let renewal = async {
+                sleep(self.length() / 4).await;
+                self.confirm().await
+            };
+            match timeout_at(end, renewal).await {
+                Ok(Ok(end)) if lease.is_held() => lease.extend(end),
+                Ok(Err(error)) => return error,
+                _ => break,
+            }
+        }
+        self.unknown("the lease has run out")
+    }
+
+    /// The last third of the session is left for clocks that drift, and for news that is slow within the ensemble.
+    fn length(&self) -> Duration {
+        self.session.timeout() * 2 / 3
+    }
+
+    /// A transaction needs a quorum, where a read would take one server's word.
+    async fn confirm(&self) -> Result<Instant, StoreError> {
+        let end = Instant::now() + self.length();
+        let mut check = self.transaction()?;
+        let (checked, stat) = tokio::join!(self.commit(&mut check), self.session.client.check_stat(&self.path));
+        checked?;
+        // An ephemeral node that was removed by hand and made anew has the same version.
+        match stat.map_err(self.session.at(&self.path))? {
+            Some(stat) if stat.ephemeral_owner == 0 || self.session.owns(&stat) => Ok(end),
+            _ => Err(self.deposed()),
+        }
+    }
+
+    /// One that fails unless the claim holds.
+    pub(super) fn transaction(&self) -> Result<MultiWriter<'_>, StoreError> {
+        let mut transaction = self.session.client.new_multi_writer();
+        transaction.add_check_version(&self.path, self.version).map_err(self.session.at(&self.path))?;
+        Ok(transaction)
+    }
+
+    pub(super) async fn commit(&self, transaction: &mut MultiWriter<'_>) -> Result<(), StoreError> {
+        transaction.commit().await.map(drop).map_err(|error| match error {
+            MultiWriteError::OperationFailed { index: 0, source: Error::BadVersion | Error::NoNode } => self.deposed(),
+            error => self.session.at(&self.path)(error),
+        })
+    }
+
+    fn deposed(&self) -> StoreError {
+        StoreError::Deposed { place: self.session.place(&self.path) }
+    }
+
+    fn unknown(&self, cause: &str) -> StoreError {
+        StoreError::Unknown { place: self.session.place(&self.path), cause: cause.to_owned() }
+    }
+}

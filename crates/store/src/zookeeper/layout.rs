@@ -1,0 +1,127 @@
+//! The nodes of a store, and reading them all.
+//!
+//! The root holds the format, and its version is the fence. Each key is a node in one of the buckets `00` to `ff`. What
+//! a value has beyond one node's worth is in `parts`.
+
+use std::collections::HashMap;
+
+use bytes::{Buf, BufMut, Bytes};
+use futures::{StreamExt, TryStreamExt, stream};
+use zookeeper_client::{CreateMode, Error};
+
+use super::{Claim, Session};
+use crate::{Entries, StoreError};
+
+const FORMAT: &str = "heddle-store ";
+const VERSION: u32 = 1;
+const PARTS: &str = "parts";
+const READS_IN_FLIGHT: usize = 512;
+pub const PART_BYTES: usize = 256 << 10;
+
+/// The rest of a large value.
+#[derive(Clone, Copy, Default)]
+pub struct Parts {
+    /// Never used twice, so that the old value is whole until the new one is.
+    pub series: u64,
+    pub count: u32,
+}
+
+impl Parts {
+    pub fn paths(self, root: &str) -> impl Iterator<Item = String> {
+        (0..self.count).map(move |number| format!("{root}/{PARTS}/{:x}-{number}", self.series))
+    }
+}
+
+pub fn path_of(root: &str, key: &str) -> String {
+    format!("{root}/{:02x}/{}", crc32fast::hash(key.as_bytes()) as u8, key.replace('/', ":"))
+}
+
+/// What a key's own node holds.
+pub fn head(value: &[u8], parts: Parts) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    bytes.put_u32_le(crc32fast::hash(value));
+    bytes.put_u32_le(parts.count);
+    bytes.put_u64_le(parts.series);
+    bytes.put_slice(&value[..value.len().min(PART_BYTES)]);
+    bytes
+}
+
+fn folders(root: &str) -> impl Iterator<Item = String> {
+    (0..=u8::MAX).map(move |bucket| format!("{root}/{bucket:02x}")).chain([format!("{root}/{PARTS}")])
+}
+
+/// Makes the store if there is none, and shuts its last writer out.
+pub async fn claim(session: &Session, root: &str) -> Result<Claim, StoreError> {
+    let (client, failed) = (&session.client, session.at(root));
+    let format = format!("{FORMAT}{VERSION}");
+    if client.check_stat(root).await.map_err(failed)?.is_none() {
+        session.make_shared(root.rsplit_once('/').map_or("", |(parent, _)| parent)).await?;
+        let (mut creation, options) = (client.new_multi_writer(), session.private(CreateMode::Persistent));
+        creation.add_create(root, format.as_bytes(), &options).map_err(failed)?;
+        folders(root).try_for_each(|folder| creation.add_create(&folder, &[], &options)).map_err(failed)?;
+        match creation.commit().await.map_err(Error::from) {
+            Ok(_) | Err(Error::NodeExists) => {}
+            Err(error) => return Err(failed(error)),
+        }
+    }
+    let (found, stat) = client.get_data(root).await.map_err(failed)?;
+    let place = session.place(root);
+    match str::from_utf8(&found).ok().and_then(|text| text.strip_prefix(FORMAT)?.parse().ok()) {
+        Some(VERSION) => {}
+        Some(found @ VERSION..) => return Err(StoreError::Newer { place, found, known: VERSION }),
+        _ => return Err(StoreError::Damaged { place, cause: "its root does not name a format".to_owned() }),
+    }
+    // The answer also tells that this server has applied all that the last writer stored.
+    let version = client.set_data(root, &found, Some(stat.version)).await.map_err(failed)?.version;
+    Ok(Claim { session: session.clone(), path: root.to_owned(), version })
+}
+
+#[derive(Default)]
+pub struct Contents {
+    pub entries: Entries,
+    pub index: HashMap<String, Parts>,
+    /// Parts of values that were never finished.
+    pub loose: Vec<String>,
+}
+
+pub async fn read(Claim { session, path: root, .. }: &Claim) -> Result<Contents, StoreError> {
+    let damaged =
+        |path: &str, fault| StoreError::Damaged { place: session.place(root), cause: format!("{path} {fault}") };
+    let failed = |path: &str, error| match error {
+        Error::NoNode => damaged(path, "is missing"),
+        error => session.at(path)(error),
+    };
+    let list = |folder: String| async move {
+        let names = session.client.list_children(&folder).await.map_err(|error| failed(&folder, error))?;
+        Ok::<_, StoreError>(names.into_iter().map(|name| format!("{folder}/{name}")).collect::<Vec<_>>())
+    };
+    let get = |path: String| async move {
+        let (data, _) = session.client.get_data(&path).await.map_err(|error| failed(&path, error))?;
+        Ok::<_, StoreError>((path, data))
+    };
+    let mut paths = futures::future::try_join_all(folders(root).map(list)).await?;
+    let all_parts = stream::iter(paths.pop().unwrap_or_default()).map(get).buffered(READS_IN_FLIGHT);
+    let mut all_parts: HashMap<String, Vec<u8>> = all_parts.try_collect().await?;
+    let mut heads = stream::iter(paths.concat()).map(get).buffered(READS_IN_FLIGHT);
+
+    let mut contents = Contents::default();
+    while let Some((path, data)) = heads.try_next().await? {
+        let key = path.rsplit('/').next().unwrap_or_default().replace(':', "/");
+        let Some((mut fields, start)) = data.split_at_checked(16).filter(|_| path == path_of(root, &key)) else {
+            return Err(damaged(&path, "is not a record"));
+        };
+        let (checksum, parts) =
+            (fields.get_u32_le(), Parts { count: fields.get_u32_le(), series: fields.get_u64_le() });
+        let mut value = start.to_vec();
+        for part in parts.paths(root) {
+            value.append(&mut all_parts.remove(&part).ok_or_else(|| damaged(&path, "lacks a part"))?);
+        }
+        if crc32fast::hash(&value) != checksum {
+            return Err(damaged(&path, "fails its checksum"));
+        }
+        contents.index.insert(key.clone(), parts);
+        contents.entries.insert(key, Bytes::from(value));
+    }
+    contents.loose = all_parts.into_keys().collect();
+    Ok(contents)
+}

@@ -1,0 +1,12 @@
+//! The store in ZooKeeper, and the election of its one writer.
+
+mod claim;
+mod election;
+mod layout;
+mod session;
+mod writer;
+
+pub use claim::{Claim, Lease};
+pub use election::{Election, Leader};
+pub use session::{Grant, Session, SessionOptions};
+pub(crate) use writer::Writer;

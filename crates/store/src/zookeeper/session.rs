@@ -1,0 +1,136 @@
+//! One session with ZooKeeper.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, CreateOptions, Error, Permission, SessionState};
+
+use crate::StoreError;
+
+#[derive(Clone)]
+pub struct SessionOptions {
+    /// `host:port,...`, and perhaps a root path.
+    pub servers: String,
+    pub timeout: Duration,
+    /// Each is `user:password`, for the digest scheme.
+    pub logins: Vec<String>,
+    /// For the nodes that are heddle's alone.
+    pub acl: Vec<Grant>,
+    /// For missing nodes above them.
+    pub shared_acl: Vec<Grant>,
+}
+
+#[derive(Clone)]
+pub struct Grant {
+    pub scheme: String,
+    pub id: String,
+    /// Some of the letters `rwcda`.
+    pub permissions: String,
+}
+
+impl Grant {
+    fn to_acl(&self) -> Acl {
+        let all = [Permission::READ, Permission::WRITE, Permission::CREATE, Permission::DELETE, Permission::ADMIN];
+        let given = "rwcda".chars().zip(all).filter(|(letter, _)| self.permissions.contains(*letter));
+        Acl::new(given.fold(Permission::NONE, |sum, (_, one)| sum | one), AuthId::new(&self.scheme, &self.id))
+    }
+}
+
+/// It outlives a broken connection if that is mended in time, and is closed when its last clone is dropped.
+#[derive(Clone)]
+pub struct Session {
+    pub(super) client: Client,
+    pub(super) acl: Arc<[Acl]>,
+    shared_acl: Arc<[Acl]>,
+    servers: Arc<str>,
+}
+
+impl Session {
+    /// Tries the servers for as long as the session's timeout.
+    pub async fn connect(options: &SessionOptions) -> Result<Self, StoreError> {
+        let connector = Client::connector().with_session_timeout(options.timeout);
+        let connector = options.logins.iter().fold(connector, |to, login| to.with_auth("digest", login.as_bytes()));
+        let client = connector.connect(&options.servers).await;
+        Ok(Self {
+            client: client.map_err(|error| failure(format!("ZooKeeper at {}", options.servers), error))?,
+            acl: options.acl.iter().map(Grant::to_acl).collect(),
+            shared_acl: options.shared_acl.iter().map(Grant::to_acl).collect(),
+            servers: options.servers.as_str().into(),
+        })
+    }
+
+    /// For reading what others keep there.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// What the server granted.
+    pub fn timeout(&self) -> Duration {
+        self.client.session_timeout()
+    }
+
+    /// Waits for a broken connection to be mended. Returns false if the session has ended instead.
+    pub async fn reconnected(&self) -> bool {
+        self.state_that(|state| state != SessionState::Disconnected).await == SessionState::SyncConnected
+    }
+
+    pub(super) async fn disconnected(&self) {
+        self.state_that(|state| state != SessionState::SyncConnected).await;
+    }
+
+    async fn state_that(&self, is_wanted: impl Fn(SessionState) -> bool) -> SessionState {
+        let mut watcher = self.client.state_watcher();
+        let mut state = watcher.state();
+        while !is_wanted(state) {
+            state = watcher.changed().await;
+        }
+        state
+    }
+
+    pub(super) fn private(&self, mode: CreateMode) -> CreateOptions<'_> {
+        mode.with_acls(Acls::new(&self.acl))
+    }
+
+    pub(super) fn owns(&self, stat: &zookeeper_client::Stat) -> bool {
+        stat.ephemeral_owner == self.client.session_id().0
+    }
+
+    /// Makes `path` and what is above it, if they are missing.
+    pub(super) async fn make_shared(&self, path: &str) -> Result<(), StoreError> {
+        if path.is_empty() || self.client.check_stat(path).await.map_err(self.at(path))?.is_some() {
+            return Ok(());
+        }
+        let options = CreateMode::Persistent.with_acls(Acls::new(&self.shared_acl));
+        self.client.mkdir(path, &options).await.map_err(|error| match error {
+            Error::NoNode => StoreError::Refused {
+                place: self.place(path),
+                cause: "the root at the end of ZooKeeper's address does not exist".to_owned(),
+            },
+            error => self.at(path)(error),
+        })
+    }
+
+    pub(super) fn place(&self, path: &str) -> String {
+        format!("{path} in ZooKeeper at {}", self.servers)
+    }
+
+    pub(super) fn at<'a, E: Into<Error>>(&'a self, path: &'a str) -> impl Fn(E) -> StoreError + Copy + 'a {
+        move |error| failure(self.place(path), error.into())
+    }
+}
+
+fn failure(place: String, error: Error) -> StoreError {
+    let cause = error.to_string();
+    match error {
+        Error::QuotaExceeded => StoreError::Full { place, cause },
+        Error::NoAuth | Error::AuthFailed | Error::InvalidAcl => StoreError::Refused {
+            place,
+            cause: format!(
+                "{cause}. The nodes' ACL must admit this ResourceManager: by its login in hadoop.zk.auth, \
+                 or by its address as ZooKeeper sees it"
+            ),
+        },
+        Error::BadArguments(_) | Error::Unimplemented => StoreError::Refused { place, cause },
+        _ => StoreError::Unknown { place, cause },
+    }
+}

@@ -1,0 +1,129 @@
+//! Turns changes into fenced transactions of a size that ZooKeeper takes.
+
+use std::collections::HashMap;
+
+use zookeeper_client::CreateMode;
+
+use super::layout::{self, Contents, PART_BYTES, Parts};
+use super::{Claim, Session};
+use crate::{Change, Entries, StoreError};
+
+/// With one more node's worth, this is still below the megabyte at which a server hangs up.
+const TRANSACTION_BYTES: usize = 512 << 10;
+/// What an operation takes in a request or its answer, beside its path, data and ACL.
+const OPERATION_BYTES: usize = 128;
+
+pub struct Writer {
+    pub claim: Claim,
+    /// The keys that are there. ZooKeeper must be told whether to create or to replace.
+    index: HashMap<String, Parts>,
+    loose: Vec<String>,
+    next_series: u64,
+}
+
+enum Operation {
+    Create(String, Vec<u8>),
+    Replace(String, Vec<u8>),
+    Delete(String),
+}
+
+#[derive(Default)]
+struct Batch<'a> {
+    operations: Vec<Operation>,
+    bytes: usize,
+    /// What the index will say once this is stored.
+    index: HashMap<&'a str, Option<Parts>>,
+}
+
+impl Writer {
+    pub async fn open(session: &Session, root: &str) -> Result<(Self, Entries), StoreError> {
+        let claim = layout::claim(session, root).await?;
+        let contents = layout::read(&claim).await;
+        // If a successor has begun to write, what was read may only look damaged.
+        claim.commit(&mut claim.transaction()?).await?;
+        let Contents { entries, index, loose } = contents?;
+        Ok((Self { next_series: u64::from(claim.version.cast_unsigned()) << 32, claim, index, loose }, entries))
+    }
+
+    pub async fn commit(&mut self, changes: &[Change]) -> Result<(), StoreError> {
+        while let Some(path) = self.loose.last() {
+            self.send(&[Operation::Delete(path.clone())]).await?;
+            self.loose.pop();
+        }
+        let mut batch = Batch::default();
+        for change in changes {
+            let parts = self.write_parts(change.value.as_deref().unwrap_or_default()).await?;
+            self.add(&mut batch, change, parts);
+            if batch.bytes >= TRANSACTION_BYTES || parts.count > 0 {
+                self.flush(std::mem::take(&mut batch)).await?;
+            }
+        }
+        self.flush(batch).await
+    }
+
+    /// They count for nothing until the key's own node names them.
+    async fn write_parts(&mut self, value: &[u8]) -> Result<Parts, StoreError> {
+        let rest = value.chunks(PART_BYTES).skip(1);
+        if rest.len() == 0 {
+            return Ok(Parts::default());
+        }
+        self.next_series += 1;
+        let parts = Parts { series: self.next_series, count: rest.len() as u32 };
+        for (path, bytes) in parts.paths(&self.claim.path).zip(rest) {
+            self.send(&[Operation::Create(path.clone(), bytes.to_vec())]).await?;
+            self.loose.push(path);
+        }
+        Ok(parts)
+    }
+
+    fn add<'a>(&self, batch: &mut Batch<'a>, Change { key, value }: &'a Change, parts: Parts) {
+        let root = &self.claim.path;
+        let old =
+            batch.index.insert(key, value.as_ref().map(|_| parts)).unwrap_or_else(|| self.index.get(key).copied());
+        let path = layout::path_of(root, key);
+        let own = match (value, old) {
+            (Some(value), None) => Operation::Create(path, layout::head(value, parts)),
+            (Some(value), Some(_)) => Operation::Replace(path, layout::head(value, parts)),
+            (None, Some(_)) => Operation::Delete(path),
+            (None, None) => return,
+        };
+        let session = &self.claim.session;
+        let acl: usize = session.acl.iter().map(|grant| 16 + grant.scheme().len() + grant.id().len()).sum();
+        for operation in old.unwrap_or_default().paths(root).map(Operation::Delete).chain([own]) {
+            batch.bytes += OPERATION_BYTES + session.client.path().len();
+            batch.bytes += match &operation {
+                Operation::Create(path, data) | Operation::Replace(path, data) => path.len() + data.len() + acl,
+                Operation::Delete(path) => path.len(),
+            };
+            batch.operations.push(operation);
+        }
+    }
+
+    async fn flush(&mut self, batch: Batch<'_>) -> Result<(), StoreError> {
+        if !batch.operations.is_empty() {
+            self.send(&batch.operations).await?;
+        }
+        self.loose.clear();
+        for (key, parts) in batch.index {
+            match parts {
+                Some(parts) => self.index.insert(key.to_owned(), parts),
+                None => self.index.remove(key),
+            };
+        }
+        Ok(())
+    }
+
+    async fn send(&self, operations: &[Operation]) -> Result<(), StoreError> {
+        let Claim { session, path: root, .. } = &self.claim;
+        let (mut transaction, options) = (self.claim.transaction()?, session.private(CreateMode::Persistent));
+        for operation in operations {
+            let added = match operation {
+                Operation::Create(path, data) => transaction.add_create(path, data, &options),
+                Operation::Replace(path, data) => transaction.add_set_data(path, data, None),
+                Operation::Delete(path) => transaction.add_delete(path, None),
+            };
+            added.map_err(session.at(root))?;
+        }
+        self.claim.commit(&mut transaction).await
+    }
+}

@@ -1,0 +1,132 @@
+use std::time::Duration;
+
+use heddle_store::{Change, Election, Entries, Grant, Leader, Session, SessionOptions, Store, StoreError};
+use heddle_testkit::{ZooKeeper, jvm_turn};
+use zookeeper_client::{Acls, CreateMode};
+
+use crate::{apply, random_commit};
+
+const ROOT: &str = "/rmstore/HeddleStateRoot";
+
+async fn session_as(zookeeper: &ZooKeeper, login: &str) -> Session {
+    let grant =
+        |scheme: &str, id: &str| vec![Grant { scheme: scheme.into(), id: id.into(), permissions: "rwcda".into() }];
+    let options = SessionOptions {
+        servers: zookeeper.address().to_string(),
+        timeout: Duration::from_secs(60),
+        logins: vec![login.to_owned()],
+        acl: grant("auth", ""),
+        shared_acl: grant("world", "anyone"),
+    };
+    Session::connect(&options).await.unwrap()
+}
+
+async fn session(zookeeper: &ZooKeeper) -> Session {
+    session_as(zookeeper, "rm:secret").await
+}
+
+async fn entries_in(session: &Session) -> Result<Entries, StoreError> {
+    Ok(Store::open_zookeeper(session, ROOT).await?.1)
+}
+
+#[tokio::test]
+async fn commits_and_values_beyond_zookeepers_limit_come_back_and_leave_nothing_behind() {
+    let _turn = jvm_turn();
+    let zookeeper = ZooKeeper::start();
+    let (session, mut rng, mut expected) = (session(&zookeeper).await, fastrand::Rng::with_seed(1), Entries::new());
+    let many: Vec<_> = (0..10_000).map(|number| Change::put(format!("many/{number}"), vec![1; number % 500])).collect();
+    for _ in 0..3 {
+        let (mut store, entries) = Store::open_zookeeper(&session, ROOT).await.unwrap();
+        assert!(entries == expected);
+        for changes in (0..15).map(|_| random_commit(&mut rng, 3 << 20)).chain([many.clone()]) {
+            store.commit(&changes).await.unwrap();
+            apply(&mut expected, &changes);
+        }
+    }
+    let private = CreateMode::Persistent.with_acls(Acls::creator_all());
+    session.client().create(&format!("{ROOT}/parts/1-0"), b"of a write that was cut short", &private).await.unwrap();
+    let (mut store, entries) = Store::open_zookeeper(&session, ROOT).await.unwrap();
+    assert!(entries == expected);
+    store.commit(&entries.into_keys().map(Change::delete).collect::<Vec<_>>()).await.unwrap();
+    assert_eq!(session.client().count_descendants_number(ROOT).await.unwrap(), 257);
+}
+
+#[tokio::test]
+async fn a_writer_is_fenced_off_once_another_opens_the_store() {
+    let _turn = jvm_turn();
+    let zookeeper = ZooKeeper::start();
+    let sessions = [session(&zookeeper).await, session(&zookeeper).await];
+    let mut acknowledged = Entries::new();
+    for round in 0..20 {
+        let (mut old, _) = Store::open_zookeeper(&sessions[round % 2], ROOT).await.unwrap();
+        let write_until_deposed = async {
+            for number in 0.. {
+                let changes = [Change::put(format!("{round}/{number}"), vec![1; [10, 600_000][number % 2]])];
+                match old.commit(&changes).await {
+                    Ok(()) => apply(&mut acknowledged, &changes),
+                    Err(error) => return assert!(matches!(error, StoreError::Deposed { .. }), "{error}"),
+                }
+            }
+        };
+        let succeed = async {
+            tokio::time::sleep(Duration::from_millis(round as u64)).await;
+            entries_in(&sessions[round / 2 % 2]).await.unwrap()
+        };
+        let ((), seen) = tokio::join!(write_until_deposed, succeed);
+        assert!(seen == acknowledged, "{round}");
+        assert!(matches!(old.commit(&[Change::put("late", "")]).await, Err(StoreError::Deposed { .. })));
+        assert!(matches!(old.claim().unwrap().hold().await, Err(StoreError::Deposed { .. })));
+    }
+    assert!(entries_in(&sessions[0]).await.unwrap() == acknowledged);
+}
+
+#[tokio::test]
+async fn a_stranger_damage_and_a_newer_format_are_refused() {
+    let _turn = jvm_turn();
+    let zookeeper = ZooKeeper::start();
+    let session = session(&zookeeper).await;
+    let client = session.client();
+    let (mut store, _) = Store::open_zookeeper(&session, ROOT).await.unwrap();
+    store.commit(&[Change::put("large", vec![1; 300_000])]).await.unwrap();
+    let refusal = async |session: &Session| entries_in(session).await.unwrap_err().to_string();
+
+    assert!(refusal(&session_as(&zookeeper, "rm:wrong").await).await.contains("hadoop.zk.auth"));
+    let part = format!("{ROOT}/parts/{}", client.list_children(&format!("{ROOT}/parts")).await.unwrap()[0]);
+    client.set_data(&part, b"other", None).await.unwrap();
+    assert!(refusal(&session).await.contains("/large fails its checksum"));
+    client.delete(&part, None).await.unwrap();
+    assert!(refusal(&session).await.contains("/large lacks a part"));
+    client.set_data(ROOT, b"heddle-store 2", None).await.unwrap();
+    assert!(refusal(&session).await.contains("has format 2"));
+    assert_eq!(client.get_data(ROOT).await.unwrap().0, b"heddle-store 2");
+}
+
+#[tokio::test]
+async fn one_member_leads_and_the_last_to_leave_tidies_up() {
+    let _turn = jvm_turn();
+    let mut zookeeper = ZooKeeper::start();
+    let sessions = [session(&zookeeper).await, session(&zookeeper).await];
+    let join = async |session| Election::join(session, "/election/c", b"").await.unwrap();
+    let (first, second) = (join(&sessions[0]).await, join(&sessions[1]).await);
+    first.stand("first", b"").await.unwrap();
+    second.stand("second", b"").await.unwrap();
+    let (Leader::This(claim), _) = first.leader().await.unwrap() else { panic!("the first does not lead") };
+    let (lease, keeper) = claim.hold().await.unwrap();
+    assert!(lease.is_held());
+
+    zookeeper.restart();
+    assert!(matches!(keeper.await, StoreError::Unknown { .. }));
+    for session in &sessions {
+        while session.client().sync("/").await.is_err() {
+            assert!(session.reconnected().await);
+        }
+    }
+    let (leader, change) = second.leader().await.unwrap();
+    assert!(matches!(leader, Leader::Other(name) if name == "first"));
+    first.leave().await.unwrap();
+    change.await;
+    second.stand("second", b"").await.unwrap();
+    assert!(matches!(second.leader().await.unwrap().0, Leader::This(_)));
+    second.leave().await.unwrap();
+    assert!(sessions[0].client().list_children("/election/c").await.unwrap().is_empty());
+}
