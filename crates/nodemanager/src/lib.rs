@@ -13,6 +13,7 @@ mod launch;
 mod plan;
 mod process;
 mod service;
+mod services;
 mod spawns;
 mod tracker;
 mod users;
@@ -34,6 +35,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use disk::{DiskError, awkward_character, check_custody};
 pub use process::{foreground_command, is_under_nohup};
+pub use services::ServiceError;
 pub use tracker::TrackerError;
 pub use users::AccountError;
 
@@ -45,6 +47,7 @@ use files::Cache;
 use health::Health;
 use heartbeat::Heartbeat;
 use launch::{Launcher, NodeEnvironment};
+use services::Services;
 use users::Accounts;
 use worker::Workers;
 
@@ -65,6 +68,8 @@ pub enum NodeError {
     Hostname(nix::Error),
     #[error(transparent)]
     Disk(#[from] DiskError),
+    #[error(transparent)]
+    Service(#[from] ServiceError),
     #[error(transparent)]
     Tracker(#[from] TrackerError),
     #[error("the ResourceManager's answer to the registration cannot be used: {0}")]
@@ -134,7 +139,9 @@ impl NodeManager {
         let workers = Arc::new(Workers { program: host.supervisor.clone(), file_systems });
         let cache_bytes = settings.cache_target_mb.saturating_mul(1 << 20);
         let cache = Cache::new(cache_bytes, settings.files.clone(), Arc::clone(&disks), Arc::clone(&workers));
+        let services = Services::bind(settings, server.address(), &[], &host.environment, accounts.group())?;
         let launcher = Launcher {
+            services,
             node: id.clone(),
             http_port,
             supervisor: host.supervisor,
@@ -176,16 +183,24 @@ impl NodeManager {
             registered.await;
             server.serve(Arc::clone(&node), stop.clone()).await;
         };
+        let services = node.containers.services();
+        let report = async {
+            services.serve()?;
+            // The node takes no work until it knows every service's metadata.
+            services.settle().await;
+            heartbeat.run().await
+        };
         let outcome = tokio::select! {
             () = stop.cancelled() => Ok(()),
             () = serve => Ok(()),
             () = heddle_web::node::serve(web, site) => Ok(()),
-            Err(error) = heartbeat.run() => Err(error),
+            Err(error) = report => Err(error),
         };
         node.containers.close().await;
         if outcome.is_ok() {
             heartbeat.unregister().await;
         }
+        services.close().await;
         if let Some(aggregator) = &node.containers.aggregator {
             aggregator.close().await;
         }

@@ -2,7 +2,7 @@
 
 use heddle_hdfs::Location;
 use heddle_wire::proto::{self, ContainerRetryPolicy, LocalResourceType, LocalResourceVisibility};
-use heddle_wire::{Exception, Invalid, class};
+use heddle_wire::{Exception, Invalid};
 
 use crate::containers::Plan;
 use crate::disk::Visibility;
@@ -14,16 +14,13 @@ const MAX_NAME_BYTES: usize = 4096;
 
 pub(crate) fn read_plan(context: Option<proto::ContainerLaunchContext>) -> Result<Plan, Exception> {
     let context = context.ok_or(Invalid::Missing("launch context"))?;
-    if let Some(service) = context.service_data.first() {
-        let message =
-            format!("heddle has no auxiliary services yet, so it cannot give this container `{:.100}`", service.key());
-        return Err(Exception::new(class::INVALID_AUX_SERVICE, message));
-    }
     if context.container_retry_context.is_some_and(|retry| retry.retry_policy() != ContainerRetryPolicy::NeverRetry) {
         return Err(Exception::yarn("heddle cannot yet relaunch a container, so its retry policy must be NEVER_RETRY"));
     }
     let environment = context.environment.into_iter();
+    let services = context.service_data.into_iter();
     Ok(Plan {
+        services: services.map(|entry| (entry.key.unwrap_or_default(), entry.value.unwrap_or_default())).collect(),
         files: context.local_resources.into_iter().map(read_file).collect::<Result<_, _>>()?,
         acls: context.application_acls,
         program: Program {

@@ -62,7 +62,9 @@ impl Node {
             let admitted = admitted.await;
             answers.add(id, |id| {
                 let (account, grant) = admitted?;
-                self.containers.start(grant, account, read_plan(request.container_launch_context)?)?;
+                let plan = read_plan(request.container_launch_context)?;
+                self.containers.services().check(&plan.services)?;
+                self.containers.start(grant, account, plan)?;
                 self.authority.remember(caller);
                 Ok(id.into())
             });
@@ -71,7 +73,7 @@ impl Node {
         Ok(proto::StartContainersResponse {
             succeeded_requests: succeeded,
             failed_requests: failed,
-            ..Default::default()
+            services_meta_data: self.containers.services().metadata(),
         })
     }
 

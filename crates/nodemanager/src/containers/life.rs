@@ -13,6 +13,7 @@ use crate::disk::ContainerDirs;
 use crate::files::{Cache, Localised, Resource};
 use crate::launch::{Launcher, Program};
 use crate::process::Process;
+use crate::services::ServiceData;
 
 /// Signals that may wait for one container. Equal signals merge in the kernel anyway.
 const SIGNAL_BACKLOG: usize = 8;
@@ -21,6 +22,7 @@ const SIGNAL_BACKLOG: usize = 8;
 pub(crate) struct Plan {
     pub files: Vec<(String, Resource)>,
     pub program: Program,
+    pub services: ServiceData,
     pub acls: Vec<ApplicationAcl>,
 }
 
@@ -69,6 +71,13 @@ impl Life {
                 Err(failure) => return failure,
             },
         };
+        tokio::select! {
+            biased;
+            reason = self.stop.wait() => return reason.clone(),
+            ready = self.launcher.services.ready_for(&plan.services) => if let Err(cause) = ready {
+                return Outcome::new(Outcome::NOT_LAUNCHED, format!("The container could not be launched: {cause}."));
+            },
+        }
         match self.launch(plan.program, Arc::clone(&links)).await {
             Ok(process) => {
                 launched();

@@ -21,6 +21,7 @@ use crate::disk::{ApplicationDirs, Disks};
 use crate::files::Cache;
 use crate::health::Health;
 use crate::launch::Launcher;
+use crate::services::Services;
 use crate::users::Account;
 use life::{Controls, Life};
 use record::{Phase, Record};
@@ -160,6 +161,8 @@ impl Containers {
             aggregator.start_application(&application.dirs, &grant, &plan);
             aggregator.container_started(&grant, &plan.program.credentials);
         }
+        self.services().start_application(&application.dirs, &plan.services);
+        self.services().start_container(&grant);
         let (life, controls) =
             Life::new(application.dirs.container(id), Arc::clone(&self.cache), Arc::clone(&self.launcher));
         let (user, size) = (Arc::clone(&grant.user), self.types.describe(&grant.resources));
@@ -174,6 +177,10 @@ impl Containers {
             containers.record_end(id, outcome);
         });
         Ok(())
+    }
+
+    pub fn services(&self) -> &Services {
+        &self.launcher.services
     }
 
     pub fn stop(&self, id: ContainerId, reason: Outcome) -> Result<(), ContainerError> {
@@ -236,6 +243,7 @@ impl Containers {
         }
         drop(state);
         self.cache.forget_application(application);
+        self.services().finish_application(application);
         self.aggregator.iter().for_each(|aggregator| aggregator.finish_application(application));
     }
 
@@ -319,6 +327,7 @@ impl Containers {
         }
         self.cache.trim();
         self.aggregator.iter().for_each(|aggregator| aggregator.container_ended(id, outcome.status));
+        self.services().end_container(id);
         if outcome.status != 0 {
             self.health.doubt_disks();
         }

@@ -16,6 +16,7 @@ use heddle_model::NodeId;
 use crate::disk::{ContainerDirs, PRIVATE, Tree, TreeError};
 use crate::files::Localised;
 use crate::process::{Invocation, Process};
+use crate::services::Services;
 pub(crate) use environment::NodeEnvironment;
 use script::Script;
 
@@ -53,6 +54,7 @@ pub(crate) struct Launcher {
     pub http_port: u16,
     pub supervisor: PathBuf,
     pub environment: NodeEnvironment,
+    pub services: Services,
     pub home: String,
     pub grace: Duration,
     pub tail_bytes: u64,
@@ -93,6 +95,7 @@ impl Launcher {
         write(&work, TOKENS, 0o600, credentials)?;
 
         self.environment.amend(&mut program.environment);
+        program.environment.extend(self.services.variables());
         let script = Script {
             inherited: &self.environment.inherited,
             fixed: &self.fixed_environment(dirs),

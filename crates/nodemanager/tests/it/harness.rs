@@ -179,7 +179,7 @@ impl Cluster {
 }
 
 /// Calls for one container at a time. A failure of the call and one of the container look the same.
-pub struct Master(Client);
+pub struct Master(pub Client);
 
 fn remote(error: RpcError) -> Exception {
     match error {

@@ -6,4 +6,5 @@ mod heartbeats;
 mod launch;
 mod processes;
 mod resource_manager;
+mod services;
 mod tokens;
