@@ -1,6 +1,7 @@
 //! Runs stock YARN and heddle under the same load, and compares them. `scripts/benchmark` builds and runs it.
 
 mod listing;
+mod node;
 mod overload;
 mod results;
 mod setup;
@@ -57,6 +58,9 @@ struct Args {
     /// Instead, run `wide` at four sizes of cluster, and plot throughput and delay into this SVG file
     #[arg(long, value_name = "FILE", conflicts_with_all = ["overload", "listing"])]
     sweep: Option<PathBuf>,
+    /// Instead, compare the NodeManagers: starting containers, idle memory and the shuffle
+    #[arg(long, conflicts_with_all = ["overload", "listing", "sweep", "runs"])]
+    node: bool,
     /// The binary to measure [default: the heddle beside this program]
     #[arg(long, value_name = "FILE")]
     heddle: Option<PathBuf>,
@@ -86,6 +90,10 @@ async fn compare(args: &Args) -> anyhow::Result<()> {
     if args.listing {
         return listing::compare(&heddle).await;
     }
+    if args.node {
+        let [stock_warm_up, heddle_warm_up, duration] = [args.warm_up, args.heddle_warm_up, args.duration].map(seconds);
+        return save(args, &node::compare(&heddle, &node::Timing { stock_warm_up, heddle_warm_up, duration }).await?);
+    }
     if args.overload {
         overload::throttled(&heddle).await.context("the throttled run failed")?;
         return overload::long_life(&heddle).await.context("the long run failed");
@@ -94,13 +102,13 @@ async fn compare(args: &Args) -> anyhow::Result<()> {
         return plot_sizes(args, file, &heddle).await;
     }
     let mut all = Vec::new();
-    save(args, &all)?;
+    save(args, &results::to_json(&all))?;
     println!("Medians of {} run(s) of {} s. A ratio says how many times better heddle is.\n", args.runs, args.duration);
     for &workload in &args.workloads {
         let series = run_workload(args, workload, &heddle).await;
         println!("{}\n", results::table(&series));
         all.extend(series);
-        save(args, &all)?;
+        save(args, &results::to_json(&all))?;
     }
     let failures: usize = all.iter().map(|series| series.failures.len()).sum();
     ensure!(failures == 0, "{failures} run(s) failed");
@@ -121,7 +129,6 @@ async fn plot_sizes(args: &Args, file: &Path, heddle: &Path) -> anyhow::Result<(
 async fn run_workload(args: &Args, workload: Workload, heddle: &Path) -> Vec<Series> {
     let empty = |&setup: &Setup| Series { workload: workload.name, setup, runs: Vec::new(), failures: Vec::new() };
     let mut all: Vec<_> = args.setups.iter().map(empty).collect();
-    let seconds = |seconds: u32| Duration::from_secs(seconds.into());
     for run in 1..=args.runs {
         for Series { setup, runs, failures, .. } in &mut all {
             eprintln!("{}, {}, run {run} of {}", workload.name, setup.name(), args.runs);
@@ -138,8 +145,11 @@ async fn run_workload(args: &Args, workload: Workload, heddle: &Path) -> Vec<Ser
     all
 }
 
-fn save(args: &Args, all: &[Series]) -> anyhow::Result<()> {
+fn seconds(count: u32) -> Duration {
+    Duration::from_secs(count.into())
+}
+
+fn save(args: &Args, figures: &serde_json::Value) -> anyhow::Result<()> {
     let Some(file) = &args.json else { return Ok(()) };
-    fs::write(file, format!("{:#}\n", results::to_json(all)))
-        .with_context(|| format!("cannot write {}", file.display()))
+    fs::write(file, format!("{figures:#}\n")).with_context(|| format!("cannot write {}", file.display()))
 }

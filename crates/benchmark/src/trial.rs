@@ -61,12 +61,7 @@ impl Trial<'_> {
             until_it_serves(&mut daemon, &cluster, started).await?;
             self.measure(daemon.pid(), cluster, heap, started.elapsed()).await
         };
-        figures.await.map_err(|error| {
-            let log = daemon.log();
-            let lines: Vec<_> = log.lines().collect();
-            let tail = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n    ");
-            anyhow::anyhow!("{error:#}\n    {tail}")
-        })
+        figures.await.map_err(|error| with_log(&error, &daemon))
     }
 
     async fn measure(
@@ -86,6 +81,13 @@ impl Trial<'_> {
         ensure!(report.heartbeat_ms.is_some(), "no heartbeat was answered");
         Ok(Figures { load: report, heap, cores, peak_mb: peak_mb(pid)?, start_ms: start.as_secs_f64() * 1000.0 })
     }
+}
+
+pub fn with_log(error: &anyhow::Error, daemon: &Daemon) -> anyhow::Error {
+    let log = daemon.log();
+    let lines: Vec<_> = log.lines().collect();
+    let tail = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n    ");
+    anyhow::anyhow!("{error:#}\n    {tail}")
 }
 
 /// Until a client's call is answered, and the ports for nodes and masters are open.

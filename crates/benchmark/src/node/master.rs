@@ -1,0 +1,142 @@
+//! Starts containers as a master does, and times them.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use anyhow::{Context, bail, ensure};
+use heddle_model::{ApplicationId, ContainerId, NodeId};
+use heddle_wire::protocols::containers;
+use heddle_wire::{Auth, Client, Exception, proto, tokens};
+use nix::sys::stat::Mode;
+use nix::unistd::mkfifo;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+
+use super::tracker::{IDENTIFIER, News, Tracker};
+use crate::results::median;
+
+pub const APPLICATION: ApplicationId = ApplicationId { cluster_timestamp: IDENTIFIER, sequence: 1 };
+pub const USER: &str = "benchmark";
+/// Containers that are asked for or running at once, while the rate is measured.
+pub const WINDOW: usize = 32;
+const PATIENCE: Duration = Duration::from_secs(60);
+/// Lets a node clean up after one container before the next is timed.
+const PAUSE: Duration = Duration::from_millis(30);
+
+pub struct Master {
+    tracker: Arc<Tracker>,
+    news: mpsc::UnboundedReceiver<News>,
+    node: NodeId,
+    client: Client,
+    started: i64,
+    live: HashSet<ContainerId>,
+}
+
+impl Master {
+    /// Waits for the node to register.
+    pub async fn meet(tracker: Arc<Tracker>, mut news: mpsc::UnboundedReceiver<News>) -> anyhow::Result<Self> {
+        let Ok(Some(News::Registered(id))) = timeout(PATIENCE, news.recv()).await else {
+            bail!("the node did not register");
+        };
+        let node = NodeId { host: id.host().into(), port: id.port().try_into()? };
+        let claims = proto::NmTokenIdentifier {
+            app_attempt_id: Some(APPLICATION.attempt(1).into()),
+            node_id: Some(id),
+            app_submitter: Some(USER.into()),
+            key_id: None,
+        };
+        let token = tokens::sign(claims, tracker.keys.newest(), node.to_string());
+        let client = Client::new(&node, &containers::PROTOCOL, Auth::Token(token));
+        Ok(Self { tracker, news, node, client, started: 0, live: HashSet::new() })
+    }
+
+    /// Gives the service its data, and returns its metadata.
+    pub async fn join_service(&mut self, name: &str, data: &'static [u8]) -> anyhow::Result<Vec<u8>> {
+        let entry = proto::BytesEntry { key: Some(name.into()), value: Some(data.into()) };
+        let request = self.request(proto::ContainerLaunchContext { service_data: vec![entry], ..running("true") })?;
+        let metadata = self.start(&request).await?.into_iter().find(|entry| entry.key() == name);
+        self.next_end().await?;
+        Ok(metadata.with_context(|| format!("the node has no {name}"))?.value().to_vec())
+    }
+
+    /// The median time from sending `startContainers` until the container's command writes to a pipe, one at a time.
+    pub async fn start_delay_ms(&mut self, dir: &Path, duration: Duration) -> anyhow::Result<f64> {
+        let path = dir.join("started");
+        mkfifo(&path, Mode::S_IRWXU)?;
+        let mut pipe = pipe::OpenOptions::new().read_write(true).open_receiver(&path)?;
+        let (mut delays, began) = (Vec::new(), Instant::now());
+        while began.elapsed() < duration {
+            let request = self.request(running(&format!("echo >{}", path.display())))?;
+            let sent = Instant::now();
+            let heard = async { timeout(PATIENCE, pipe.read_u8()).await.map(|_| sent.elapsed()) };
+            let (answer, delay) = tokio::join!(self.start(&request), heard);
+            answer?;
+            self.next_end().await?;
+            delays.push(delay.context("a container never ran")?.as_secs_f64() * 1000.0);
+            sleep(PAUSE).await;
+        }
+        median(delays).context("no container ran")
+    }
+
+    /// Containers of `true` that end each second, as the ResourceManager hears of them.
+    pub async fn rate(&mut self, duration: Duration) -> anyhow::Result<f64> {
+        let (before, began) = (self.started, Instant::now());
+        loop {
+            while self.live.len() < WINDOW && began.elapsed() < duration {
+                let request = self.request(running("true"))?;
+                self.start(&request).await?;
+            }
+            if self.live.is_empty() {
+                return Ok((self.started - before) as f64 / began.elapsed().as_secs_f64());
+            }
+            self.next_end().await?;
+        }
+    }
+
+    fn request(&mut self, context: proto::ContainerLaunchContext) -> anyhow::Result<proto::StartContainersRequest> {
+        self.started += 1;
+        let (id, now) = (APPLICATION.attempt(1).container(self.started), UNIX_EPOCH.elapsed()?.as_millis() as i64);
+        self.live.insert(id);
+        let claims = proto::ContainerTokenIdentifier {
+            container_id: Some(id.into()),
+            nm_host_addr: Some(self.node.to_string()),
+            app_submitter: Some(USER.into()),
+            resource: Some(proto::Resource { memory: Some(128), virtual_cores: Some(1), ..Default::default() }),
+            priority: Some(0.into()),
+            creation_time: Some(now),
+            expiry_time_stamp: Some(now + 600_000),
+            rm_identifier: Some(IDENTIFIER),
+            container_type: Some(proto::ContainerType::Task.into()),
+            ..Default::default()
+        };
+        let container_token = Some(tokens::sign(claims, self.tracker.keys.newest(), self.node.to_string()));
+        let one = proto::StartContainerRequest { container_token, container_launch_context: Some(context) };
+        Ok(proto::StartContainersRequest { start_container_request: vec![one] })
+    }
+
+    async fn start(&mut self, request: &proto::StartContainersRequest) -> anyhow::Result<Vec<proto::BytesEntry>> {
+        let mut answer = self.client.call(&containers::START, request).await?;
+        if let Some(failure) = answer.failed_requests.pop() {
+            bail!("a start was refused: {}", Exception::from(failure.exception.unwrap_or_default()));
+        }
+        Ok(answer.services_meta_data)
+    }
+
+    async fn next_end(&mut self) -> anyhow::Result<()> {
+        while let Ok(Some(News::Ended(status))) = timeout(PATIENCE, self.news.recv()).await {
+            ensure!(status.exit_status() == 0, "a container failed: {}", status.diagnostics());
+            if self.live.remove(&status.container_id.unwrap_or_default().try_into()?) {
+                return Ok(());
+            }
+        }
+        bail!("the node told of no container's end")
+    }
+}
+
+fn running(command: &str) -> proto::ContainerLaunchContext {
+    proto::ContainerLaunchContext { command: vec![command.into()], ..Default::default() }
+}
