@@ -1,0 +1,172 @@
+//! Aggregated logs, from the node to each reader.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::os::unix::fs::symlink;
+use std::process::Command;
+
+use heddle_testkit::{Daemon, FRUGAL, Hdfs, Site, StockDaemon, java_program, jvm_turn, output_of, wait_until};
+use heddle_wire::proto::{AccessType, ApplicationAcl, ApplicationSubmissionContext, LogAggregationContext};
+
+use super::{User, assert_contains};
+
+const BIG_LINES: usize = 400_000;
+
+fn big() -> String {
+    (1..=BIG_LINES).map(|number| format!("{number}\n")).collect()
+}
+
+fn with_rolling(context: &mut ApplicationSubmissionContext) {
+    context.log_aggregation_context =
+        Some(LogAggregationContext { rolled_logs_include_pattern: Some("^part".into()), ..Default::default() });
+    let acl = ApplicationAcl { access_type: Some(AccessType::ViewApp.into()), acl: Some("bob".into()) };
+    context.am_container_spec.as_mut().unwrap().application_acls.push(acl);
+}
+
+impl User {
+    fn aggregating(settings: &Site) -> (Self, Site) {
+        let (user, site) = Self::with_own_site();
+        let site = (site.set("yarn.log-aggregation-enable", true))
+            .set("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", 100)
+            .set("yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds", 1)
+            .set("yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds.min", 1)
+            .set("yarn.nodemanager.remote-app-log-dir", user.dir.path().join("remote").display())
+            .with(settings);
+        site.write(user.conf.join("yarn-site.xml"));
+        (user, site)
+    }
+
+    /// Starts a job that has an empty, a binary and a large log, and waits until its log `part` has been rolled.
+    fn starts_rolling_job(&self) -> String {
+        let go = self.dir.path().join("go");
+        let _ = fs::remove_file(&go);
+        let script = format!(
+            "cd $LOG_DIRS; printf 'a\\0\\377\\n'; seq {BIG_LINES} >big; : >empty; echo one >next; mv next part
+             until [ -e {} ] && [ ! -e part ]; do sleep 0.05; done; echo two >next; mv next part",
+            go.display()
+        );
+        let id = self.submits_with("rolling", "default", 1024, &script, with_rolling);
+        self.waits_to_see(&["logs", &id, "-log_files", "part", "--json"], r#""aggregated": true"#);
+        id
+    }
+
+    fn ends_rolling_job(&self, id: &str, status: &str) {
+        fs::write(self.dir.path().join("go"), "").unwrap();
+        self.finds_ended("FAILED", "FAILED");
+        wait_until(status, || self.yarn_sees(&format!("application -status {id}")).contains(&format!("Status : {status}")));
+    }
+
+    fn yarn_bytes(&self, line: &str) -> Vec<u8> {
+        let link = self.dir.path().join("yarn");
+        let _ = symlink(env!("CARGO_BIN_EXE_heddle"), &link);
+        output_of(Command::new(link).args(line.split(' ')).env("HADOOP_CONF_DIR", &self.conf).env_remove("YARN_CONF_DIR")).stdout
+    }
+
+    fn yarn_sees(&self, line: &str) -> String {
+        String::from_utf8(self.yarn_bytes(line)).unwrap()
+    }
+
+    fn reads_the_rolling_jobs_logs(&self, id: &str) {
+        assert_eq!(output_of(&mut self.heddle(&["logs", id, "-log_files", "stdout"])).stdout, b"a\0\xff\n");
+        assert!(self.sees(&["logs", id, "-log_files", "big"]) == big());
+        assert_eq!(self.sees(&["logs", id, "-am", "1", "-log_files", "big", "-size", "-7"]), "400000\n");
+        assert_eq!(self.sees(&["logs", id, "-log_files", "empty"]), "");
+        let parts = self.sees(&["logs", id, "-log_files", "part"]);
+        assert_eq!(parts.lines().filter(|line| line.len() == 3).collect::<Vec<_>>(), ["one", "two"], "{parts}");
+    }
+}
+
+fn get(address: &str, path: &str) -> String {
+    let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+    write!(stream, "GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").unwrap();
+    stream.read_to_string(&mut answer).unwrap();
+    answer
+}
+
+#[test]
+fn logs_are_read_as_they_move_and_outlive_the_cluster() {
+    let (user, site) = User::aggregating(&Site::default().set("yarn.log.server.url", "http://history.invalid/logs/"));
+    let daemons = user.starts_cluster();
+    let id = user.starts_rolling_job();
+    let listing = user.parses(&["logs", &id, "-log_files", "part,big"]);
+    let files = listing[0]["files"].as_array().unwrap().iter().map(|file| format!("{} {}", file["name"], file["aggregated"]));
+    assert_eq!(files.collect::<Vec<_>>(), [r#""part" true"#, r#""big" false"#]);
+    user.ends_rolling_job(&id, "SUCCEEDED");
+    let rest = get(site.get("yarn.resourcemanager.webapp.address"), &format!("/ws/v1/cluster/apps/{id}"));
+    assert_contains(&rest, r#""logAggregationStatus":"SUCCEEDED""#);
+
+    let [container, node] = ["container", "node"].map(|key| listing[0][key].as_str().unwrap());
+    let pages = site.get("yarn.nodemanager.webapp.address");
+    let redirect = format!("location: http://history.invalid/logs/{node}/{container}/{container}/ada/big");
+    wait_until("the redirect", || get(pages, &format!("/node/containerlogs/{container}/ada/big")).contains(&redirect));
+    assert_contains(&get(pages, &format!("/ws/v1/node/containers/{container}/logs")), "have been aggregated to");
+    user.reads_the_rolling_jobs_logs(&id);
+
+    drop(daemons);
+    user.reads_the_rolling_jobs_logs(&id);
+    let as_another = output_of(user.heddle(&["logs", &id, "-log_files", "stdout"]).env("HADOOP_USER_NAME", "another"));
+    assert_eq!(as_another.stdout, b"a\0\xff\n");
+}
+
+#[test]
+fn old_logs_are_deleted_but_not_while_their_application_runs() {
+    let (user, _) = User::aggregating(&Site::default().set("yarn.log-aggregation.retain-seconds", 0));
+    let _daemons = user.starts_cluster();
+    let running = user.starts_rolling_job();
+    let forgotten = user.dir.path().join("remote/ada/bucket-logs-tfile/0001/application_1_0001");
+    for _ in 0..2 {
+        fs::create_dir_all(&forgotten).unwrap();
+        wait_until("a search for old logs", || !forgotten.exists());
+    }
+    assert_eq!(user.sees(&["logs", &running, "-log_files", "part"]), "one\n");
+    user.ends_rolling_job(&running, "SUCCEEDED");
+    wait_until("the logs to go", || !output_of(&mut user.heddle(&["logs", &running])).status.success());
+}
+
+#[test]
+fn heddle_and_stock_read_each_others_logs_in_hdfs() {
+    let _turn = jvm_turn();
+    let mut hdfs = Hdfs::start();
+    let (user, site) = User::aggregating(
+        &(Site::default().set("yarn.nodemanager.remote-app-log-dir", "/tmp/logs"))
+            .set("yarn.nodemanager.vmem-check-enabled", false)
+            .set("yarn.nodemanager.disk-health-checker.enable", false),
+    );
+    hdfs.site().write(user.conf.join("core-site.xml"));
+    let _manager = user.starts("resourcemanager");
+    let mut ids = Vec::new();
+    for (is_stock, compression) in [(false, "none"), (false, "gz"), (true, "none"), (true, "gz")] {
+        let site = site.clone().set("yarn.nodemanager.log-aggregation.compression-type", compression);
+        site.write(user.conf.join("yarn-site.xml"));
+        let mut command = if is_stock { StockDaemon::NodeManager.command(&user.conf, FRUGAL) } else { user.heddle(&["nodemanager"]) };
+        let _node = Daemon::start(&mut command, &user.dir.path().join(format!("node-{}.log", ids.len())));
+        wait_until("the node", || TcpStream::connect(site.get("yarn.nodemanager.webapp.address")).is_ok());
+        let id = user.starts_rolling_job();
+        if ids.is_empty() {
+            hdfs.stop();
+            user.ends_rolling_job(&id, "RUNNING_WITH_FAILURE");
+            hdfs.restart();
+        }
+        user.ends_rolling_job(&id, "SUCCEEDED");
+        user.reads_the_rolling_jobs_logs(&id);
+        ids.push(id);
+    }
+
+    let rights = |id: &str| {
+        let listing = hdfs.dfs(&["-ls", "-R", "/tmp/logs"]);
+        let own = listing.lines().filter(|line| line.contains(id)).map(|line| line.split_whitespace().collect::<Vec<_>>());
+        own.map(|fields| [fields[0], fields[2], fields[3]].join(" ")).collect::<std::collections::BTreeSet<_>>()
+    };
+    assert_eq!(rights(&ids[0]), rights(&ids[2]));
+
+    let options = ["", " -log_files big,empty -size -9"];
+    let lines: Vec<_> = ids.iter().flat_map(|id| options.map(|options| format!("logs -applicationId {id}{options}"))).collect();
+    let driver = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/java/YarnCommands.java");
+    let stock = output_of(java_program(&user.conf, driver).args(&lines));
+    let own: Vec<u8> = lines.iter().flat_map(|line| [user.yarn_bytes(line), b"[status 0]\n".into()].concat()).collect();
+    let [stock_text, own_text] = [&stock.stdout, &own].map(|bytes| bytes.escape_ascii().to_string());
+    let difference = stock_text.split("\\n").zip(own_text.split("\\n")).enumerate().find(|(_, (stock, own))| stock != own);
+    assert!(stock.stdout == own, "{difference:?}\n{}", String::from_utf8_lossy(&stock.stderr));
+    assert_eq!(String::from_utf8_lossy(&own).matches(&big()).count(), ids.len());
+}

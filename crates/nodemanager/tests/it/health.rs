@@ -1,0 +1,115 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use heddle_wire::proto::NodeHealthStatus;
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::sched::{CloneFlags, unshare};
+
+use crate::harness::{Cluster, container, eventually, shell};
+
+const QUICK_CHECKS: (&str, &str) = ("yarn.nodemanager.disk-health-checker.interval-ms", "20");
+
+impl Cluster {
+    async fn reports(&self, is_healthy: bool, words: &str) -> String {
+        let fits = |health: &NodeHealthStatus| {
+            let report = health.health_report();
+            health.is_node_healthy() == is_healthy && report.contains(words) && report.is_empty() == words.is_empty()
+        };
+        let latest = || self.rm.script().heartbeats.last()?.node_health_status.clone().filter(fits);
+        eventually(&format!("a report of `{words}`"), latest).await.health_report().to_owned()
+    }
+
+    async fn local_dirs_of(&self, number: i64) -> String {
+        self.launch_and_hear(container(number), "echo $LOCAL_DIRS").await
+    }
+}
+
+#[tokio::test]
+async fn a_node_starts_without_a_bad_disk_and_takes_it_back_when_it_works() {
+    let dir = tempfile::tempdir().unwrap();
+    let (bad, good) = (dir.path().join("bad"), dir.path().join("good"));
+    fs::write(&bad, "not a directory").unwrap();
+    let both = format!("{},{}", bad.display(), good.display());
+    let cluster = Cluster::in_dir(dir, &[QUICK_CHECKS, ("yarn.nodemanager.local-dirs", &both)]).await;
+    assert!(cluster.reports(true, "1/2 local-dirs are out of use").await.contains(bad.to_str().unwrap()));
+    assert!(!cluster.local_dirs_of(1).await.contains("/bad/"));
+
+    fs::remove_file(&bad).unwrap();
+    cluster.reports(true, "").await;
+    assert!(cluster.local_dirs_of(2).await.contains("/bad/"));
+}
+
+#[tokio::test]
+async fn a_node_without_room_registers_as_unhealthy_and_its_containers_end_with_the_status_for_disks() {
+    let cluster = Cluster::with(&[("yarn.nodemanager.disk-health-checker.min-free-space-per-disk-mb", "999999999999")]).await;
+    let health = cluster.rm.script().registrations[0].node_status.clone().unwrap().node_health_status.unwrap();
+    assert!(!health.is_node_healthy() && health.health_report().contains("min-free-space-per-disk-mb"), "{health:?}");
+    assert_eq!(cluster.run(container(1), shell("true")).await.exit_status(), -101);
+}
+
+#[tokio::test]
+async fn a_scripts_error_is_reported_at_once_and_so_is_its_end() {
+    let dir = tempfile::tempdir().unwrap();
+    let verdict = dir.path().join("verdict");
+    fs::write(&verdict, "fine\n").unwrap();
+    let settings = [
+        ("yarn.nodemanager.health-checker.scripts", "fans"),
+        ("yarn.nodemanager.health-checker.fans.path", "/bin/cat"),
+        ("yarn.nodemanager.health-checker.fans.opts", &format!("--,{}", verdict.display())),
+        ("yarn.nodemanager.health-checker.interval-ms", "20"),
+    ];
+    let cluster = Cluster::in_dir(dir, &settings).await;
+    cluster.rm.script().interval_ms = 3_600_000;
+    fs::write(&verdict, "fine\nERROR the fan has stopped\n").unwrap();
+    assert_eq!(cluster.reports(false, "ERROR").await, "ERROR the fan has stopped");
+    fs::write(&verdict, "fine\n").unwrap();
+    cluster.reports(true, "").await;
+}
+
+/// A file system of 1 MB, which only this thread and those that it starts can see.
+struct SmallDisk<'a>(&'a Path);
+
+impl<'a> SmallDisk<'a> {
+    fn at(path: &'a Path) -> Self {
+        unshare(CloneFlags::CLONE_NEWNS).expect("mounting a small disk needs root");
+        mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>).unwrap();
+        mount(Some("small"), path, Some("tmpfs"), MsFlags::empty(), Some("size=1m")).unwrap();
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+        Self(path)
+    }
+
+    fn remount(&self, flags: MsFlags) {
+        // The check's own file keeps the disk busy for a moment.
+        let remount = || mount(None::<&str>, self.0, None::<&str>, MsFlags::MS_REMOUNT | flags, None::<&str>);
+        heddle_testkit::wait_until("the remount", || remount().is_ok());
+    }
+}
+
+impl Drop for SmallDisk<'_> {
+    fn drop(&mut self) {
+        let _ = umount2(self.0, MntFlags::MNT_DETACH);
+    }
+}
+
+#[tokio::test]
+async fn a_disk_that_fills_or_turns_read_only_is_left_and_taken_back_as_root() {
+    let small = tempfile::tempdir().unwrap();
+    let disk = SmallDisk::at(small.path());
+    let cluster = Cluster::with(&[QUICK_CHECKS, ("yarn.nodemanager.local-dirs", small.path().to_str().unwrap())]).await;
+    cluster.reports(true, "").await;
+
+    assert_ne!(cluster.run(container(1), shell("cat /dev/zero >$LOCAL_DIRS/hog")).await.exit_status(), 0);
+    cluster.reports(false, "No space left on device").await;
+    assert_eq!(cluster.run(container(2), shell("true")).await.exit_status(), -101);
+    cluster.finish_application().await;
+    cluster.reports(true, "").await;
+
+    fs::write(small.path().join("ballast"), vec![1; 960 << 10]).unwrap();
+    cluster.reports(false, "% full, and may be 90%").await;
+    fs::remove_file(small.path().join("ballast")).unwrap();
+    disk.remount(MsFlags::MS_RDONLY);
+    cluster.reports(false, "Read-only file system").await;
+    disk.remount(MsFlags::empty());
+    cluster.reports(true, "").await;
+}
