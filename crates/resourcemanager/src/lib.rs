@@ -10,6 +10,7 @@ mod driver;
 mod journal;
 mod keys;
 mod launcher;
+mod logs;
 mod racks;
 mod reload;
 mod services;

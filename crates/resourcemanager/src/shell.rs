@@ -11,6 +11,7 @@ use tokio::sync::Mutex;
 use crate::delegation::Delegations;
 use crate::driver::Core;
 use crate::keys::Keys;
+use crate::logs::Uploads;
 use crate::racks::Racks;
 use crate::reload::{self, Loaded};
 use crate::users::Users;
@@ -19,6 +20,7 @@ pub(crate) struct Shell {
     pub(crate) core: Core,
     pub(crate) keys: Keys,
     pub(crate) delegations: Delegations,
+    pub(crate) uploads: Uploads,
     /// As they were at the start.
     pub(crate) settings: ResourceManagerSettings,
     pub(crate) scheduler: SchedulerKind,
@@ -46,6 +48,7 @@ impl Shell {
             pages,
             keys,
             delegations,
+            uploads: Uploads::new(&settings.aggregation),
             scheduler: scheduler.kind,
             loaded: Mutex::new(Loaded { conf: conf.clone(), scheduler }),
             users: Current::new(Users::new(settings.users.clone())),

@@ -102,6 +102,7 @@ impl Term {
         parts.spawn(driver.run());
         parts.spawn(keys::roll_for_ever(shell.clone()));
         parts.spawn(delegation::drop_expired_for_ever(shell.clone()));
+        parts.spawn(crate::logs::look_after(shell.clone()));
         parts.spawn(watcher.run(shell.clone()));
         servers.spawn(ports.client.serve(Arc::new(ClientService(shell.clone())), closing.clone()));
         servers.spawn(ports.scheduler.serve(Arc::new(MasterService(shell.clone())), closing.clone()));

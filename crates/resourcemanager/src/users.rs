@@ -60,8 +60,13 @@ impl Users {
 /// `yarn.admin.acl`, and the daemon's own user.
 pub(crate) fn administrators(settings: &UserSettings) -> Acl {
     let mut acl = settings.admin_acl.clone();
-    acl.users.extend(User::from_uid(geteuid()).ok().flatten().map(|own| own.name.into()));
+    acl.users.extend(own_name().map(Into::into));
     acl
+}
+
+/// Blocks.
+pub(crate) fn own_name() -> Option<String> {
+    Some(User::from_uid(geteuid()).ok()??.name)
 }
 
 async fn includes(hosts: &ProxyHosts, address: IpAddr) -> bool {

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use heddle_cluster::Submission;
+use heddle_cluster::{ApplicationReport, Submission};
 use heddle_config::{Address, ResourceManagerSettings};
 use heddle_model::{Caller, Name, Timestamp};
 use heddle_web::manager::{self, Backend, Facts, Pending, Work};
@@ -59,6 +59,10 @@ impl Backend for Shell {
 
     fn read_submission(&self, context: proto::ApplicationSubmissionContext) -> Result<Submission, Exception> {
         submission::read(context, &self.settings)
+    }
+
+    fn log_status(&self, report: &ApplicationReport) -> proto::LogAggregationStatus {
+        self.uploads.status(report, self.now())
     }
 
     fn now(&self) -> Timestamp {

@@ -50,11 +50,13 @@ impl TrackerService {
     async fn register(
         &self,
         from: IpAddr,
-        request: proto::RegisterNodeManagerRequest,
+        mut request: proto::RegisterNodeManagerRequest,
     ) -> Result<proto::RegisterNodeManagerResponse, Exception> {
         let shell = &*self.0;
+        let log_reports = std::mem::take(&mut request.log_aggregation_reports_for_apps);
         let mut registration = self.read_registration(from, request).await?;
         let id = registration.address.id.clone();
+        shell.uploads.hear(&id, registration.applications.iter().copied(), &log_reports);
         let listed_size = shell.node_sizes.get().get(&id).map(|listed| resized(registration.capacity, listed));
         registration.capacity = listed_size.unwrap_or(registration.capacity);
 
@@ -145,6 +147,8 @@ impl TrackerService {
     async fn heartbeat(&self, request: proto::NodeHeartbeatRequest) -> Result<proto::NodeHeartbeatResponse, Exception> {
         let shell = &*self.0;
         let heartbeat = self.read_heartbeat(required(request.node_status, "node status")?)?;
+        let present = heartbeat.containers.iter().map(|container| container.id.application());
+        shell.uploads.hear(&heartbeat.node, present, &request.log_aggregation_reports_for_apps);
         let mut response = proto::NodeHeartbeatResponse {
             next_heart_beat_interval: shell.settings.node_heartbeat.as_millis().try_into().ok(),
             ..Default::default()

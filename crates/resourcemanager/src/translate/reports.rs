@@ -123,7 +123,7 @@ pub(crate) fn application(shell: &Shell, report: &ApplicationReport) -> proto::A
         current_application_attempt_id: Some(report.attempt.unwrap_or(report.id.attempt(-1)).into()),
         progress: Some(report.progress),
         am_rm_token: token_for.map(|attempt| shell.keys.master_token(attempt)),
-        log_aggregation_status: Some(proto::LogAggregationStatus::Disabled.into()),
+        log_aggregation_status: Some(shell.uploads.status(report, shell.core.clock.now()).into()),
         unmanaged_application: Some(report.unmanaged),
         priority: Some(report.priority.into()),
         app_node_label_expression: label(description.label.as_deref()),

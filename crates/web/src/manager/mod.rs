@@ -47,6 +47,7 @@ pub trait Backend: Send + Sync + 'static {
     fn identify(&self, user: Name) -> Pending<'_, Caller>;
     /// Checks a submission, as for one that came by RPC.
     fn read_submission(&self, context: proto::ApplicationSubmissionContext) -> Result<Submission, Exception>;
+    fn log_status(&self, report: &heddle_cluster::ApplicationReport) -> proto::LogAggregationStatus;
     fn now(&self) -> Timestamp;
     /// How many milliseconds the time of day is ahead of the core's time.
     fn skew(&self) -> i64;

@@ -7,7 +7,7 @@ use heddle_client::logs::{LogFile, Source};
 use heddle_client::{ClientError, Cluster, ResourceManager, has_ended};
 use heddle_model::{ApplicationId, ContainerId};
 use heddle_wire::proto::{ApplicationReport, LogAggregationStatus as Status};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::archive::{Archive, Archived};
 use super::{Args, Logs};
@@ -59,12 +59,13 @@ pub async fn gather(cluster: &Cluster, archive: &Archive, args: &Args, id: Appli
 }
 
 async fn settled_report(cluster: &Cluster, id: ApplicationId) -> Result<ApplicationReport, ClientError> {
-    let (mut resource_manager, began) = (ResourceManager::new(cluster), Instant::now());
+    let mut resource_manager = ResourceManager::new(cluster);
     loop {
         let report = resource_manager.application(id).await?;
-        let is_moving = has_ended(report.yarn_application_state())
+        let since_end = jiff::Timestamp::now().as_millisecond().abs_diff(report.finish_time());
+        let is_moving = Duration::from_millis(since_end) < UPLOAD_PATIENCE
             && matches!(report.log_aggregation_status(), Status::NotStart | Status::Running);
-        if !is_moving || began.elapsed() > UPLOAD_PATIENCE {
+        if !is_moving {
             return Ok(report);
         }
         sleep(POLL).await;

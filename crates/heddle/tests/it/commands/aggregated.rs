@@ -54,13 +54,18 @@ impl User {
     fn ends_rolling_job(&self, id: &str, status: &str) {
         fs::write(self.dir.path().join("go"), "").unwrap();
         self.finds_ended("FAILED", "FAILED");
-        wait_until(status, || self.yarn_sees(&format!("application -status {id}")).contains(&format!("Status : {status}")));
+        wait_until(status, || {
+            self.yarn_sees(&format!("application -status {id}")).contains(&format!("Status : {status}"))
+        });
     }
 
     fn yarn_bytes(&self, line: &str) -> Vec<u8> {
         let link = self.dir.path().join("yarn");
         let _ = symlink(env!("CARGO_BIN_EXE_heddle"), &link);
-        output_of(Command::new(link).args(line.split(' ')).env("HADOOP_CONF_DIR", &self.conf).env_remove("YARN_CONF_DIR")).stdout
+        output_of(
+            Command::new(link).args(line.split(' ')).env("HADOOP_CONF_DIR", &self.conf).env_remove("YARN_CONF_DIR"),
+        )
+        .stdout
     }
 
     fn yarn_sees(&self, line: &str) -> String {
@@ -90,7 +95,8 @@ fn logs_are_read_as_they_move_and_outlive_the_cluster() {
     let daemons = user.starts_cluster();
     let id = user.starts_rolling_job();
     let listing = user.parses(&["logs", &id, "-log_files", "part,big"]);
-    let files = listing[0]["files"].as_array().unwrap().iter().map(|file| format!("{} {}", file["name"], file["aggregated"]));
+    let files =
+        listing[0]["files"].as_array().unwrap().iter().map(|file| format!("{} {}", file["name"], file["aggregated"]));
     assert_eq!(files.collect::<Vec<_>>(), [r#""part" true"#, r#""big" false"#]);
     user.ends_rolling_job(&id, "SUCCEEDED");
     let rest = get(site.get("yarn.resourcemanager.webapp.address"), &format!("/ws/v1/cluster/apps/{id}"));
@@ -139,7 +145,8 @@ fn heddle_and_stock_read_each_others_logs_in_hdfs() {
     for (is_stock, compression) in [(false, "none"), (false, "gz"), (true, "none"), (true, "gz")] {
         let site = site.clone().set("yarn.nodemanager.log-aggregation.compression-type", compression);
         site.write(user.conf.join("yarn-site.xml"));
-        let mut command = if is_stock { StockDaemon::NodeManager.command(&user.conf, FRUGAL) } else { user.heddle(&["nodemanager"]) };
+        let mut command =
+            if is_stock { StockDaemon::NodeManager.command(&user.conf, FRUGAL) } else { user.heddle(&["nodemanager"]) };
         let _node = Daemon::start(&mut command, &user.dir.path().join(format!("node-{}.log", ids.len())));
         wait_until("the node", || TcpStream::connect(site.get("yarn.nodemanager.webapp.address")).is_ok());
         let id = user.starts_rolling_job();
@@ -155,18 +162,21 @@ fn heddle_and_stock_read_each_others_logs_in_hdfs() {
 
     let rights = |id: &str| {
         let listing = hdfs.dfs(&["-ls", "-R", "/tmp/logs"]);
-        let own = listing.lines().filter(|line| line.contains(id)).map(|line| line.split_whitespace().collect::<Vec<_>>());
+        let own =
+            listing.lines().filter(|line| line.contains(id)).map(|line| line.split_whitespace().collect::<Vec<_>>());
         own.map(|fields| [fields[0], fields[2], fields[3]].join(" ")).collect::<std::collections::BTreeSet<_>>()
     };
     assert_eq!(rights(&ids[0]), rights(&ids[2]));
 
     let options = ["", " -log_files big,empty -size -9"];
-    let lines: Vec<_> = ids.iter().flat_map(|id| options.map(|options| format!("logs -applicationId {id}{options}"))).collect();
+    let lines: Vec<_> =
+        ids.iter().flat_map(|id| options.map(|options| format!("logs -applicationId {id}{options}"))).collect();
     let driver = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/java/YarnCommands.java");
     let stock = output_of(java_program(&user.conf, driver).args(&lines));
     let own: Vec<u8> = lines.iter().flat_map(|line| [user.yarn_bytes(line), b"[status 0]\n".into()].concat()).collect();
     let [stock_text, own_text] = [&stock.stdout, &own].map(|bytes| bytes.escape_ascii().to_string());
-    let difference = stock_text.split("\\n").zip(own_text.split("\\n")).enumerate().find(|(_, (stock, own))| stock != own);
+    let difference =
+        stock_text.split("\\n").zip(own_text.split("\\n")).enumerate().find(|(_, (stock, own))| stock != own);
     assert!(stock.stdout == own, "{difference:?}\n{}", String::from_utf8_lossy(&stock.stderr));
     assert_eq!(String::from_utf8_lossy(&own).matches(&big()).count(), ids.len());
 }

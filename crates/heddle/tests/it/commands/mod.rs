@@ -1,5 +1,6 @@
 //! The client commands. Each scenario must hold on stock YARN and on heddle, with one node of 8 GB.
 
+mod aggregated;
 mod listings;
 mod load;
 mod logs;
@@ -62,6 +63,17 @@ impl User {
 
     /// Submits an application whose master is `script`, which is tried once. Returns its id.
     fn submits(&self, name: &str, queue: &str, memory: i64, script: &str) -> String {
+        self.submits_with(name, queue, memory, script, |_| {})
+    }
+
+    fn submits_with(
+        &self,
+        name: &str,
+        queue: &str,
+        memory: i64,
+        script: &str,
+        change: fn(&mut proto::ApplicationSubmissionContext),
+    ) -> String {
         let cluster = Cluster::new(ClientSettings::read(&Configuration::load(&self.conf).unwrap()).unwrap().value);
         let mut resource_manager = ResourceManager::new(&cluster);
         let (_, file) = tempfile::NamedTempFile::new_in(&self.dir).unwrap().keep().unwrap();
@@ -69,7 +81,7 @@ impl User {
         let command = format!("bash {} 1><LOG_DIR>/stdout 2><LOG_DIR>/stderr", file.display());
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
             let (id, _) = resource_manager.new_application().await.unwrap();
-            let context = proto::ApplicationSubmissionContext {
+            let mut context = proto::ApplicationSubmissionContext {
                 application_id: Some(id.into()),
                 application_name: Some(name.into()),
                 application_tags: vec!["nightly".into()],
@@ -79,6 +91,7 @@ impl User {
                 am_container_spec: Some(proto::ContainerLaunchContext { command: vec![command], ..Default::default() }),
                 ..Default::default()
             };
+            change(&mut context);
             let request = proto::SubmitApplicationRequest { application_submission_context: Some(context) };
             resource_manager.call(&SUBMIT_APPLICATION, &request).await.unwrap();
             id.to_string()
