@@ -4,10 +4,15 @@ use std::time::Duration;
 
 use heddle_config::{Address, ClientSettings, ResourceManagerAddresses};
 use heddle_model::ApplicationId;
-use heddle_wire::protocols::{admin, tracker};
+use heddle_wire::protocols::{admin, ha, tracker};
 use heddle_wire::{Auth, Client, Exception, Invalid, Method, Protocol, RpcError};
 use nix::unistd::{Uid, User};
 use prost::Message;
+
+use crate::pace::Pace;
+
+/// Long enough for a dead leader's session to run out, at its default length.
+const ELECTION_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -68,6 +73,19 @@ impl Cluster {
         self.service(|addresses| &addresses.admin, &admin::PROTOCOL, &Auth::User(self.user.clone()))
     }
 
+    /// The service by which operators fail over, on the one ResourceManager with this id.
+    pub fn member(&self, id: &str) -> Option<Failover> {
+        let index = self.settings.ids.iter().position(|known| known == id)?;
+        let mut all = self.service(|addresses| &addresses.admin, &ha::PROTOCOL, &Auth::User(self.user.clone()));
+        Some(Failover { clients: vec![all.clients.swap_remove(index)], patience: Duration::ZERO })
+    }
+
+    /// How long to go on asking while no ResourceManager is active.
+    pub(crate) fn patience(&self) -> Duration {
+        let limit = self.settings.connect_max_wait.map_or(ELECTION_TIME, |limit| limit.min(ELECTION_TIME));
+        if self.settings.resource_managers.len() > 1 { limit } else { Duration::ZERO }
+    }
+
     pub(crate) fn service(
         &self,
         address: impl Fn(&ResourceManagerAddresses) -> &Address,
@@ -75,35 +93,53 @@ impl Cluster {
         auth: &Auth,
     ) -> Failover {
         let client = |addresses| Client::new(address(addresses), protocol, auth.clone()).with_timeout(self.timeout);
-        Failover(self.settings.resource_managers.iter().map(client).collect())
+        Failover { clients: self.settings.resource_managers.iter().map(client).collect(), patience: self.patience() }
     }
 }
 
-/// One service on each ResourceManager. The one that answered last is first.
-pub struct Failover(Vec<Client>);
+/// One service on each ResourceManager.
+pub struct Failover {
+    /// The one that answered last is first.
+    clients: Vec<Client>,
+    patience: Duration,
+}
 
 impl Failover {
-    /// Tries each ResourceManager once. Every call that goes through here is safe to repeat.
+    /// Waits out an election. Every call that goes through here is safe to repeat.
     pub async fn call<Request: Message, Response: Message + Default>(
         &mut self,
         method: &Method<Request, Response>,
         request: &Request,
     ) -> Result<Response, ClientError> {
+        let pace = Pace::start();
+        loop {
+            match self.try_each(method, request).await {
+                Err(ClientError::Unreachable(_)) if pace.quiet_for() < self.patience => pace.pause().await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn try_each<Request: Message, Response: Message + Default>(
+        &mut self,
+        method: &Method<Request, Response>,
+        request: &Request,
+    ) -> Result<Response, ClientError> {
         let mut attempts = Vec::new();
-        while attempts.len() < self.0.len() {
-            match self.0[0].call(method, request).await {
+        while attempts.len() < self.clients.len() {
+            match self.clients[0].call(method, request).await {
                 Ok(response) => return Ok(response),
                 Err(ref error @ RpcError::Remote(ref exception)) if !error.is_transient() => {
                     return Err(ClientError::Refused(exception.clone()));
                 }
                 Err(transient) => attempts.push(transient),
             }
-            self.0.rotate_left(1);
+            self.clients.rotate_left(1);
         }
         Err(ClientError::Unreachable(attempts))
     }
 
     pub(crate) fn set_auth(&mut self, auth: &Auth) {
-        self.0.iter_mut().for_each(|client| client.set_auth(auth.clone()));
+        self.clients.iter_mut().for_each(|client| client.set_auth(auth.clone()));
     }
 }

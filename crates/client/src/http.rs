@@ -15,6 +15,7 @@ use tokio::net::TcpStream;
 
 use crate::Cluster;
 use crate::cluster::without_stack_trace;
+use crate::pace::Pace;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const MAX_DOCUMENT_BYTES: usize = 256 << 20;
@@ -76,14 +77,19 @@ impl Download {
 impl Cluster {
     /// A JSON document from the first ResourceManager that answers. `target` is a path, perhaps with a query.
     pub async fn rest<T: DeserializeOwned>(&self, target: &str) -> Result<T, HttpError> {
-        let managers = &self.settings.resource_managers;
-        let mut answer = self.rest_at(&managers[0].web.to_string(), target).await;
-        for standby in &managers[1..] {
-            if answer.as_ref().is_err_and(HttpError::is_transient) {
-                answer = self.rest_at(&standby.web.to_string(), target).await;
+        let (managers, pace) = (&self.settings.resource_managers, Pace::start());
+        let mut tries = 0;
+        loop {
+            let answer = self.rest_at(&managers[tries % managers.len()].web.to_string(), target).await;
+            tries += 1;
+            let is_last = tries % managers.len() == 0;
+            if !answer.as_ref().is_err_and(HttpError::is_transient) || is_last && pace.quiet_for() >= self.patience() {
+                return answer;
+            }
+            if is_last {
+                pace.pause().await;
             }
         }
-        answer
     }
 
     /// A JSON document from the daemon at `address`, which is `host:port`.

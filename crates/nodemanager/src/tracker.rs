@@ -13,6 +13,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 /// A refused connection costs little, and a node should not sit idle long after its ResourceManager is back.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const TIME_BETWEEN_WARNINGS: Duration = Duration::from_mins(1);
+/// A leader that hangs closes no connection, and its successor waits only briefly for the nodes.
+const FAILOVER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most that a farewell may hold up a shutdown.
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -36,8 +38,13 @@ impl Tracker {
     pub fn new(cluster: &ClientSettings) -> Self {
         let user = User::from_uid(geteuid()).ok().flatten().map_or_else(|| geteuid().to_string(), |user| user.name);
         let addresses = cluster.resource_managers.iter().map(|addresses| &addresses.tracker);
+        let client = |address| Client::new(address, &PROTOCOL, Auth::User(user.clone()));
+        let has_standby = cluster.resource_managers.len() > 1;
         Self {
-            clients: addresses.map(|address| Client::new(address, &PROTOCOL, Auth::User(user.clone()))).collect(),
+            clients: addresses
+                .map(client)
+                .map(|client| if has_standby { client.with_timeout(FAILOVER_TIMEOUT) } else { client })
+                .collect(),
             max_wait: cluster.connect_max_wait,
             longest_pause: cluster.connect_retry_interval.clamp(FIRST_PAUSE, LONGEST_PAUSE),
         }

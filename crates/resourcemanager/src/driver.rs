@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use heddle_cluster::{AllocateReply, AllocateRequest, CallError, Cluster, Effect, NodeState, Notice, Page, Ticket};
 use heddle_model::{AttemptId, Timestamp};
+use heddle_store::Lease;
 use slab::Slab;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinSet, yield_now};
@@ -102,7 +103,8 @@ impl Driver {
         Self { cluster, inbox, shell, masters_waiting: Slab::new(), calls_to_nodes: JoinSet::new() }
     }
 
-    pub(crate) async fn run(mut self) {
+    /// Returns if the lease has run out. Nothing is applied or decided after that.
+    pub(crate) async fn run(mut self, lease: Lease) {
         let shell = self.shell.clone();
         let clock = &shell.core.clock;
         let mut batch = Vec::with_capacity(BATCH);
@@ -113,11 +115,17 @@ impl Driver {
             tokio::select! {
                 biased;
                 _ = self.inbox.recv_many(&mut batch, BATCH) => {
+                    if !lease.is_held() {
+                        return;
+                    }
                     self.cluster.set_stored(shell.core.journal.stored());
                     batch.drain(..).for_each(|event| self.apply(event));
                 }
                 () = yield_now(), if due <= self.cluster.now() => self.cluster.set_time(clock.now()),
                 () = &mut timer, if due > self.cluster.now() => self.cluster.set_time(clock.now()),
+            }
+            if !lease.is_held() {
+                return;
             }
             self.cluster.step();
             self.carry_out_effects();

@@ -7,6 +7,7 @@ mod clock;
 mod delegation;
 mod dns;
 mod driver;
+mod ha;
 mod journal;
 mod keys;
 mod launcher;
@@ -24,16 +25,19 @@ mod web;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use heddle_config::{Address, Checked, ConfigError, Configuration, Listener, ResourceManagerSettings, StorePlace};
-use heddle_security::Gate;
-use heddle_store::Store;
+use heddle_config::{
+    Address, Checked, ConfigError, Configuration, HaSettings, ResourceManagerSettings, SchedulerSettings, StorePlace,
+    ZooKeeperSettings,
+};
+use heddle_store::{Lease, Store};
 use heddle_wire::{BindError, Server};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub use ha::session_options;
 pub use term::TermError;
 
-use services::AdminService;
+use ha::{AdminPort, Campaign, Seat};
 use term::{ActivePorts, Term};
 use web::Web;
 
@@ -57,40 +61,64 @@ pub struct Ports<T> {
 }
 
 pub struct ResourceManager {
-    servers: Ports<Server>,
-    term: Term,
+    conf: Configuration,
+    seat: Arc<Seat>,
+    addresses: Ports<SocketAddr>,
+    admin: Server,
     web: Web,
+    tenure: Tenure,
+}
+
+enum Tenure {
+    /// One term, for the life of the process.
+    Sole(Box<(Term, ActivePorts)>),
+    AsLongAs(ZooKeeperSettings),
 }
 
 impl ResourceManager {
-    /// What the store holds is recovered by the time it returns.
+    /// What a store in a directory holds is recovered by the time it returns.
     pub async fn bind(conf: &Configuration) -> Result<Self, StartError> {
-        let settings = ResourceManagerSettings::read(conf)?.value;
-        let listen = |listener: &Listener, key| -> Result<Server, StartError> {
-            let gate = Gate::new(settings.access.trusted_networks.clone());
-            Ok(Server::bind(&listener.resolve()?.to_string(), key, gate)?)
+        let mut conf = conf.clone();
+        HaSettings::identify(&mut conf)?;
+        let settings = ResourceManagerSettings::read(&conf)?.value;
+        let wanted = Ports {
+            client: settings.client.resolve()?,
+            scheduler: settings.scheduler.resolve()?,
+            tracker: settings.tracker.resolve()?,
+            admin: settings.admin.resolve()?,
         };
-        let servers = Ports {
-            client: listen(&settings.client, "yarn.resourcemanager.address")?,
-            scheduler: listen(&settings.scheduler, "yarn.resourcemanager.scheduler.address")?,
-            tracker: listen(&settings.tracker, "yarn.resourcemanager.resource-tracker.address")?,
-            admin: listen(&settings.admin, "yarn.resourcemanager.admin.address")?,
+        let ports = ActivePorts::bind(&settings, wanted)?;
+        let admin = term::listen(&settings, wanted.admin, "yarn.resourcemanager.admin.address")?;
+        let addresses = Ports {
+            client: ports.client.address(),
+            scheduler: ports.scheduler.address(),
+            tracker: ports.tracker.address(),
+            admin: admin.address(),
         };
         let web = Web::bind(&settings)?;
 
-        let opened = match &settings.store.place {
-            StorePlace::Directory(directory) => Some(Store::open_directory(directory).await.map_err(TermError::Store)?),
-            StorePlace::Nowhere => None,
-            StorePlace::ZooKeeper(..) => return Err(TermError::Unsupported.into()),
+        let sole = async |opened| -> Result<Tenure, TermError> {
+            let term = Term::begin(&conf, settings.clone(), web.address.clone(), opened).await?;
+            Ok(Tenure::Sole(Box::new((term, ports))))
         };
-        Ok(Self { servers, term: Term::begin(conf, settings, web.address.clone(), opened).await?, web })
+        let tenure = match (&settings.ha, &settings.store.place) {
+            (Some(HaSettings { zookeeper, .. }), _) | (_, StorePlace::ZooKeeper(zookeeper, _)) => {
+                // Faults in the files should show now, and not at a failover.
+                SchedulerSettings::read(&conf)?;
+                reload::host_lists(&settings.host_files)?;
+                Tenure::AsLongAs(zookeeper.clone())
+            }
+            (None, StorePlace::Directory(dir)) => {
+                sole(Some(Store::open_directory(dir).await.map_err(TermError::Store)?)).await?
+            }
+            (None, StorePlace::Nowhere) => sole(None).await?,
+        };
+        Ok(Self { conf, seat: Arc::new(Seat::new(settings)), addresses, admin, web, tenure })
     }
 
     /// What was bound, which tells the ports that the settings left at 0.
     pub fn addresses(&self) -> Ports<SocketAddr> {
-        let Ports { client, scheduler, tracker, admin } = &self.servers;
-        let [client, scheduler, tracker, admin] = [client, scheduler, tracker, admin].map(Server::address);
-        Ports { client, scheduler, tracker, admin }
+        self.addresses
     }
 
     /// Where the pages are.
@@ -100,17 +128,38 @@ impl ResourceManager {
 
     /// Serves until `stop` fires. The ports are closed by the time it returns.
     pub async fn run(self, stop: CancellationToken) -> Result<(), TermError> {
-        let addresses = self.addresses();
-        let Self { servers: Ports { client, scheduler, tracker, admin }, term, web } = self;
-        let mut parts = JoinSet::new();
-        parts.spawn(web.serve(term.shell.clone(), addresses));
-        parts.spawn(admin.serve(Arc::new(AdminService(term.shell.clone())), stop.clone()));
-        let outcome = tokio::select! {
-            outcome = term.run(ActivePorts { client, scheduler, tracker }, stop) => outcome,
-            Some(Err(panic)) = parts.join_next() => Err(panic.into()),
+        let Self { conf, seat, addresses, admin, web, tenure } = self;
+        let (pages, mut parts) = (web.address.clone(), JoinSet::new());
+        let open_doors = |parts: &mut JoinSet<()>| {
+            parts.spawn(web.serve(seat.role.subscribe(), addresses));
+            parts.spawn(admin.serve(Arc::new(AdminPort(seat.clone())), stop.clone()));
+        };
+        let outcome = match tenure {
+            Tenure::Sole(sole) => {
+                let (term, ports) = *sole;
+                let serving = seat.serve(term, ports, Lease::FOR_EVER, stop.clone());
+                open_doors(&mut parts);
+                until_panic(&mut parts, serving).await
+            }
+            Tenure::AsLongAs(zookeeper) => {
+                open_doors(&mut parts);
+                let campaign =
+                    Campaign { seat: &seat, conf: &conf, zookeeper: &zookeeper, addresses, pages: &pages, stop: &stop };
+                until_panic(&mut parts, campaign.run()).await
+            }
         };
         parts.shutdown().await;
         outcome
+    }
+}
+
+async fn until_panic(
+    parts: &mut JoinSet<()>,
+    work: impl Future<Output = Result<(), TermError>>,
+) -> Result<(), TermError> {
+    tokio::select! {
+        outcome = work => outcome,
+        Some(Err(panic)) = parts.join_next() => Err(panic.into()),
     }
 }
 

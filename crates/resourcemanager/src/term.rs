@@ -1,12 +1,14 @@
 //! One term as the active ResourceManager: from what the store holds, until it is stopped or the store fails.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use heddle_cluster::{Cluster, Decommission, Settings};
 use heddle_config::{Address, ConfigError, Configuration, ResourceManagerSettings, SchedulerSettings};
 use heddle_model::Timestamp;
-use heddle_store::{Entries, Store, StoreError};
-use heddle_wire::Server;
+use heddle_security::Gate;
+use heddle_store::{Entries, Lease, Store, StoreError};
+use heddle_wire::{BindError, Server};
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
@@ -19,7 +21,7 @@ use crate::reload::{self, Watcher};
 use crate::services::{ClientService, MasterService, TrackerService};
 use crate::shell::Shell;
 use crate::stored::{self, FormatError, Stored, records};
-use crate::users;
+use crate::{Ports, users};
 
 #[derive(Debug, thiserror::Error)]
 pub enum TermError {
@@ -29,8 +31,8 @@ pub enum TermError {
     Format(#[from] FormatError),
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error("a store in ZooKeeper is not built")]
-    Unsupported,
+    #[error(transparent)]
+    Bind(#[from] BindError),
     /// A part panicked. Going on without it would stall the cluster in silence.
     #[error("the ResourceManager stopped on a fault of its own")]
     Crash(#[from] JoinError),
@@ -41,6 +43,24 @@ pub(crate) struct ActivePorts {
     pub client: Server,
     pub scheduler: Server,
     pub tracker: Server,
+}
+
+impl ActivePorts {
+    pub(crate) fn bind(settings: &ResourceManagerSettings, at: Ports<SocketAddr>) -> Result<Self, BindError> {
+        Ok(Self {
+            client: listen(settings, at.client, "yarn.resourcemanager.address")?,
+            scheduler: listen(settings, at.scheduler, "yarn.resourcemanager.scheduler.address")?,
+            tracker: listen(settings, at.tracker, "yarn.resourcemanager.resource-tracker.address")?,
+        })
+    }
+}
+
+pub(crate) fn listen(
+    settings: &ResourceManagerSettings,
+    at: SocketAddr,
+    key: &'static str,
+) -> Result<Server, BindError> {
+    Server::bind(&at.to_string(), key, Gate::new(settings.access.trusted_networks.clone()))
 }
 
 pub(crate) struct Term {
@@ -94,12 +114,12 @@ impl Term {
     }
 
     /// Its ports, connections and tasks are gone by the time it returns.
-    pub(crate) async fn run(self, ports: ActivePorts, stop: CancellationToken) -> Result<(), TermError> {
+    pub(crate) async fn run(self, ports: ActivePorts, lease: Lease, stop: CancellationToken) -> Result<(), TermError> {
         let Self { shell, driver, watcher, scribe, store } = self;
         let (mut parts, mut servers, closing) = (JoinSet::new(), JoinSet::new(), stop.child_token());
         let mut storing = JoinSet::new();
         storing.spawn(scribe.run(store, shell.clone()));
-        parts.spawn(driver.run());
+        parts.spawn(driver.run(lease));
         parts.spawn(keys::roll_for_ever(shell.clone()));
         parts.spawn(delegation::drop_expired_for_ever(shell.clone()));
         parts.spawn(crate::logs::look_after(shell.clone()));

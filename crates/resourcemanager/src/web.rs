@@ -9,7 +9,9 @@ use heddle_model::{Caller, Name, Timestamp};
 use heddle_web::manager::{self, Backend, Facts, Pending, Work};
 use heddle_web::{Server, Token};
 use heddle_wire::{Exception, proto};
+use tokio::sync::watch;
 
+use crate::ha::Role;
 use crate::shell::Shell;
 use crate::translate::submission;
 use crate::{Ports, StartError};
@@ -36,15 +38,33 @@ impl Web {
         Ok(Self { address: pages.advertised(&settings.web.address), pages: pages.with_token(token.ok()), proxy })
     }
 
-    pub(crate) async fn serve(self, shell: Arc<Shell>, rpc: Ports<SocketAddr>) {
+    /// A change of role closes every connection, and keeps the ports.
+    pub(crate) async fn serve(self, mut roles: watch::Receiver<Role>, rpc: Ports<SocketAddr>) {
+        let started = Timestamp(jiff::Timestamp::now().as_millisecond());
+        loop {
+            let role = roles.borrow_and_update().clone();
+            let serving = async {
+                match role {
+                    Role::Active(active) => self.lead(active.shell, rpc).await,
+                    Role::Standby(leader) => manager::stand_by(&self.pages, &self.proxy, started, leader).await,
+                }
+            };
+            tokio::select! {
+                Ok(()) = roles.changed() => {}
+                () = serving => return,
+            }
+        }
+    }
+
+    async fn lead(&self, shell: Arc<Shell>, rpc: Ports<SocketAddr>) {
         let facts = Facts {
-            address: self.address,
+            address: self.address.clone(),
             rpc_ports: [rpc.client, rpc.scheduler, rpc.tracker, rpc.admin].map(|address| address.port()).into(),
             started: shell.core.clock.started(),
             scheduler: shell.scheduler,
             types: shell.types().clone(),
         };
-        manager::serve(self.pages, self.proxy, shell, facts).await;
+        manager::serve(&self.pages, &self.proxy, shell, facts).await;
     }
 }
 

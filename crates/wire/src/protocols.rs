@@ -37,6 +37,11 @@ impl<Request, Response> Method<Request, Response> {
 pub trait Call: Sized + Send {
     const PROTOCOL: Protocol;
 
+    /// Whether a call that names this protocol is for this port.
+    fn is_of(protocol: &str) -> bool {
+        protocol == Self::PROTOCOL.name
+    }
+
     /// `None` if the protocol has no such method here.
     fn decode(method: &str, body: &[u8]) -> Result<Option<Self>, DecodeError>;
 }

@@ -16,13 +16,12 @@ const UNBUILT: [(&str, &str, &str); 11] = [
     ("cluster", "dnl directly-access-node-label-store", "direct access to the store of labels"),
     ("rmadmin", "directlyAccessNodeLabelStore", "direct access to the store of labels"),
     ("rmadmin", "refreshServiceAcl", "hadoop-policy.xml"),
-    ("rmadmin", FAILOVER_FLAGS, "the protocol for failover by hand"),
+    ("rmadmin", "transitionToObserver failover", "observers or a failover controller; use -transitionToStandby"),
     ("", "clusterId subClusterId sc", "federation"),
     ("", "D conf fs jt", "Hadoop's generic options; put the setting in the files of HADOOP_CONF_DIR"),
 ];
 const SERVICE_FLAGS: &str = "launch start stop save destroy flex component components decommission instances \
                              enableFastLaunch upgrade express initiate finalize autoFinalize cancel";
-const FAILOVER_FLAGS: &str = "transitionToActive transitionToStandby transitionToObserver failover getServiceState getAllServiceState checkHealth";
 
 /// Turns `application -list` into `application --list`, and refuses a flag that is not built.
 pub fn with_double_dashes(mut arguments: Vec<OsString>) -> anyhow::Result<Vec<OsString>> {

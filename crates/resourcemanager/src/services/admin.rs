@@ -8,7 +8,7 @@ use heddle_config::UserSettings;
 use heddle_model::{Name, NodeId, Resources};
 use heddle_wire::proto::{DecommissionType, Empty};
 use heddle_wire::protocols::admin::Call;
-use heddle_wire::{Exception, Invalid, Peer, Reply, Service, class, decode_resources, proto, required};
+use heddle_wire::{Exception, Invalid, Peer, Reply, class, decode_resources, proto, required};
 
 use super::audit;
 use crate::reload;
@@ -17,15 +17,8 @@ use crate::translate::{MAX_NAME, checked, node_id, refusal};
 
 pub(crate) struct AdminService(pub(crate) Arc<Shell>);
 
-impl Service for AdminService {
-    type Call = Call;
-    type Caller = Peer;
-
-    fn identify(&self, peer: Peer) -> Result<Peer, Exception> {
-        Ok(peer)
-    }
-
-    async fn call(&self, peer: &Peer, call: Call) -> Result<Reply, Exception> {
+impl AdminService {
+    pub(crate) async fn call(&self, peer: &Peer, call: Call) -> Result<Reply, Exception> {
         let (shell, method) = (&*self.0, call.name());
         let caller = shell.users.get().identify(peer).await?;
         // As in YARN, anyone may look up groups.
@@ -42,9 +35,7 @@ impl Service for AdminService {
         }
         outcome
     }
-}
 
-impl AdminService {
     async fn carry_out(&self, call: Call) -> Result<Reply, Exception> {
         let shell = &*self.0;
         let (outcome, reply) = match call {

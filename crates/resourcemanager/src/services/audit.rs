@@ -5,7 +5,7 @@ use heddle_web::audit::Actor;
 use heddle_wire::protocols::client::Call;
 use heddle_wire::{Peer, required};
 
-pub(super) fn actor(peer: &Peer) -> Actor<'_> {
+pub(crate) fn actor(peer: &Peer) -> Actor<'_> {
     Actor { user: &peer.user, address: peer.address, channel: "RPC" }
 }
 

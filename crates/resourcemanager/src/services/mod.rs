@@ -1,7 +1,7 @@
 //! The four protocols that the ResourceManager serves.
 
 mod admin;
-mod audit;
+pub(crate) mod audit;
 mod client;
 mod master;
 mod tracker;

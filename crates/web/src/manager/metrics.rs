@@ -67,6 +67,7 @@ pub(super) fn routes() -> Router<Arc<Site>> {
 
 async fn prometheus(State(site): Shared) -> Answer<Exposition> {
     let (queues, mut exposition) = (site.queues().await?, Exposition::default());
+    add_role(&mut exposition, true);
     exposition.add(CLUSTER, &[(String::new(), (queues.nodes, total(&queues.root)))]);
     let named: Vec<_> = queues.all().into_iter().map(|(_, queue)| (label("queue", &queue.path), queue)).collect();
     let applications: Vec<_> = named.iter().map(|(labels, queue)| (labels.clone(), queue.applications)).collect();
@@ -84,6 +85,11 @@ async fn prometheus(State(site): Shared) -> Answer<Exposition> {
         exposition.family(&format!("queue_{name}_vcores"), help, amounts().map(|(labels, all)| (labels, all.vcores())));
     }
     Ok(exposition)
+}
+
+pub(super) fn add_role(exposition: &mut Exposition, is_active: bool) {
+    let help = "1 on the active ResourceManager, and 0 on a standby.";
+    exposition.family("active", help, [(String::new(), is_active.into())].into_iter());
 }
 
 async fn jmx(State(site): Shared, call: Call) -> Answer {

@@ -6,6 +6,7 @@ mod pages;
 mod proxy;
 mod rest;
 mod snapshots;
+mod standby;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -26,6 +27,7 @@ use crate::error::Answer;
 use crate::page::{self, Daemon};
 use history::History;
 use snapshots::Snapshots;
+pub use standby::{Leader, stand_by};
 
 const DAEMON: Daemon = Daemon {
     name: "ResourceManager",
@@ -75,12 +77,13 @@ type Shared = State<Arc<Site>>;
 
 /// Serves until the future is dropped. Applications' own pages are relayed on `proxy`, so that they have another
 /// origin than heddle's.
-pub async fn serve(server: Server, proxy: Server, backend: Arc<dyn Backend>, facts: Facts) {
+pub async fn serve(server: &Server, proxy: &Server, backend: Arc<dyn Backend>, facts: Facts) {
     let (snapshots, history) = Default::default();
     let site = Arc::new(Site { backend, facts, proxy: proxy.address(), snapshots, history });
     let routes = Router::new()
         .route("/", get(Redirect::temporary("/cluster")))
         .route("/health", get(health))
+        .route("/isActive", get(async |State(site): Shared| site.run(|_| "I am Active!").await))
         .merge(rest::routes())
         .merge(pages::routes())
         .merge(metrics::routes())

@@ -22,6 +22,7 @@ const USER_PARAMETER: &str = "user.name";
 const USER_COOKIE: &str = "hadoop.auth=";
 const MAX_USER: usize = 255;
 
+#[derive(Clone)]
 pub(super) struct Guard {
     pub token: Option<Token>,
     access: Access,

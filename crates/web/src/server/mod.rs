@@ -103,8 +103,8 @@ impl Server {
     }
 
     /// Serves until the future is dropped.
-    pub(crate) async fn serve(self, daemon: Daemon, routes: Router) {
-        let port = Arc::new(Port { guard: self.guard, routes, daemon, strangers: Semaphore::new(STRANGERS) });
+    pub(crate) async fn serve(&self, daemon: Daemon, routes: Router) {
+        let port = Arc::new(Port { guard: self.guard.clone(), routes, daemon, strangers: Semaphore::new(STRANGERS) });
         let mut connections = JoinSet::new();
         loop {
             // Callers beyond the cap wait in the port's backlog.

@@ -21,6 +21,7 @@ pub enum TokenError {
     Short,
 }
 
+#[derive(Clone)]
 pub struct Token {
     secret: String,
     pub(super) file: PathBuf,

@@ -191,7 +191,7 @@ fn read_call<C: Call>(mut frame: &[u8]) -> Result<Result<(C, usize), Exception>,
     let (method, protocol, ours) = (&header.method_name, &header.declaring_class_protocol_name, C::PROTOCOL.name);
     let body = take_part(&mut frame)?;
     let entries = if body.len() > ALLOWANCE_BYTES { count_entries(body) } else { 0 };
-    let call = if protocol != ours {
+    let call = if !C::is_of(protocol) {
         Err(format!("this port serves {ours}, not {protocol:.200}"))
     } else if header.client_protocol_version != 1 {
         Err(format!("heddle speaks version 1 of {ours}, not {}", header.client_protocol_version))

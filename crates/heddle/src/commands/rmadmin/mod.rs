@@ -1,5 +1,6 @@
-//! `heddle rmadmin`: reloads, decommissioning, labels and the sizes of nodes.
+//! `heddle rmadmin`: reloads, decommissioning, labels, the sizes of nodes and failover.
 
+mod ha;
 mod values;
 
 use std::process::ExitCode;
@@ -75,11 +76,16 @@ pub struct Args {
     #[arg(long, group = "action", value_name = "WORD", num_args = 2..=4, allow_negative_numbers = true)]
     update_node_resource: Option<Vec<String>>,
     #[command(flatten)]
+    ha: ha::Args,
+    #[command(flatten)]
     format: Format,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cluster = Cluster { timeout: PATIENCE, ..cluster()? };
+    if let Some(status) = args.ha.run(&cluster, args.format).await? {
+        return Ok(status);
+    }
     let mut service = cluster.admin();
     if let Some(users) = &args.get_groups {
         let users = if users.is_empty() { std::slice::from_ref(&cluster.user) } else { users };

@@ -3,6 +3,7 @@
 use axum::extract::State;
 use axum::response::Response;
 use heddle_cluster::{NodeCounts, Usage};
+use heddle_model::Timestamp;
 
 use crate::call::Call;
 use crate::error::Answer;
@@ -11,9 +12,14 @@ use crate::manager::metrics::total;
 use crate::{BUILD, HADOOP_VERSION};
 
 pub(super) async fn info(State(site): Shared, call: Call) -> Response {
+    // Only the core knows that it has not been deposed during a pause.
+    describe(&call, site.facts.started, site.run(|_| "ACTIVE").await)
+}
+
+pub(in crate::manager) fn describe(call: &Call, started: Timestamp, ha_state: &str) -> Response {
     call.format.named("clusterInfo", |info| {
-        info.plain("id", site.facts.started.0).plain("startedOn", site.facts.started.0);
-        info.text("state", "STARTED").text("haState", "ACTIVE");
+        info.plain("id", started.0).plain("startedOn", started.0);
+        info.text("state", "STARTED").text("haState", ha_state);
         info.text("resourceManagerVersion", HADOOP_VERSION).text("resourceManagerBuildVersion", BUILD);
         info.text("hadoopVersion", HADOOP_VERSION).text("hadoopBuildVersion", BUILD);
     })

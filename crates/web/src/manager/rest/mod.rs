@@ -13,6 +13,8 @@ mod why;
 
 use std::sync::Arc;
 
+pub(super) use cluster::describe;
+
 use axum::Router;
 use axum::routing::{get, post, put};
 use heddle_model::Resources;

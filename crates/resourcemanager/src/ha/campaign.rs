@@ -1,0 +1,195 @@
+//! Sessions, elections and terms, one after another.
+
+use std::future::pending;
+use std::net::SocketAddr;
+use std::ops::ControlFlow;
+use std::pin::pin;
+use std::time::Duration;
+
+use heddle_config::{Address, Configuration, HaSettings, ResourceManagerSettings, StorePlace, ZooKeeperSettings};
+use heddle_store::{Claim, Election, Entries, Leader, Lease, Session, Store, StoreError};
+use heddle_web::manager;
+use heddle_wire::proto;
+use prost::Message;
+use tokio::time::{sleep, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::seat::Wish;
+use super::{Seat, session_options};
+use crate::Ports;
+use crate::term::{ActivePorts, Term, TermError};
+
+const PAUSE: Duration = Duration::from_millis(200);
+const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(5);
+/// A ZooKeeper that does not answer must not hold up a shutdown.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+pub(crate) struct Campaign<'a> {
+    pub seat: &'a Seat,
+    pub conf: &'a Configuration,
+    pub zookeeper: &'a ZooKeeperSettings,
+    pub addresses: Ports<SocketAddr>,
+    pub pages: &'a Address,
+    pub stop: &'a CancellationToken,
+}
+
+impl Campaign<'_> {
+    /// Returns when it is stopped, or on a fault that trying again would not cure.
+    pub async fn run(&self) -> Result<(), TermError> {
+        let options = session_options(self.zookeeper);
+        while let Some(session) = self.stop.run_until_cancelled(Session::connect(&options)).await {
+            match session {
+                Ok(session) => self.use_session(&session).await?,
+                Err(error) => self.weather(error.into()).await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn use_session(&self, session: &Session) -> Result<(), TermError> {
+        let mut election = None;
+        while self.stop.run_until_cancelled(session.reconnected()).await == Some(true) {
+            let outcome = match &self.seat.settings.ha {
+                Some(ha) => self.take_part(session, ha, &mut election).await,
+                None => self.lead(session, None).await,
+            };
+            if let Err(error) = outcome {
+                self.seat.follow(None);
+                self.weather(error).await?;
+            }
+        }
+        if let Some(election) = election.filter(|_| self.stop.is_cancelled())
+            && !matches!(timeout(FAREWELL, election.leave()).await, Ok(Ok(())))
+        {
+            tracing::warn!("could not leave the election, so a standby must wait for this session to end");
+        }
+        Ok(())
+    }
+
+    /// Gives back an error that must end the daemon.
+    async fn weather(&self, error: TermError) -> Result<(), TermError> {
+        let has_rivals = self.seat.settings.ha.is_some();
+        let pause = match &error {
+            TermError::Store(StoreError::Unknown { .. }) => PAUSE,
+            TermError::Store(StoreError::Deposed { .. }) if has_rivals => PAUSE,
+            TermError::Store(StoreError::Full { .. }) | TermError::Config(_) => {
+                self.seat.give_way();
+                if has_rivals { PAUSE } else { PAUSE_AFTER_FAULT }
+            }
+            _ => return Err(error),
+        };
+        tracing::warn!("not active: {error}");
+        self.stop.run_until_cancelled(sleep(pause)).await;
+        Ok(())
+    }
+
+    /// Stands by until this is elected, and then serves one term.
+    async fn take_part(
+        &self,
+        session: &Session,
+        ha: &HaSettings,
+        joined: &mut Option<Election>,
+    ) -> Result<(), TermError> {
+        let elected = async {
+            let election = joined.insert(Election::join(session, &ha.election_path, &notice(ha)).await?);
+            self.stand_by(election, ha).await
+        };
+        match self.stop.run_until_cancelled(elected).await {
+            Some(claim) => self.lead(session, Some(claim?)).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn stand_by(&self, election: &Election, ha: &HaSettings) -> Result<Claim, StoreError> {
+        let mut wishes = self.seat.wish.subscribe();
+        loop {
+            let (leader, change) = election.leader().await?;
+            let wish = *wishes.borrow_and_update();
+            match leader {
+                Leader::This(claim) if wish.is_to_lead() => {
+                    self.replace_wish(wish, Wish::Lead);
+                    return Ok(claim);
+                }
+                Leader::This(_) => election.resign().await?,
+                Leader::Nobody => {
+                    self.seat.follow(None);
+                    if wish.is_to_lead() {
+                        election.stand(&format!("{} {}", ha.id, self.pages), &notice(ha)).await?;
+                    }
+                }
+                Leader::Other(name) => {
+                    let (id, pages) = name.rsplit_once(' ').unwrap_or((&name, ""));
+                    self.seat.follow(Some(manager::Leader { id: id.to_owned(), pages: pages.to_owned() }));
+                    if !ha.is_automatic {
+                        self.replace_wish(Wish::Lead, Wish::StandBy);
+                    }
+                }
+            }
+            let rest_is_over = async {
+                match wish {
+                    Wish::StandByUntil(end) => sleep_until(end).await,
+                    _ => pending().await,
+                }
+            };
+            tokio::select! {
+                () = change => {}
+                _ = wishes.changed() => {}
+                () = rest_is_over => self.replace_wish(wish, Wish::Lead),
+            }
+        }
+    }
+
+    /// Unless an operator has changed it meanwhile.
+    fn replace_wish(&self, old: Wish, new: Wish) {
+        self.seat.wish.send_if_modified(|wish| *wish == old && std::mem::replace(wish, new) != new);
+    }
+
+    /// Without an election, the claim that counts is the store's own.
+    async fn lead(&self, session: &Session, elected: Option<Claim>) -> Result<(), TermError> {
+        let Some(begun) = self.stop.run_until_cancelled(self.begin(session, elected)).await else { return Ok(()) };
+        let (term, ports, lease, keeper) = begun?;
+        let (ending, mut wishes) = (self.stop.child_token(), self.seat.wish.subscribe());
+        let mut serving = pin!(self.seat.serve(term, ports, lease, ending.clone()));
+        tracing::info!("this ResourceManager is active");
+        let cause = tokio::select! {
+            outcome = &mut serving => ControlFlow::Break(outcome),
+            error = keeper => ControlFlow::Continue(Err(error.into())),
+            _ = wishes.wait_for(|wish| !wish.is_to_lead()) => ControlFlow::Continue(Ok(())),
+        };
+        ending.cancel();
+        tracing::info!("this ResourceManager steps down");
+        match cause {
+            ControlFlow::Break(outcome) => outcome,
+            ControlFlow::Continue(cause) => serving.await.and(cause),
+        }
+    }
+
+    async fn begin(
+        &self,
+        session: &Session,
+        elected: Option<Claim>,
+    ) -> Result<(Term, ActivePorts, Lease, impl Future<Output = StoreError> + use<>), TermError> {
+        // A refresh reaches only the active one, so the files may have changed since this one read them.
+        let conf = self.conf.reload()?;
+        let ResourceManagerSettings { users, host_files, racks, .. } = ResourceManagerSettings::read(&conf)?.value;
+        let settings = ResourceManagerSettings { users, host_files, racks, ..self.seat.settings.clone() };
+
+        // The store shares the election's session, so a leader whose session has ended cannot fence its successor off.
+        let opened: Option<(Store, Entries)> = match &settings.store.place {
+            StorePlace::ZooKeeper(_, root) => Some(Store::open_zookeeper(session, root).await?),
+            _ => None,
+        };
+        let claim = elected.or_else(|| opened.as_ref()?.0.claim()).expect("an election or a store is in ZooKeeper");
+        // Callers wait in the ports' backlogs from here on, instead of backing off.
+        let ports = ActivePorts::bind(&settings, self.addresses)?;
+        let term = Term::begin(&conf, settings, self.pages.clone(), opened).await?;
+        let (lease, keeper) = claim.hold().await?;
+        Ok((term, ports, lease, keeper))
+    }
+}
+
+/// Stock logs the name of a cluster that is not its own, and that is the only way to tell its operator.
+fn notice(ha: &HaSettings) -> Vec<u8> {
+    let cluster_id = format!("{} (run by heddle, which cannot pair with a stock ResourceManager)", ha.cluster_id);
+    proto::ActiveResourceManager { cluster_id: Some(cluster_id), rm_id: Some(ha.id.clone()) }.encode_to_vec()
+}
