@@ -79,7 +79,13 @@ impl Trial<'_> {
         let cores = (processor_seconds(pid)? - before) / report.seconds;
         ensure!(report.containers > 0 || self.workload.masters == 0, "no container finished");
         ensure!(report.heartbeat_ms.is_some(), "no heartbeat was answered");
-        Ok(Figures { load: report, heap, cores, peak_mb: peak_mb(pid)?, start_ms: start.as_secs_f64() * 1000.0 })
+        Ok(Figures {
+            load: report,
+            heap,
+            cores,
+            peak_mb: status_mb(pid, "VmHWM:")?,
+            start_ms: start.as_secs_f64() * 1000.0,
+        })
     }
 }
 
@@ -117,9 +123,9 @@ pub fn processor_seconds(pid: u32) -> anyhow::Result<f64> {
     Ok(ticks? / TICKS_PER_SECOND)
 }
 
-/// The most that was ever resident.
-fn peak_mb(pid: u32) -> anyhow::Result<f64> {
+/// One of the sizes in `/proc/PID/status`.
+pub fn status_mb(pid: u32, field: &str) -> anyhow::Result<f64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-    Ok(kilobytes.context("the ResourceManager has ended")?.trim().parse::<f64>()? / 1024.0)
+    let kilobytes = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+    Ok(kilobytes.context("the daemon has ended")?.trim().parse::<f64>()? / 1024.0)
 }

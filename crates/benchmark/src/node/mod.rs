@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use comfy_table::{CellAlignment, Table, presets};
-use heddle_testkit::{Daemon, Site, StockDaemon, descendants, resident_kilobytes};
+use heddle_testkit::{Daemon, Site, StockDaemon, descendants};
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use self::fetchers::{LARGE, Outputs, SMALL, Shape, TOKEN};
 use self::master::{APPLICATION, Master, USER, WINDOW};
 use self::tracker::Tracker;
-use crate::trial::{processor_seconds, with_log};
+use crate::trial::{processor_seconds, status_mb, with_log};
 
 /// How long a node rests before its memory is read.
 const REST: Duration = Duration::from_secs(5);
@@ -51,10 +51,17 @@ pub struct Timing {
 struct Figures {
     start_ms: f64,
     containers_per_second: f64,
-    idle_mb: f64,
-    rested_mb: f64,
+    idle: Memory,
+    rested: Memory,
     large: Transfer,
     small: Transfer,
+}
+
+#[derive(serde::Serialize)]
+struct Memory {
+    resident_mb: f64,
+    /// Without the pages of programs and libraries, which the kernel shares and can drop.
+    anonymous_mb: f64,
 }
 
 #[derive(serde::Serialize)]
@@ -75,11 +82,13 @@ const fn row(title: &'static str, read: fn(&Figures) -> f64, is_rate: bool, targ
     Row { title, read, is_rate, target }
 }
 
-const ROWS: [Row; 8] = [
+const ROWS: [Row; 10] = [
     row("startContainers to a running process, ms", |run| run.start_ms, false, Some(10.0)),
     row("containers of `true` a second", |run| run.containers_per_second, true, Some(10.0)),
-    row("idle memory, MB", |run| run.idle_mb, false, Some(20.0)),
-    row("idle memory after this load, MB", |run| run.rested_mb, false, None),
+    row("idle memory, MB", |run| run.idle.resident_mb, false, Some(20.0)),
+    row("  not backed by files", |run| run.idle.anonymous_mb, false, None),
+    row("idle memory after this load, MB", |run| run.rested.resident_mb, false, None),
+    row("  not backed by files", |run| run.rested.anonymous_mb, false, None),
     row("shuffle of 4 MiB partitions, MB/s", |run| run.large.mb_per_second, true, Some(1.0)),
     row("  the daemon's processor ms per GB", |run| run.large.processor_ms_per_gb, false, Some(2.0)),
     row("shuffle of 4 KiB partitions, MB/s", |run| run.small.mb_per_second, true, Some(1.0)),
@@ -155,21 +164,23 @@ struct Run<'a> {
 impl Run<'_> {
     /// The shuffle goes first, so that no cleaning up after containers counts as its processor time.
     async fn measure(mut self) -> anyhow::Result<Figures> {
-        let idle_mb = self.rested_mb().await;
+        let idle = self.memory_at_rest().await?;
         let metadata = self.master.join_service("mapreduce_shuffle", TOKEN).await?;
         let port = u32::from_be_bytes(metadata[..].try_into()?).try_into()?;
         let (large, small) = (self.transfer(LARGE, port).await?, self.transfer(SMALL, port).await?);
         self.master.rate(self.warm_up).await?;
         let containers_per_second = self.master.rate(self.duration).await?;
-        let rested_mb = self.rested_mb().await;
+        let rested = self.memory_at_rest().await?;
         let start_ms = self.master.start_delay_ms(self.dir, self.duration / 2).await?;
-        Ok(Figures { start_ms, containers_per_second, idle_mb, rested_mb, large, small })
+        Ok(Figures { start_ms, containers_per_second, idle, rested, large, small })
     }
 
     /// What is resident in all of the daemon's processes. A page that they share counts for each.
-    async fn rested_mb(&self) -> f64 {
+    async fn memory_at_rest(&self) -> anyhow::Result<Memory> {
         sleep(REST).await;
-        descendants(self.pid).into_iter().chain([self.pid]).map(resident_kilobytes).sum::<u64>() as f64 / 1024.0
+        let pids = [vec![self.pid], descendants(self.pid)].concat();
+        let total = |field| pids.iter().map(|pid| status_mb(*pid, field)).sum::<anyhow::Result<f64>>();
+        Ok(Memory { resident_mb: total("VmRSS:")?, anonymous_mb: total("RssAnon:")? })
     }
 
     async fn transfer(&self, shape: Shape, port: u16) -> anyhow::Result<Transfer> {
