@@ -21,6 +21,11 @@ pub mod exit_status {
     pub const KILLED_AFTER_APPLICATION: i32 = -107;
     pub const UNSET: i32 = -1000;
 
+    /// Whether a master's end with this status counts against the limit on attempts.
+    pub fn is_masters_fault(status: i32) -> bool {
+        !matches!(status, ABORTED | DISKS_FAILED | PREEMPTED | KILLED_BY_RESOURCE_MANAGER)
+    }
+
     /// Whether a container went wrong, as opposed to finishing or being stopped.
     pub(crate) fn is_failure(status: i32) -> bool {
         status > 0 || matches!(status, EXCEEDED_VIRTUAL_MEMORY | EXCEEDED_PHYSICAL_MEMORY | UNSET | -1)

@@ -29,7 +29,7 @@ use heddle_scheduler::{AppIx, Decision, Scheduler, TICK};
 
 pub use application::{
     ApplicationFilter, ApplicationReport, ApplicationState, AttemptReport, AttemptState, Description, FinalStatus,
-    Identity, MasterAddress, Page, Submission, Summary, UsageReport,
+    Identity, MasterAddress, Page, Submission, Summary, UsageReport, capped,
 };
 pub use container::{Completion, ContainerReport, Grant, exit_status};
 pub use effect::{Effect, MasterLaunch, Notice, Ticket};

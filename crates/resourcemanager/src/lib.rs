@@ -8,6 +8,7 @@ mod delegation;
 mod dns;
 mod driver;
 mod ha;
+mod import;
 mod journal;
 mod keys;
 mod launcher;
@@ -35,6 +36,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 pub use ha::session_options;
+pub use import::{ImportError, ImportOptions, Imported, LiveApplication, import};
 pub use term::TermError;
 
 use ha::{AdminPort, Campaign, Seat};

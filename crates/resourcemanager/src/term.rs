@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::clock::Clock;
 use crate::delegation::{self, Delegations};
 use crate::driver::{self, Driver};
+use crate::import::{self, ImportError};
 use crate::journal::{self, Scribe};
 use crate::keys::{self, Keys};
 use crate::reload::{self, Watcher};
@@ -31,6 +32,8 @@ pub enum TermError {
     Format(#[from] FormatError),
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    Import(#[from] ImportError),
     #[error(transparent)]
     Bind(#[from] BindError),
     /// A part panicked. Going on without it would stall the cluster in silence.
@@ -84,12 +87,14 @@ impl Term {
         let host_lists = reload::host_lists(&settings.host_files)?;
         let (mut store, entries) = opened.unzip();
         let stored = Stored::read(entries.unwrap_or_default(), &settings.resources.types)?;
+        let stock_epoch = import::check_start(conf, &settings, stored.cluster.as_ref()).await?;
 
         // Application ids must be new even if the time of day has gone back.
         let clock = Clock::start_after(Timestamp(stored.cluster.as_ref().map_or(0, |last| last.timestamp)));
         let (started, epoch) = (clock.started(), stored.cluster.as_ref().map_or(0, |last| last.epoch + 1));
         let keys = Keys::restore(&stored.keys, clock.to_wire(started));
-        let own = records::Cluster { format: stored::FORMAT, epoch, timestamp: started.0, has_unknown_nodes: false };
+        let own =
+            records::Cluster { format: stored::FORMAT, epoch, timestamp: started.0, stock_epoch, ..Default::default() };
         let changes =
             [stored::put(stored::CLUSTER.to_owned(), &own)].into_iter().chain(keys.changes()).chain(stored.leftovers);
         let changes: Vec<_> = changes.collect();

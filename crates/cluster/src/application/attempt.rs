@@ -230,7 +230,7 @@ impl Cluster {
     pub(super) fn fail_attempt(&mut self, ix: AppIx, exit_status: i32, why: &str) {
         let limit = self.attempt_limit(ix) as usize;
         let app = &mut self.applications[ix];
-        if is_masters_fault(exit_status) {
+        if exit_status::is_masters_fault(exit_status) {
             app.failures.push(self.now);
         }
         if let Some(window) = app.submission.failure_window {
@@ -311,11 +311,6 @@ impl Cluster {
         .min(self.settings.max_attempts)
         .max(1)
     }
-}
-
-fn is_masters_fault(status: i32) -> bool {
-    use exit_status::{ABORTED, DISKS_FAILED, KILLED_BY_RESOURCE_MANAGER, PREEMPTED};
-    !matches!(status, ABORTED | DISKS_FAILED | PREEMPTED | KILLED_BY_RESOURCE_MANAGER)
 }
 
 /// Any status but YARN's own, which each name another cause.

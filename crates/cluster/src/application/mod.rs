@@ -159,7 +159,7 @@ impl Submission {
 }
 
 impl Description {
-    pub(crate) fn apply_label(&self, rows: &mut [AskRow]) {
+    pub fn apply_label(&self, rows: &mut [AskRow]) {
         for row in rows.iter_mut().filter(|row| self.label.is_some() && row.place == Place::Anywhere { label: None }) {
             row.place = Place::Anywhere { label: self.label.clone() };
         }

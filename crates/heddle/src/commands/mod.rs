@@ -9,6 +9,7 @@ mod connect;
 mod container;
 mod format;
 mod history;
+mod import;
 mod load;
 mod logs;
 mod node;
@@ -41,6 +42,8 @@ pub enum Command {
     Nodemanager(nodemanager::Args),
     /// Find the faults in a configuration, and show its queues
     Check(check::Args),
+    /// Take over the applications, tokens and labels of a stopped stock ResourceManager
+    Import(import::Args),
     /// Print the recent applications and the nodes, as a workload to simulate
     History(history::Args),
     /// Replay a workload under one or more configurations, and compare them
@@ -82,6 +85,7 @@ impl Command {
             Self::Resourcemanager(args) => daemon(resourcemanager::run(args)),
             Self::Nodemanager(args) => daemon(nodemanager::run(args)),
             Self::Check(args) => client(check::run(args)),
+            Self::Import(args) => client(import::run(args)),
             Self::History(args) => client(history::run(args)),
             Self::Simulate(args) => client(simulate::run(args)),
             Self::Run(args) => client(run::run(args)),

@@ -23,7 +23,7 @@ pub(crate) const FORMAT: u32 = 1;
 pub(crate) const CLUSTER: &str = "cluster";
 pub(crate) const KEYS: &str = "keys";
 pub(crate) const TOKEN: &str = "token";
-const APPLICATION: &str = "application";
+pub(crate) const APPLICATION: &str = "application";
 const PROGRESS: &str = "progress";
 const LABELS: &str = "labels";
 const HOST: &str = "host";
@@ -36,6 +36,8 @@ pub enum FormatError {
          Nothing was changed: start that release"
     )]
     Newer(u32),
+    #[error("an import into the store did not finish. Run `heddle import` again")]
+    Importing,
     #[error("the stored record `{key}` is damaged: {cause}. Nothing was changed")]
     Damaged { key: String, cause: String },
 }
@@ -61,11 +63,13 @@ impl Stored {
         if entries.is_empty() {
             return Ok(stored);
         }
-        let cluster =
-            entries.get(CLUSTER).ok_or_else(|| damaged(CLUSTER, &"it is missing, as after an import that failed"))?;
+        let cluster = entries.get(CLUSTER).ok_or_else(|| damaged(CLUSTER, &"it is missing"))?;
         let cluster = records::Cluster::decode(&cluster[..]).map_err(|cause| damaged(CLUSTER, &cause))?;
         if cluster.format > FORMAT {
             return Err(FormatError::Newer(cluster.format));
+        }
+        if cluster.is_importing {
+            return Err(FormatError::Importing);
         }
         stored.state.has_unknown_nodes = cluster.has_unknown_nodes;
         stored.cluster = Some(cluster);

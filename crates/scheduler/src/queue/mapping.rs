@@ -67,7 +67,7 @@ impl Candidate {
 
 impl Scheduler {
     /// The full path of a leaf that exists or can be made.
-    pub(crate) fn choose_queue(&self, caller: &Caller, requested: &str, name: &str) -> Result<String, MappingError> {
+    pub fn choose_queue(&self, caller: &Caller, requested: &str, name: &str) -> Result<String, MappingError> {
         let requested = Some(requested).filter(|&queue| !queue.is_empty() && queue != DEFAULT_QUEUE);
         requested.map_or(Ok(()), check_spelling)?;
         let mut submitted = Submitted { caller, requested, name, default_queue: format!("root.{DEFAULT_QUEUE}") };

@@ -1,0 +1,74 @@
+//! `heddle import`.
+
+use std::process::ExitCode;
+
+use heddle_config::Configuration;
+use heddle_resourcemanager::{ImportOptions, Imported, LiveApplication, import};
+
+use crate::terminal::{fields, print, table};
+
+/// Run it as the ResourceManager's user, with its files and environment, after every ResourceManager has stopped.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print what would be imported, and write nothing. Stock may still be running
+    #[arg(long)]
+    dry_run: bool,
+    /// Stock's file store, if the files now name another place: a local path, or a URL such as hdfs:///rmstore
+    #[arg(long, value_name = "PLACE")]
+    from: Option<String>,
+    /// Stock's node labels, if they are not in yarn.node-labels.fs-store.root-dir
+    #[arg(long, value_name = "PLACE", conflicts_with = "no_labels")]
+    labels_from: Option<String>,
+    /// Import no node labels
+    #[arg(long)]
+    no_labels: bool,
+    /// Start afresh: import no application, so that whatever stock's still run is stopped
+    #[arg(long)]
+    no_applications: bool,
+    /// Leave out the applications that cannot be imported, instead of refusing
+    #[arg(long)]
+    leave_out: bool,
+    /// Empty heddle's store even if it holds applications
+    #[arg(long)]
+    replace: bool,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Args { dry_run, from, labels_from, no_labels, no_applications, leave_out, replace } = args;
+    let options = ImportOptions { from, labels_from, no_labels, no_applications, leave_out, replace, dry_run };
+    let imported = import(&Configuration::from_env()?, &options).await?;
+    if !imported.live.is_empty() {
+        let header = ["UNFINISHED", "USER", "QUEUE", "ATTEMPT", "MASTER ON", "NAME"];
+        print(format_args!("{}\n", table(header, imported.live.iter().map(row))))?;
+    }
+    if !imported.left_out.is_empty() {
+        let rows = imported.left_out.iter().map(|(id, cause)| [id.to_string(), cause.clone()]);
+        print(format_args!("{}\n", table(["LEFT OUT", "CAUSE"], rows)))?;
+    }
+    print(totals(&imported))?;
+    print(if dry_run {
+        "Nothing was written."
+    } else {
+        "Stock's state is unchanged. Start heddle's ResourceManager."
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn row(live: &LiveApplication) -> [String; 6] {
+    let LiveApplication { id, user, name, queue, attempt, node } = live;
+    let node = node.clone().unwrap_or_default();
+    [id.to_string(), user.to_string(), queue.to_string(), attempt.to_string(), node, name.to_string()]
+}
+
+fn totals(imported: &Imported) -> String {
+    let Imported { from, to, live, finished, tokens, labels, labelled_hosts, epoch, .. } = imported;
+    fields(&[
+        ("Stock's state", from.as_ref().map_or("none".to_owned(), |from| format!("in {from}"))),
+        ("heddle's store", to.clone()),
+        ("Applications", format!("{} unfinished, {finished} finished", live.len())),
+        ("Delegation tokens", tokens.to_string()),
+        ("Node labels", labels.to_string()),
+        ("Labelled hosts", labelled_hosts.to_string()),
+        ("Next epoch", epoch.to_string()),
+    ])
+}

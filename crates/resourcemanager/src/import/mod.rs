@@ -1,0 +1,259 @@
+//! Taking over from a stock ResourceManager: its state is read, never changed, and written to heddle's store.
+
+mod application;
+mod error;
+mod guard;
+mod labels;
+mod queues;
+mod records;
+mod site;
+mod source;
+mod stock;
+#[cfg(test)]
+mod tests;
+
+use heddle_cluster::Saved;
+use heddle_config::{Configuration, ResourceManagerSettings, SchedulerSettings, StorePlace};
+use heddle_model::{ApplicationId, Name, Timestamp};
+use heddle_scheduler::Scheduler;
+use heddle_store::{Change, Entries};
+use prost::Message;
+
+pub use error::ImportError;
+pub(crate) use guard::check_start;
+
+use crate::stored::records::{Cluster, KeyRing};
+use crate::stored::{self, FormatError, Writer};
+use crate::users::Users;
+use crate::{delegation, keys};
+use application::Application;
+use labels::Labels;
+use site::Site;
+use stock::Stock;
+
+/// How far heddle's first epoch is above stock's next. After a way back stock goes on from its own number, and must
+/// not give out the container ids that heddle did.
+const EPOCH_GAP: i64 = 1000;
+const CHANGES_PER_COMMIT: usize = 256;
+
+#[derive(Clone, Debug, Default)]
+pub struct ImportOptions {
+    /// Stock's file store, if it is not where the files say.
+    pub from: Option<String>,
+    pub labels_from: Option<String>,
+    pub no_labels: bool,
+    pub no_applications: bool,
+    /// Whether an application that cannot be imported is left out, or stops the import.
+    pub leave_out: bool,
+    /// Whether a store that holds applications may be emptied.
+    pub replace: bool,
+    /// Touches no store, and works while stock runs.
+    pub dry_run: bool,
+}
+
+/// What was imported, or would be.
+#[derive(Clone, Debug, Default)]
+pub struct Imported {
+    /// `None` if stock has no state that can be used.
+    pub from: Option<String>,
+    pub to: String,
+    pub live: Vec<LiveApplication>,
+    pub finished: usize,
+    pub left_out: Vec<(ApplicationId, String)>,
+    pub tokens: usize,
+    pub labels: usize,
+    pub labelled_hosts: usize,
+    /// The first that heddle will use.
+    pub epoch: i64,
+}
+
+#[derive(Clone, Debug)]
+pub struct LiveApplication {
+    pub id: ApplicationId,
+    pub user: Name,
+    pub name: Name,
+    pub queue: Name,
+    pub attempt: i32,
+    /// The node of its master, if that is placed.
+    pub node: Option<String>,
+}
+
+pub async fn import(conf: &Configuration, options: &ImportOptions) -> Result<Imported, ImportError> {
+    let settings = &ResourceManagerSettings::read(conf)?.value;
+    if settings.store.place == StorePlace::Nowhere {
+        return Err(ImportError::NoStore);
+    }
+    let site = Site { conf, settings };
+    if !options.dry_run {
+        site.check_stopped().await?;
+    }
+    let mut plan = Plan::new(site, options)?;
+    let stock = plan.read_stock().await?;
+    plan.add_applications(&stock).await?;
+    plan.add_secrets(&stock);
+    plan.add_labels().await?;
+
+    let cluster = Cluster {
+        format: stored::FORMAT,
+        epoch: stock.next_epoch.unwrap_or(0).saturating_add(EPOCH_GAP - 1),
+        timestamp: stock.applications.keys().map(|id| id.cluster_timestamp).max().unwrap_or(0),
+        has_unknown_nodes: !plan.imported.live.is_empty(),
+        stock_epoch: guard::stock_epoch(&plan.site).await.or(stock.next_epoch),
+        is_importing: false,
+    };
+    let cluster = if options.dry_run { cluster } else { plan.store(cluster).await? };
+    Ok(Imported { epoch: cluster.epoch + 1, ..plan.imported })
+}
+
+struct Plan<'a> {
+    site: Site<'a>,
+    options: &'a ImportOptions,
+    /// Empty: it knows the queues, and what a label may be.
+    scheduler: Scheduler,
+    now: i64,
+    changes: Vec<Change>,
+    imported: Imported,
+}
+
+impl<'a> Plan<'a> {
+    fn new(site: Site<'a>, options: &'a ImportOptions) -> Result<Self, ImportError> {
+        let (policy, now) = (SchedulerSettings::read(site.conf)?.value.policy, jiff::Timestamp::now().as_millisecond());
+        let scheduler = Scheduler::new(policy, site.settings.node_heartbeat, Timestamp(now));
+        let imported = Imported { to: site.settings.store.place.to_string(), ..Imported::default() };
+        Ok(Self { site, options, scheduler, now, changes: Vec::new(), imported })
+    }
+
+    async fn read_stock(&mut self) -> Result<Stock, ImportError> {
+        match self.find_stock().await {
+            Ok(mut stock) if self.options.no_applications => {
+                stock.applications.clear();
+                Ok(stock)
+            }
+            // This is the way out of every such error.
+            Err(_) if self.options.no_applications => Ok(Stock::default()),
+            found => found,
+        }
+    }
+
+    async fn find_stock(&mut self) -> Result<Stock, ImportError> {
+        let is_expected = self.options.from.is_some() || self.site.asks_for_recovery()?;
+        let source = match &self.options.from {
+            Some(typed) => Some(self.site.state_at(typed)?),
+            None => self.site.state().await?,
+        };
+        let (place, tree) = match source {
+            Some(source) => (source.to_string(), source.read_all().await?),
+            None => ("the place that the files name".to_owned(), source::Tree::new()),
+        };
+        if tree.is_empty() {
+            return if is_expected { Err(ImportError::Missing(place)) } else { Ok(Stock::default()) };
+        }
+        let stock = Stock::read(tree, &place)?;
+        // Without these, container ids could repeat and no master could call.
+        let lacks = |what| ImportError::Damaged { place: place.clone(), cause: format!("it has no {what}") };
+        if stock.applications.values().any(stock::Encoded::is_live) {
+            stock.next_epoch.ok_or_else(|| lacks("epoch"))?;
+            stock.master_keys.first().ok_or_else(|| lacks("key for masters' tokens"))?;
+        }
+        self.imported.from = Some(place);
+        Ok(stock)
+    }
+
+    async fn add_applications(&mut self, stock: &Stock) -> Result<(), ImportError> {
+        let users = Users::new(self.site.settings.users.clone());
+        for (&id, encoded) in &stock.applications {
+            match self.translate(id, encoded, &users).await {
+                Ok(saved) => self.add(&saved),
+                Err(cause) => self.imported.left_out.push((id, cause)),
+            }
+        }
+        if self.imported.left_out.is_empty() || self.options.leave_out {
+            return Ok(());
+        }
+        Err(ImportError::Refused(std::mem::take(&mut self.imported.left_out)))
+    }
+
+    async fn translate(&self, id: ApplicationId, encoded: &stock::Encoded, users: &Users) -> Result<Saved, String> {
+        let application = Application::decode(id, encoded, self.site.settings).map_err(|cause| cause.to_string())?;
+        let (name, stored) = (&application.submission.description.name, &application.submission.queue);
+        let queue = match queues::full_path(&self.scheduler, users, application.user(), name, stored).await {
+            Ok(path) => path,
+            Err(_) if application.final_state().is_some() => stored.clone(),
+            Err(cause) => return Err(cause.to_string()),
+        };
+        Ok(application.into_saved(queue))
+    }
+
+    fn add_secrets(&mut self, stock: &Stock) {
+        if !stock.master_keys.is_empty() {
+            let ring = KeyRing { keys: stock.master_keys.clone(), since: self.now };
+            self.changes.push(stored::put(stored::key(stored::KEYS, keys::MASTER), &ring));
+        }
+        let tokens = stock.valid_tokens(self.now);
+        self.imported.tokens = tokens.len();
+        self.changes.extend(tokens.iter().map(delegation::change));
+    }
+
+    async fn add_labels(&mut self) -> Result<(), ImportError> {
+        let source = match &self.options.labels_from {
+            Some(typed) => self.site.typed(typed)?,
+            None if self.options.no_labels || !self.scheduler.policy().partitioned => return Ok(()),
+            None => self.site.labels()?,
+        };
+        let refused = |cause: String| ImportError::Labels { place: source.to_string(), cause };
+        let (tree, has_log) = (source.read_all().await?, self.site.labels_have_log()?);
+        let labels = Labels::read(&tree, has_log).map_err(|cause| refused(cause.to_string()))?;
+        let declared = labels.declared();
+        self.scheduler.add_labels(&declared).map_err(|cause| refused(cause.to_string()))?;
+        labels.hosts().chain([Saved::Labels(declared)]).for_each(|saved| self.add(&saved));
+        Ok(())
+    }
+
+    fn add(&mut self, saved: &Saved) {
+        match saved {
+            Saved::Application(application) => self.imported.live.push(LiveApplication {
+                id: application.submission.id,
+                user: application.user.clone(),
+                name: application.submission.description.name.clone(),
+                queue: application.progress.queue.clone(),
+                attempt: application.progress.attempt.number,
+                node: application.progress.master.as_ref().map(|(_, node)| node.id.to_string()),
+            }),
+            Saved::Labels(labels) => self.imported.labels = labels.len(),
+            Saved::HostLabels(..) => self.imported.labelled_hosts += 1,
+            _ => self.imported.finished += 1,
+        }
+        Writer { types: &self.site.settings.resources.types, skew: 0 }.write(saved, &mut self.changes);
+    }
+
+    /// The first write marks the store as unfinished, and the last takes the mark away.
+    async fn store(&mut self, mut cluster: Cluster) -> Result<Cluster, ImportError> {
+        // Stock may have been started again while its state was read.
+        self.site.check_stopped().await?;
+        let (mut store, entries) = self.site.open_store().await?;
+        if let Some(last) = replaceable(&entries, self.options.replace)? {
+            (cluster.epoch, cluster.timestamp) = (cluster.epoch.max(last.epoch), cluster.timestamp.max(last.timestamp));
+        }
+        let record = |cluster: &Cluster| stored::put(stored::CLUSTER.to_owned(), cluster);
+        let mark = record(&Cluster { is_importing: true, ..cluster.clone() });
+        let old = entries.into_keys().filter(|key| key != stored::CLUSTER).map(Change::delete);
+        let new = self.changes.drain(..).filter(|change| change.value.is_some());
+        let changes: Vec<_> = [mark].into_iter().chain(old).chain(new).chain([record(&cluster)]).collect();
+        for some in changes.chunks(CHANGES_PER_COMMIT) {
+            store.commit(some).await?;
+        }
+        Ok(cluster)
+    }
+}
+
+/// The `cluster` record of a store that may be emptied.
+fn replaceable(entries: &Entries, replace: bool) -> Result<Option<Cluster>, ImportError> {
+    let last = entries.get(stored::CLUSTER).and_then(|record| Cluster::decode(&record[..]).ok());
+    let applications = entries.keys().filter(|key| key.starts_with(stored::APPLICATION)).count();
+    match &last {
+        Some(last) if last.format > stored::FORMAT => Err(FormatError::Newer(last.format).into()),
+        Some(last) if last.is_importing => Ok(Some(last.clone())),
+        _ if applications > 0 && !replace => Err(ImportError::Occupied(applications)),
+        _ => Ok(last),
+    }
+}

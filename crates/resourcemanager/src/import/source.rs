@@ -1,0 +1,152 @@
+//! Reading a tree of stock's files or ZooKeeper nodes. Nothing here writes.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::{fmt, fs};
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use heddle_hdfs::{FileSystems, HdfsError, Location};
+use heddle_store::Session;
+
+use super::ImportError;
+
+const READS_AT_ONCE: usize = 32;
+/// Stock's deepest record is an attempt below a split application, at 6.
+const MAX_DEPTH: usize = 8;
+
+/// The contents by their paths below the root.
+pub(super) type Tree = BTreeMap<String, Bytes>;
+
+pub(super) enum Source {
+    Local(PathBuf),
+    Hdfs(Box<heddle_hdfs::Client>, Location),
+    ZooKeeper(Session, String),
+}
+
+/// What one file, directory or node holds.
+#[derive(Default)]
+struct Item {
+    contents: Option<Bytes>,
+    children: Vec<String>,
+}
+
+type Fault = Box<dyn std::error::Error + Send + Sync>;
+
+impl Source {
+    /// A path without a scheme is on the default file system.
+    pub(super) fn of_url(url: &str, systems: &FileSystems, user: &str) -> Result<Self, ImportError> {
+        let unreadable = |cause| ImportError::unreadable(url, cause);
+        let location = systems.locate(url).map_err(unreadable)?;
+        if location.scheme == "file" {
+            return Ok(Self::Local(location.path.into()));
+        }
+        Ok(Self::Hdfs(Box::new(systems.connect(&location, user).map_err(unreadable)?), location))
+    }
+
+    /// Empty if the root is not there.
+    pub(super) async fn read_all(&self) -> Result<Tree, ImportError> {
+        let (mut tree, mut level) = (Tree::new(), vec![String::new()]);
+        for _ in 0..MAX_DEPTH {
+            let reads = stream::iter(std::mem::take(&mut level)).map(|path| self.visit(path));
+            for (path, Item { contents, children }) in reads.buffered(READS_AT_ONCE).try_collect::<Vec<_>>().await? {
+                level.extend(children.iter().map(|name| format!("{path}/{name}").trim_start_matches('/').to_owned()));
+                tree.extend(contents.map(|contents| (path, contents)));
+            }
+        }
+        Ok(if matches!(self, Self::ZooKeeper(..)) { tree } else { settled(tree) })
+    }
+
+    pub(super) async fn read_one(&self, path: &str) -> Result<Option<Bytes>, ImportError> {
+        Ok(self.visit(path.to_owned()).await?.1.contents)
+    }
+
+    /// What is gone is an empty item: a dry run may read while stock writes.
+    async fn visit(&self, path: String) -> Result<(String, Item), ImportError> {
+        let below = |root: &str| format!("{root}/{path}").trim_end_matches('/').to_owned();
+        let item = match self {
+            Self::Local(root) => local_item(&root.join(&path)),
+            Self::Hdfs(client, root) => match hdfs_item(client, &below(&root.path)).await {
+                Err(HdfsError::FileNotFound(_)) => Ok(Item::default()),
+                item => item.map_err(Fault::from),
+            },
+            Self::ZooKeeper(session, root) => match node_item(session.client(), &below(root)).await {
+                Err(zookeeper_client::Error::NoNode) => Ok(Item::default()),
+                item => item.map_err(Fault::from),
+            },
+        };
+        match item {
+            Ok(item) => Ok((path, item)),
+            Err(cause) => Err(ImportError::unreadable(below(&self.to_string()), cause)),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local(root) => root.display().fmt(f),
+            Self::Hdfs(_, root) => root.fmt(f),
+            Self::ZooKeeper(_, root) => write!(f, "ZooKeeper's {root}"),
+        }
+    }
+}
+
+fn local_item(path: &Path) -> Result<Item, Fault> {
+    let read = || -> io::Result<Item> {
+        if !path.metadata()?.is_dir() {
+            return Ok(Item { contents: Some(fs::read(path)?.into()), children: Vec::new() });
+        }
+        let names = path.read_dir()?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        let mut children = names.collect::<io::Result<Vec<_>>>()?;
+        children.retain(|name| !name.starts_with('.') && !name.ends_with(".tmp"));
+        Ok(Item { contents: None, children })
+    };
+    let item = match read() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Item::default(),
+        item => item?,
+    };
+    let sums = path.with_file_name(format!(".{}.crc", path.file_name().unwrap_or_default().display()));
+    match (&item.contents, fs::read(&sums)) {
+        (Some(contents), Ok(expected)) if !has_checksums(contents, &expected) => {
+            Err(format!("it does not match its checksums in {}", sums.display()).into())
+        }
+        _ => Ok(item),
+    }
+}
+
+/// A file of checksums is `crc\0`, the length of a chunk, and each chunk's CRC-32.
+fn has_checksums(contents: &[u8], sums: &[u8]) -> bool {
+    let Some((length, sums)) = sums.strip_prefix(b"crc\0").and_then(<[u8]>::split_first_chunk) else {
+        // Hadoop too ignores a file without that header.
+        return true;
+    };
+    let chunks = contents.chunks(u32::from_be_bytes(*length).max(1) as usize);
+    chunks.flat_map(|chunk| crc32fast::hash(chunk).to_be_bytes()).eq(sums.iter().copied())
+}
+
+async fn hdfs_item(client: &heddle_hdfs::Client, path: &str) -> Result<Item, HdfsError> {
+    let status = client.get_file_info(path).await?;
+    if !status.isdir {
+        let mut file = client.read(path).await?;
+        return Ok(Item { contents: Some(file.read_bytes(file.file_length()).await?), children: Vec::new() });
+    }
+    let listed = client.list_status(path, false).await?;
+    let names = listed.iter().filter_map(|child| child.path.rsplit('/').next()).filter(|name| !name.ends_with(".tmp"));
+    Ok(Item { contents: None, children: names.map(str::to_owned).collect() })
+}
+
+/// A node that only holds others has no data.
+async fn node_item(client: &zookeeper_client::Client, path: &str) -> Result<Item, zookeeper_client::Error> {
+    let (data, stat) = client.get_data(path).await?;
+    let children = if stat.num_children > 0 { client.list_children(path).await? } else { Vec::new() };
+    Ok(Item { contents: (!data.is_empty()).then(|| data.into()), children })
+}
+
+/// A `.new` file is whole, and was about to replace the one without that ending.
+fn settled(mut tree: Tree) -> Tree {
+    let newer: Vec<_> = tree.extract_if(.., |path, _| path.ends_with(".new")).collect();
+    tree.extend(newer.into_iter().map(|(path, contents)| (path[..path.len() - ".new".len()].to_owned(), contents)));
+    tree
+}
