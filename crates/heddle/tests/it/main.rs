@@ -3,6 +3,7 @@
 mod commands;
 mod differential;
 mod local;
+mod mapreduce;
 mod outages;
 mod resourcemanager;
 mod scripted;

@@ -35,7 +35,7 @@ fn kill(id: Option<proto::ApplicationId>) -> proto::KillApplicationRequest {
 }
 
 #[test]
-fn another_local_user_cannot_submit_or_kill() {
+fn as_root_another_local_user_cannot_submit_or_kill() {
     need_root();
     let manager = Manager::start(&Site::default());
     let victim = manager.submit(user("root"), manager.context()).unwrap().application_id;
@@ -59,7 +59,7 @@ fn another_local_user_cannot_submit_or_kill() {
 }
 
 #[test]
-fn another_local_user_is_served_only_with_a_token() {
+fn as_root_another_local_user_is_served_only_with_a_token() {
     need_root();
     let manager = Manager::start(&Site::default());
     let _node = manager.start_node();
@@ -77,7 +77,7 @@ fn another_local_user_is_served_only_with_a_token() {
 }
 
 #[test]
-fn trusting_loopback_lets_other_users_in() {
+fn as_root_trusting_loopback_lets_other_users_in() {
     need_root();
     let manager = Manager::start(&Site::default().set("heddle.security.trusted-networks", "127.0.0.0/8"));
     with_nobodys_sockets(|| assert_eq!(manager.submit(user("ann"), manager.context()).unwrap().user(), "ann"));

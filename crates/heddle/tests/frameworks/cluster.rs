@@ -1,0 +1,230 @@
+//! HDFS, two hosts for ResourceManagers and two for NodeManagers, on a private network.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+
+use heddle_client::{ClientError, ResourceManager};
+use heddle_config::{ClientSettings, Configuration};
+use heddle_testkit::{
+    Daemon, FRUGAL, Hadoop, Hdfs, Host, JvmTurn, Network, Site, StockDaemon, hadoop_jars, java_home, jvm_turn,
+    output_of, wait_for, wait_until,
+};
+use heddle_wire::proto::NodeState;
+use nix::sys::signal::Signal;
+use nix::unistd::User;
+use tempfile::TempDir;
+
+pub const MANAGERS: [&str; 2] = ["rm1", "rm2"];
+pub const NODES: [&str; 2] = ["node1", "node2"];
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Heddle,
+    Stock(Hadoop),
+}
+
+pub struct Cluster {
+    daemons: BTreeMap<String, (Kind, Daemon)>,
+    hosts: BTreeMap<&'static str, Host>,
+    site: Site,
+    pub hdfs: Hdfs,
+    pub network: Network,
+    dir: Evidence,
+    _turn: JvmTurn,
+}
+
+/// A temporary directory that outlives a failed test.
+struct Evidence(TempDir);
+
+impl Drop for Evidence {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.0.disable_cleanup(true);
+            eprintln!("--- every daemon's and container's logs are kept in {}", self.0.path().display());
+        }
+    }
+}
+
+impl Cluster {
+    /// Only HDFS runs so far. Each node will offer `node_mb`.
+    pub fn new(node_mb: u32) -> Self {
+        let turn = jvm_turn();
+        let mut network = Network::new();
+        assert_containers_can_read(&[hadoop_jars(), java_home()]);
+        let hosts = MANAGERS.into_iter().chain(NODES).map(|name| (name, network.add_host(name))).collect();
+        let dir = Evidence(tempfile::Builder::new().prefix("heddle-frameworks-").tempdir().unwrap());
+        fs::set_permissions(dir.0.path(), PermissionsExt::from_mode(0o755)).unwrap();
+        let hdfs = Hdfs::start_at(network.hub().ip(), &Site::default());
+        let mut cluster =
+            Self { daemons: BTreeMap::new(), hosts, site: Site::default(), hdfs, network, dir, _turn: turn };
+        cluster.configure(&shared_site().set("yarn.nodemanager.resource.memory-mb", node_mb));
+        cluster
+    }
+
+    /// All of heddle, and quick to give a silent node up.
+    pub fn for_a_death(node_mb: u32, settings: &Site) -> Self {
+        let mut cluster = Self::new(node_mb);
+        let impatient = Site::default()
+            .set("yarn.nm.liveness-monitor.expiry-interval-ms", 8000)
+            .set("yarn.client.nodemanager-connect.max-wait-ms", 1000);
+        cluster.configure(&impatient.with(settings));
+        cluster.start_all(Kind::Heddle, [Kind::Heddle; 2]);
+        cluster
+    }
+
+    /// Adds to the settings of clients, and of the daemons that start from now on.
+    pub fn configure(&mut self, settings: &Site) {
+        self.site = self.site.clone().with(settings);
+        self.write_conf(&self.conf(), &self.site);
+    }
+
+    fn write_conf(&self, conf: &Path, site: &Site) {
+        site.write(conf.join("yarn-site.xml"));
+        let core =
+            self.hdfs.site().set("ipc.client.connect.max.retries", 1).set("ipc.client.connect.retry.interval", 100);
+        core.write(conf.join("core-site.xml"));
+        Site::default().set("dfs.replication", 1).write(conf.join("hdfs-site.xml"));
+        Site::one_capacity_queue().write(conf.join("capacity-scheduler.xml"));
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.0.path()
+    }
+
+    /// `HADOOP_CONF_DIR` for clients.
+    pub fn conf(&self) -> PathBuf {
+        self.dir().join("conf")
+    }
+
+    pub fn host(&self, name: &str) -> &Host {
+        &self.hosts[name]
+    }
+
+    /// Starts the first ResourceManager and both nodes, and waits until they have registered.
+    pub fn start_all(&mut self, manager: Kind, nodes: [Kind; 2]) {
+        self.start(MANAGERS[0], manager);
+        NODES.into_iter().zip(nodes).for_each(|(host, kind)| self.start(host, kind));
+        self.wait_for_nodes(NodeState::Running, &NODES);
+    }
+
+    /// Starts the daemon that belongs on `host`, on the directories of any earlier one.
+    pub fn start(&mut self, host: &str, kind: Kind) {
+        let is_node = NODES.contains(&host);
+        let mut command = match (kind, is_node) {
+            (Kind::Heddle, true) => self.heddle_on(host, "nodemanager"),
+            (Kind::Heddle, false) => self.heddle_on(host, "resourcemanager"),
+            (Kind::Stock(release), true) => StockDaemon::NodeManager.command_of(release, &self.conf_of(host), FRUGAL),
+            (Kind::Stock(release), false) => {
+                StockDaemon::ResourceManager.command_of(release, &self.conf_of(host), FRUGAL)
+            }
+        };
+        let mut logs = (1..).map(|life| self.dir().join(format!("{host}/daemon-{life}.log")));
+        let log = logs.find(|log| !log.exists()).unwrap();
+        let daemon = self.host(host).start(command.current_dir("/"), &log);
+        assert!(self.daemons.insert(host.to_owned(), (kind, daemon)).is_none(), "{host} already has a daemon");
+    }
+
+    /// A subcommand of `heddle`, with the settings of `host`.
+    pub fn heddle_on(&self, host: &str, subcommand: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_heddle"));
+        command.arg(subcommand).env("HADOOP_CONF_DIR", self.conf_of(host)).env_remove("YARN_CONF_DIR");
+        command.env("JAVA_HOME", java_home());
+        command
+    }
+
+    fn conf_of(&self, host: &str) -> PathBuf {
+        let home = self.dir().join(host);
+        let own = Site::default()
+            .set("yarn.resourcemanager.ha.id", host)
+            .set("yarn.nodemanager.hostname", host)
+            .set("hadoop.tmp.dir", home.join("tmp").display())
+            .set("yarn.resourcemanager.leveldb-state-store.path", home.join("store").display())
+            .set("yarn.node-attribute.fs-store.root-dir", format!("file://{}/attributes", home.display()))
+            .set("yarn.nodemanager.local-dirs", home.join("local").display())
+            .set("yarn.nodemanager.log-dirs", home.join("logs").display());
+        self.write_conf(&home.join("conf"), &self.site.clone().with(&own));
+        home.join("conf")
+    }
+
+    /// `kill -9` for the daemon alone. Returns its kind.
+    pub fn kill_daemon(&mut self, host: &str) -> Kind {
+        let (kind, mut daemon) = self.daemons.remove(host).unwrap();
+        daemon.signal(Signal::SIGKILL);
+        daemon.wait();
+        kind
+    }
+
+    /// Kills the daemon and all its containers, and waits until the ResourceManager has given the node up.
+    pub fn kill_node(&mut self, host: &str) {
+        self.host(host).kill_all();
+        self.daemons.remove(host);
+        self.wait_for_nodes(NodeState::Lost, &[host]);
+    }
+
+    /// Waits until exactly `hosts` are in `state`, each of them once.
+    pub fn wait_for_nodes(&mut self, state: NodeState, hosts: &[&str]) {
+        wait_until(&format!("{hosts:?} to be {state:?}"), || {
+            for (host, (_, daemon)) in &mut self.daemons {
+                assert_eq!(daemon.exit_status(), None, "the daemon on {host} has ended");
+            }
+            let nodes = self.try_to_ask(async |manager| manager.nodes(&[state]).await).unwrap_or_default();
+            let mut found: Vec<_> = nodes.iter().map(|node| node.node_id.as_ref().unwrap().host()).collect();
+            found.sort_unstable();
+            found == hosts
+        });
+    }
+
+    /// Asks whichever ResourceManager is active, until one answers.
+    pub fn ask<T>(&self, call: impl AsyncFn(&mut ResourceManager) -> Result<T, ClientError>) -> T {
+        wait_for("a ResourceManager to answer", || match self.try_to_ask(&call) {
+            Err(ClientError::Unreachable(_)) => None,
+            answer => Some(answer.unwrap()),
+        })
+    }
+
+    fn try_to_ask<T>(
+        &self,
+        call: impl AsyncFn(&mut ResourceManager) -> Result<T, ClientError>,
+    ) -> Result<T, ClientError> {
+        let settings = ClientSettings::read(&Configuration::load(&self.conf()).unwrap()).unwrap().value;
+        let mut manager = ResourceManager::new(&heddle_client::Cluster::new(settings));
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(call(&mut manager))
+    }
+}
+
+pub fn other_node(host: &str) -> &'static str {
+    NODES.into_iter().find(|node| *node != host).unwrap()
+}
+
+/// Every port is YARN's default, as each host has its own.
+fn shared_site() -> Site {
+    Site::default()
+        .set("heddle.security.trusted-networks", Network::SUBNET)
+        .set("yarn.resourcemanager.hostname", MANAGERS[0])
+        .set("yarn.resourcemanager.connect.retry-interval.ms", 500)
+        .set("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", 500)
+        .set("yarn.client.nodemanager-connect.retry-interval-ms", 500)
+        .set("yarn.scheduler.minimum-allocation-mb", 128)
+        .set("yarn.application.classpath", format!("$HADOOP_CONF_DIR,{}/*", hadoop_jars().display()))
+        .set("yarn.nodemanager.aux-services", "mapreduce_shuffle")
+        .set("yarn.nodemanager.resource.cpu-vcores", 8)
+        .set("yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage", 100)
+}
+
+fn assert_containers_can_read(directories: &[PathBuf]) {
+    let nobody = User::from_name("nobody").unwrap().expect("there is no user `nobody`");
+    for dir in directories {
+        let mut list = Command::new("ls");
+        let listed = output_of(list.arg(dir).uid(nobody.uid.as_raw()).gid(nobody.gid.as_raw()));
+        assert!(
+            listed.status.success(),
+            "containers run as `nobody`, who cannot read {}: set HEDDLE_PEERS and JAVA_HOME to places that all can read",
+            dir.display()
+        );
+    }
+}

@@ -1,0 +1,56 @@
+//! Holding a job in mid-run, for as long as a test likes.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use heddle_testkit::java_home;
+
+/// Tasks that come to a gate are numbered as they arrive, and wait until the test admits that many.
+pub struct Gate(PathBuf);
+
+impl Gate {
+    pub fn new(dir: PathBuf, admitted: usize) -> Self {
+        let gate = Self(dir);
+        fs::create_dir_all(gate.0.join("bin")).unwrap();
+        fs::create_dir(gate.0.join("tickets")).unwrap();
+        fs::set_permissions(gate.0.join("tickets"), PermissionsExt::from_mode(0o1777)).unwrap();
+        write_program(&gate.program(), include_str!("gate.sh"));
+        let java =
+            format!("#!/bin/sh\n'{}' && exec '{}/bin/java' \"$@\"\n", gate.program().display(), java_home().display());
+        write_program(&gate.0.join("bin/java"), &java);
+        gate.admit(admitted);
+        gate
+    }
+
+    /// What a task of the tests' own jobs runs to pass.
+    pub fn program(&self) -> PathBuf {
+        self.0.join("pass")
+    }
+
+    /// The variable that makes any framework's container pass before its JVM starts.
+    pub fn as_java_home(&self) -> String {
+        format!("JAVA_HOME={}", self.0.display())
+    }
+
+    /// Lets through the first `count` that ever came or will come.
+    pub fn admit(&self, count: usize) {
+        symlink(count.to_string(), self.0.join("next")).unwrap();
+        fs::rename(self.0.join("next"), self.0.join("admitted")).unwrap();
+    }
+
+    pub fn open(&self) {
+        self.admit(1_000_000);
+    }
+
+    /// The host of each that has come, in order.
+    pub fn arrivals(&self) -> Vec<String> {
+        let host = |ticket: usize| fs::read_link(self.0.join(format!("tickets/{ticket}"))).ok();
+        (1..).map_while(host).map(|host| host.display().to_string()).collect()
+    }
+}
+
+fn write_program(path: &Path, text: &str) {
+    fs::write(path, text).unwrap();
+    fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+}

@@ -1,0 +1,11 @@
+//! Real frameworks on a real HDFS, with each daemon on a host of its own. `scripts/test-frameworks` runs these.
+
+mod cluster;
+mod flink;
+mod gate;
+mod job;
+mod mapreduce;
+mod mixed;
+mod restarts;
+mod spark;
+mod tez;

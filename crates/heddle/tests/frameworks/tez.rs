@@ -1,0 +1,61 @@
+//! Tez's own OrderedWordCount, with Tez itself in an archive on HDFS.
+
+use std::process::Command;
+
+use heddle_testkit::{FRUGAL, Hadoop, Site, hadoop_jars, stdout_of, tez_jars};
+
+use crate::cluster::{Cluster, other_node};
+use crate::gate::Gate;
+use crate::job::Job;
+
+const FILES: usize = 4;
+
+fn tez_site(gate: &Gate) -> Site {
+    // Tez chooses the collector and the heap.
+    let flags = "-XX:TieredStopAtLevel=1 -XX:-UsePerfData --add-opens=java.base/java.lang=ALL-UNNAMED";
+    Site::default()
+        .set("tez.lib.uris", "/apps/tez.tar.gz")
+        .set("tez.cluster.additional.classpath.prefix", hadoop_jars().join("*").display())
+        .set("tez.am.resource.memory.mb", 512)
+        .set("tez.am.launch.cmd-opts", flags)
+        .set("tez.am.container.reuse.enabled", false)
+        .set("tez.am.shuffle.auxiliary-service.id", "tez_shuffle")
+        .set("tez.am.dag.cleanup.on.completion", true)
+        .set("tez.task.resource.memory.mb", 512)
+        .set("tez.task.launch.cmd-opts", flags)
+        .set("tez.task.launch.env", gate.as_java_home())
+        .set("tez.shuffle-vertex-manager.min-src-fraction", 1)
+        .set("tez.shuffle-vertex-manager.max-src-fraction", 1)
+        .set("tez.runtime.io.sort.mb", 8)
+        .set("tez.runtime.optimize.local.fetch", false)
+        .set("tez.runtime.shuffle.connect.timeout", 5000)
+}
+
+fn install_tez(cluster: &Cluster) {
+    let archive = cluster.dir().join("tez.tar.gz");
+    stdout_of(Command::new("tar").arg("-czf").arg(&archive).arg("-C").arg(tez_jars()).arg("."));
+    cluster.hdfs.write("/apps/tez.tar.gz", std::fs::read(archive).unwrap());
+}
+
+#[test]
+fn as_root_tez_outlives_a_node_that_holds_its_output() {
+    let services = Site::default().set("yarn.nodemanager.aux-services", "tez_shuffle");
+    let mut cluster = Cluster::for_a_death(3 * 512, &services);
+    install_tez(&cluster);
+    for file in 0..FILES {
+        cluster.hdfs.write(&format!("/in/{file}"), "weft warp weft\nreed weft warp\n".repeat(1000));
+    }
+    let gate = Gate::new(cluster.dir().join("gate"), FILES);
+    tez_site(&gate).write(cluster.conf().join("tez-site.xml"));
+    let mut command = Hadoop::default().jvm(&cluster.conf(), Some(&tez_jars().join("*")), FRUGAL);
+    command.args(["org.apache.tez.examples.OrderedWordCount", "-disableSplitGrouping", "/in", "/out", "2"]);
+    let mut job = Job::submit(&cluster, "tez", &mut command);
+
+    let tokenizers = job.wait_at(&cluster, &gate, FILES + 1)[..FILES].to_vec();
+    let victim = other_node(&job.master_host(&cluster));
+    assert!(tokenizers.iter().any(|host| host == victim), "{tokenizers:?}");
+    cluster.kill_node(victim);
+    gate.open();
+    job.succeeds_on_attempt(&cluster, 1);
+    assert_eq!(cluster.hdfs.dfs(&["-cat", "/out/part-*"]), "reed\t4000\nwarp\t8000\nweft\t12000\n");
+}
