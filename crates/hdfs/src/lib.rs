@@ -5,7 +5,7 @@ use std::fmt;
 
 use hdfs_native::ClientBuilder;
 pub use hdfs_native::client::FileStatus;
-pub use hdfs_native::{Client, HdfsError, WriteOptions};
+pub use hdfs_native::{Client, Credentials, HdfsError, SerializedFormat, WriteOptions};
 use serde::{Deserialize, Serialize};
 
 const NAMENODE_PORT: u16 = 8020;

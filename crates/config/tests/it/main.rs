@@ -6,6 +6,7 @@ mod daemons;
 mod fair;
 mod files;
 mod fuzz;
+mod localisation;
 mod manual;
 mod site;
 mod store;

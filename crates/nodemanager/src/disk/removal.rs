@@ -87,3 +87,25 @@ fn unlink_or_open(parent: BorrowedFd<'_>, name: impl Arg + Copy) -> rustix::io::
     let _ = fchmod(&directory, Mode::RWXU);
     Ok(Some(directory))
 }
+
+#[cfg(test)]
+mod tests {
+    use rustix::fs::mkdirat;
+
+    use super::*;
+
+    #[test]
+    fn a_tree_deeper_than_any_path_is_deleted() {
+        let root = tempfile::tempdir().unwrap();
+        let mut deepest = OwnedFd::from(fs::File::open(&root).unwrap());
+        for _ in 0..2500 {
+            mkdirat(&deepest, "d", Mode::RWXU).unwrap();
+            let child = openat(&deepest, "d", OFlags::DIRECTORY, Mode::empty()).unwrap();
+            fchmod(std::mem::replace(&mut deepest, child), Mode::empty()).unwrap();
+        }
+        drop(deepest);
+        fs::set_permissions(&root, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
+        delete(&root.path().join("d"), &[root.path().to_owned()]).unwrap();
+        assert_eq!(fs::read_dir(&root).unwrap().count(), 0);
+    }
+}

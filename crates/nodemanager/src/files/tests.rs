@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use zip::write::SimpleFileOptions;
 
 use super::*;
-use crate::disk::{ApplicationDirs, Disks, Retention};
+use crate::disk::{ApplicationDirs, Condition, Disks, Retention};
 use crate::users::{Account, Accounts};
 use crate::worker::Workers;
 
@@ -32,19 +32,8 @@ impl Host {
         // Not under TMPDIR, which may be closed to other users.
         let dir = tempfile::tempdir_in("/tmp").unwrap();
         fs::set_permissions(&dir, Permissions::from_mode(0o755)).unwrap();
-        Self::in_dir(dir, settings, &[])
-    }
-
-    fn in_dir(dir: TempDir, settings: &[(&str, &str)], kept: &[(ApplicationId, Name)]) -> Self {
-        let settings = NodeManagerSettings::read(&Configuration::from_pairs(settings.iter().copied())).unwrap().value;
-        let (local, logs) = ([dir.path().join("local")], [dir.path().join("logs")]);
-        let retention = Retention { local: Duration::ZERO, logs: Duration::ZERO };
-        let accounts = Accounts::new(&settings.accounts, false).unwrap();
-        let disks = Arc::new(Disks::claim(&local, &logs, retention, &accounts, Some(kept)).unwrap());
-        // What needs a worker is tested with a whole node.
-        let workers = Arc::new(Workers { program: PathBuf::new(), file_systems: Default::default() });
-        let cache = Cache::new(settings.cache_target_mb << 20, settings.files, Arc::clone(&disks), workers);
-        Self { application: application(&disks, 1, "ada"), dir, disks, cache }
+        let disks = claim(&[dir.path().join("local")], &dir.path().join("logs"), &[]);
+        Self { application: application(&disks, 1, "ada"), cache: cache(&disks, settings), dir, disks }
     }
 
     fn new() -> Self {
@@ -70,6 +59,23 @@ impl Host {
     async fn refusal(&self, resource: Resource) -> String {
         self.get(resource).await.err().expect("it was localised")
     }
+}
+
+fn read_settings(pairs: &[(&str, &str)]) -> NodeManagerSettings {
+    NodeManagerSettings::read(&Configuration::from_pairs(pairs.iter().copied())).unwrap().value
+}
+
+fn claim(local: &[PathBuf], logs: &Path, kept: &[(ApplicationId, Name)]) -> Arc<Disks> {
+    let retention = Retention { local: Duration::ZERO, logs: Duration::ZERO };
+    let accounts = Accounts::new(&read_settings(&[]).accounts, false).unwrap();
+    Arc::new(Disks::claim(local, &[logs.to_owned()], retention, &accounts, Some(kept)).unwrap())
+}
+
+/// It cannot start workers, which are tested with a whole node.
+fn cache(disks: &Arc<Disks>, settings: &[(&str, &str)]) -> Arc<Cache> {
+    let settings = read_settings(settings);
+    let workers = Arc::new(Workers { program: PathBuf::new(), file_systems: Default::default() });
+    Cache::new(settings.cache_target_mb << 20, settings.files, Arc::clone(disks), workers)
 }
 
 fn application(disks: &Arc<Disks>, sequence: i32, user: &str) -> Arc<ApplicationDirs> {
@@ -290,4 +296,91 @@ async fn a_copy_that_has_vanished_is_made_again() {
     let wanted = resource(&host.file("data", "x"));
     fs::remove_file(host.get(wanted.clone()).await.unwrap().path()).unwrap();
     assert!(File::open(host.get(wanted).await.unwrap().path()).is_ok());
+}
+
+#[tokio::test]
+async fn an_archive_past_a_limit_is_refused() {
+    use EntryType::{Directory, GNULongName, Regular, Symlink};
+    let limits = [("heddle.nodemanager.localizer.max-size-mb", "1"), ("heddle.nodemanager.localizer.max-entries", "4")];
+    let (host, large) = (Host::with(&limits), "0".repeat(MB + 1));
+    let mut long_name = tar::Header::new_gnu();
+    long_name.set_entry_type(GNULongName);
+    long_name.set_size(1 << 40);
+    long_name.set_cksum();
+    for (name, content, cause) in [
+        ("1.zip", zip_of(&[("a", &large)]), "max-size-mb"),
+        ("2.tgz", gzip(&tar_of(&[(Regular, "a", &large[..MB]), (Regular, "b", "x")])), "max-size-mb"),
+        ("3.zip", zip_of(&["a", "b", "c", "d", "e"].map(|name| (name, ""))), "max-entries"),
+        ("4.tar", tar_of(&[(Symlink, "a", "b"); 5]), "max-entries"),
+        ("5.tar", tar_of(&[(Directory, "a/b/c/d/e", "")]), "max-entries"),
+        ("6.tgz", gzip(&[long_name.as_bytes(), large.as_bytes()].concat()), "headers or its padding are too large"),
+    ] {
+        let refusal = host.unpack(name, content).await.err().unwrap();
+        assert!(refusal.contains(cause), "{name}: {refusal}");
+    }
+    assert!(host.unpack("7.tar", tar_of(&[(Regular, "a/b/c/d", &large[..MB])])).await.is_ok());
+}
+
+#[tokio::test]
+async fn a_public_copy_is_given_only_to_those_who_can_read_its_source() {
+    let host = Host::new();
+    let source = host.file("data", "x");
+    let wanted = Resource { visibility: Visibility::Public, ..resource(&source) };
+    host.get(wanted.clone()).await.unwrap();
+    fs::set_permissions(&source, Permissions::from_mode(0o600)).unwrap();
+    let refusal = host.cache.localise(wanted, &application(&host.disks, 2, "bo"), &Bytes::new()).await.err().unwrap();
+    assert!(matches!(*refusal, FetchError::NotPublic(_)));
+}
+
+#[tokio::test]
+async fn copies_avoid_a_disk_that_is_full_and_leave_one_that_has_failed() {
+    let host = Host::new();
+    let [first, second] = ["first", "second"].map(|name| host.dir.path().join(name));
+    let disks = claim(&[first.clone(), second.clone()], &host.dir.path().join("new"), &[]);
+    let (cache, application) = (cache(&disks, &[]), application(&disks, 1, "ada"));
+    let get = async |name| cache.localise(resource(&host.file(name, "x")), &application, &Bytes::new()).await.unwrap();
+    assert_ne!(get("a").await.path().starts_with(&second), get("b").await.path().starts_with(&second));
+
+    disks.local.set(&first, Condition::Full);
+    assert!(get("c").await.path().starts_with(&second) && get("d").await.path().starts_with(&second));
+    let wanted = resource(&host.dir.path().join("d"));
+    disks.local.set(&first, Condition::Good);
+    disks.local.set(&second, Condition::Failed);
+    assert!(cache.localise(wanted, &application, &Bytes::new()).await.unwrap().path().starts_with(&first));
+}
+
+#[tokio::test]
+async fn a_restart_finds_the_whole_copies_and_deletes_the_rest() {
+    let host = Host::new();
+    let source = resource(&host.file("data", vec![0; MB]));
+    let wanted = [Visibility::Public, Visibility::User, Visibility::Application]
+        .map(|visibility| Resource { visibility, ..source.clone() });
+    let mut paths = Vec::new();
+    for resource in &wanted {
+        paths.push(host.get(resource.clone()).await.unwrap().path().to_owned());
+    }
+    let ended = application(&host.disks, 2, "ada");
+    let of_ended = host.cache.localise(wanted[2].clone(), &ended, &Bytes::new()).await.unwrap().path().to_owned();
+    let partial = ["local/filecache/5/half", "local/usercache/ada/filecache/6/half"].map(|name| host.file(name, "x"));
+
+    // A daemon that is killed deletes nothing. This one keeps its lock, so the next gets the content in a new directory.
+    let Host { dir, application: running, cache: old_cache, .. } = host;
+    let kept = [(running.id, Arc::clone(&running.user))];
+    std::mem::forget((running, ended, old_cache));
+    let (local, old) = (dir.path().join("local"), dir.path().join("old"));
+    fs::rename(&local, &old).unwrap();
+    fs::create_dir(&local).unwrap();
+    fs::read_dir(old).unwrap().flatten().for_each(|it| fs::rename(it.path(), local.join(it.file_name())).unwrap());
+    let disks = claim(std::slice::from_ref(&local), &dir.path().join("new"), &kept);
+    let cache = cache(&disks, &[("yarn.nodemanager.localizer.cache.target-size-mb", "0")]);
+    let running = application(&disks, 1, "ada");
+
+    let [public, own] = [0, 2].map(|index| cache.hold(&wanted[index], &running).unwrap());
+    assert!(cache.hold(&wanted[1], &running).is_some());
+    assert_eq!([public.path(), own.path()], [&paths[0], &paths[2]]);
+    cache.trim();
+    disks.janitor.catch_up().await;
+    assert_eq!(paths.iter().map(|path| path.exists()).collect::<Vec<_>>(), [true, false, true]);
+    assert!(!of_ended.exists() && !partial.iter().any(|path| path.exists()));
+    assert_eq!(disks.copy_records().count(), 2);
 }

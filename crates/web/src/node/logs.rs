@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use axum::http::StatusCode;
 use heddle_model::{ApplicationId, ContainerId};
 use nix::fcntl::{OFlag, openat};
-use nix::sys::stat::Mode;
+use nix::sys::stat::{Mode, fstat};
 use tokio::io::{AsyncReadExt, Take};
 use tokio::task::spawn_blocking;
 
@@ -60,7 +60,10 @@ impl LogDirs {
         blocking(move || {
             let open = |dir: &OwnedFd| {
                 let content = File::from(open_in(dir, &name, OFlag::empty())?);
-                Some((LogFile::new(&name, &content.metadata().ok()?)?, content))
+                // Another user's file can be there only by a hard link.
+                let found =
+                    content.metadata().ok().filter(|found| fstat(dir).is_ok_and(|dir| dir.st_uid == found.uid()))?;
+                Some((LogFile::new(&name, &found)?, content))
             };
             let missing = || Failure::not_found(format_args!("{} has no log file called `{name}`", self.container));
             let (file, mut content) = self.open()?.iter().find_map(open).ok_or_else(missing)?;

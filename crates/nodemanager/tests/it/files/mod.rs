@@ -1,33 +1,21 @@
+mod hdfs;
+mod jobs;
+mod sources;
+mod users;
+
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use heddle_wire::proto;
+use heddle_wire::proto::LocalResourceVisibility::Application;
 
-use crate::harness::{APPLICATION_DIR, Cluster, bind, container, millis, shell, until};
-
-fn create(path: &Path, content: &str) {
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(path, content).unwrap();
-}
+use crate::harness::{APPLICATION_DIR, Cluster, bind, container, shell, until};
+use jobs::{Job, assert_not_localised, create, local, resource, with_files};
 
 fn needing(files: &[(&str, &Path)], script: &str) -> proto::ContainerLaunchContext {
-    let entry = |&(name, path): &(&str, &Path)| proto::LocalResourceEntry {
-        key: Some(name.into()),
-        value: Some(proto::LocalResource {
-            resource: Some(proto::Url {
-                scheme: Some("file".into()),
-                file: path.to_str().map(Into::into),
-                ..Default::default()
-            }),
-            timestamp: Some(millis(path.metadata().unwrap().modified().unwrap())),
-            r#type: Some(proto::LocalResourceType::File.into()),
-            visibility: Some(proto::LocalResourceVisibility::Application.into()),
-            ..Default::default()
-        }),
-    };
-    proto::ContainerLaunchContext { local_resources: files.iter().map(entry).collect(), ..shell(script) }
+    with_files(files.iter().map(|&(name, path)| (name, local(path, Application))), script)
 }
 
 #[tokio::test]
@@ -66,20 +54,16 @@ async fn no_link_is_made_outside_the_working_directory() {
 }
 
 #[tokio::test]
-async fn a_file_in_an_object_store_fails_only_its_container() {
+async fn a_file_that_cannot_be_had_fails_only_its_container() {
     let cluster = Cluster::start().await;
-    let mut context = needing(&[("job.jar", cluster.dir.path())], "true");
-    context.local_resources[0].value.as_mut().unwrap().resource = Some(proto::Url {
-        scheme: Some("s3a".into()),
-        host: Some("localhost".into()),
-        port: Some(8020),
-        file: Some("/job.jar".into()),
-        user_info: None,
-    });
-    let end = cluster.run(container(1), context).await;
-    assert_eq!(end.exit_status(), -1000);
-    assert!(end.diagnostics().starts_with("Cannot localise s3a://localhost:8020/job.jar: heddle reads from"));
-    assert_eq!(cluster.run(container(2), shell("true")).await.exit_status(), 0);
+    let (mut job, path) = (Job::new(&cluster, 1, "ada"), cluster.path("source/file"));
+    create(&path, "text");
+    let submitted = local(&path, Application);
+    File::open(&path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    assert_not_localised(job.cat(submitted).await, "changed since it was submitted");
+    assert_not_localised(job.cat(resource(&format!("file:{}s", path.display()), 0, Application)).await, "No such file");
+    assert_not_localised(job.cat(resource("s3a://bucket/x", 0, Application)).await, "and not from `s3a`");
+    assert_eq!(job.cat(local(&path, Application)).await.unwrap(), "text");
 }
 
 #[tokio::test]
