@@ -7,9 +7,11 @@ use heddle_model::{ApplicationId, AttemptId, ContainerId, Name, NodeId, Resource
 use heddle_security::{KeyRing, MasterKey, Password};
 use heddle_wire::proto::{self, ContainerTokenIdentifier, ExecutionType, NmTokenIdentifier};
 use heddle_wire::{Exception, Invalid, class, decode_resources, required, tokens};
+use prost::Message;
 
 use crate::containers::Grant;
 use crate::disk::ApplicationDirs;
+use crate::recovery::{ApplicationRecord, Journal, NodeRecord};
 
 /// The longest name of a directory.
 const MAX_USER_BYTES: usize = 255;
@@ -78,11 +80,40 @@ pub(crate) struct Authority {
     node: NodeId,
     types: ResourceTypes,
     state: Mutex<State>,
+    journal: Journal,
+    /// The keys are stored with the rest of this.
+    record: NodeRecord,
 }
 
 impl Authority {
-    pub fn new(node: NodeId, types: ResourceTypes) -> Self {
-        Self { node, types, state: Mutex::default() }
+    /// Starts from the keys in `record`, if it has any.
+    pub fn new(node: NodeId, types: ResourceTypes, journal: Journal, record: NodeRecord) -> Self {
+        let ring = |keys: &[proto::MasterKey]| {
+            let mut ring = KeyRing::new(keys.first()?.into());
+            keys.iter().for_each(|key| ring.accept(key.into()));
+            Some(ring)
+        };
+        let keys = ring(&record.container_keys).zip(ring(&record.node_keys));
+        let keys = keys.map(|(container, node)| Keys { resource_manager: 0, container, node });
+        Self {
+            node,
+            types,
+            state: Mutex::new(State { keys, is_registering: true, ..Default::default() }),
+            journal,
+            record,
+        }
+    }
+
+    pub fn store_node(&self) {
+        let both = |ring: &KeyRing| vec![ring.current().into(), ring.newest().into()];
+        let keys = self.state().keys.as_ref().map(|keys| (both(&keys.container), both(&keys.node)));
+        let (container_keys, node_keys) = keys.unwrap_or_default();
+        self.journal.replace_node(NodeRecord { container_keys, node_keys, ..self.record.clone() });
+    }
+
+    pub fn restore_attempts(&self, application: ApplicationId, record: &ApplicationRecord) {
+        let keys = record.attempt_keys.iter().map(|(&number, key)| (application.attempt(number), key.into()));
+        self.state().attempt_keys.extend(keys.filter(|_| !record.is_finished()));
     }
 
     pub fn begin_registration(&self) {
@@ -102,13 +133,21 @@ impl Authority {
         state.keys =
             Some(Keys { resource_manager: answer.rm_identifier(), container: container_keys, node: node_keys });
         state.is_registering = false;
+        drop(state);
+        self.store_node();
         Ok(())
     }
 
     pub fn roll_keys(&self, answer: &proto::NodeHeartbeatResponse) {
-        let Some(keys) = &mut self.state().keys else { return };
-        answer.container_token_master_key.iter().for_each(|key| keys.container.accept(key.into()));
-        answer.nm_token_master_key.iter().for_each(|key| keys.node.accept(key.into()));
+        let (container_key, node_key) = (&answer.container_token_master_key, &answer.nm_token_master_key);
+        if container_key.is_none() && node_key.is_none() {
+            return;
+        }
+        if let Some(keys) = &mut self.state().keys {
+            container_key.iter().for_each(|key| keys.container.accept(key.into()));
+            node_key.iter().for_each(|key| keys.node.accept(key.into()));
+        }
+        self.store_node();
     }
 
     /// The newest keys for container tokens and for NM tokens.
@@ -160,16 +199,22 @@ impl Authority {
 
     /// What a token grants that came straight from the ResourceManager.
     pub fn read_grant(&self, token: Option<&proto::Token>) -> Result<Grant, Exception> {
-        let claims: ContainerTokenIdentifier =
-            tokens::read(&token.ok_or(Invalid::Missing("container token"))?.identifier)?;
+        self.read_claims(&token.ok_or(Invalid::Missing("container token"))?.identifier)
+    }
+
+    pub fn read_claims(&self, identifier: &[u8]) -> Result<Grant, Exception> {
+        let claims: ContainerTokenIdentifier = tokens::read(identifier)?;
         self.grant(required(claims.container_id, "container in its token")?, &claims)
     }
 
     /// Keeps the caller's key valid for it until its application ends.
     pub fn remember(&self, caller: &Caller) {
         let mut state = self.state();
-        if let Ok(key) = state.node_key(caller).cloned() {
-            state.attempt_keys.insert(caller.attempt, key);
+        let Ok(key) = state.node_key(caller).cloned() else { return };
+        let record =
+            ApplicationRecord { attempt_keys: [(caller.attempt.number, (&key).into())].into(), ..Default::default() };
+        if state.attempt_keys.insert(caller.attempt, key).is_none_or(|earlier| earlier.id() != caller.key) {
+            self.journal.amend_application(caller.attempt.application, &record);
         }
     }
 
@@ -197,6 +242,7 @@ impl Authority {
             expires: Timestamp(claims.expiry_time_stamp()),
             is_master: claims.container_type == Some(proto::ContainerType::ApplicationMaster.into()),
             log_context: claims.log_aggregation_context.clone().unwrap_or_default(),
+            claims: claims.encode_to_vec().into(),
             priority: claims.priority.unwrap_or_default().priority(),
             created: Timestamp(claims.creation_time()),
             partition: claims.node_label_expression().to_owned(),

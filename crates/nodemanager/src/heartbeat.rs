@@ -102,6 +102,7 @@ impl Heartbeat {
         let mut response_id = 0;
         loop {
             let news = self.node.containers.news(now());
+            self.node.containers.journal.catch_up().await;
             let (container_key, node_key) = self.node.authority.newest_keys().unzip();
             let request = proto::NodeHeartbeatRequest {
                 node_status: Some(proto::NodeStatus {
@@ -124,6 +125,7 @@ impl Heartbeat {
                 }
             }
             self.obey(&answer);
+            let _ = self.node.containers.first_orders.set(());
             response_id = answer.response_id();
             let interval = u64::try_from(answer.next_heart_beat_interval()).ok().filter(|millis| *millis > 0);
             let interval = interval.map_or(DEFAULT_INTERVAL, Duration::from_millis);
@@ -145,8 +147,11 @@ impl Heartbeat {
 
     fn status(&self, response_id: i32) -> proto::NodeStatus {
         let health = self.node.containers.health.status();
+        let utilisation = self.node.containers.limits.utilisation();
         proto::NodeStatus {
             node_id: Some((&self.id).into()),
+            containers_utilization: utilisation.map(|used| used.containers),
+            node_utilization: utilisation.map(|used| used.node),
             response_id: Some(response_id),
             node_health_status: Some(proto::NodeHealthStatus {
                 is_node_healthy: Some(health.is_healthy),
@@ -190,6 +195,7 @@ impl Heartbeat {
     fn adopt_size(&mut self, size: Option<&proto::Resource>) {
         if let Some(Ok(size)) = size.map(|size| decode_resources(size, &self.types)) {
             self.capacity = size;
+            self.node.containers.limits.resize_node(size);
         }
     }
 }

@@ -3,6 +3,7 @@
 //! [`NodeManager::bind`] takes the port and the directories, and [`NodeManager::run`] serves until it is told to stop.
 
 mod aggregation;
+mod assembly;
 mod authority;
 mod containers;
 mod disk;
@@ -10,8 +11,10 @@ mod files;
 mod health;
 mod heartbeat;
 mod launch;
+mod limits;
 mod plan;
 mod process;
+mod recovery;
 mod service;
 mod services;
 mod spawns;
@@ -23,47 +26,39 @@ mod worker;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
-use heddle_config::{ConfigError, NodeManagerSettings};
-use heddle_hdfs::FileSystems;
+use heddle_config::ConfigError;
 use heddle_model::{NodeId, Timestamp};
-use heddle_security::Gate;
 use heddle_wire::{BindError, Invalid, Server};
-use nix::unistd::gethostname;
 use tokio_util::sync::CancellationToken;
 
 pub use disk::{DiskError, awkward_character, check_custody};
 pub use process::{foreground_command, is_under_nohup};
+pub use recovery::RecoveryError;
 pub use services::ServiceError;
 pub use tracker::TrackerError;
 pub use users::AccountError;
 
-use aggregation::Aggregator;
 use authority::Authority;
 use containers::Containers;
-use disk::{Disks, Retention};
-use files::Cache;
-use health::Health;
 use heartbeat::Heartbeat;
-use launch::{Launcher, NodeEnvironment};
-use services::Services;
 use users::Accounts;
-use worker::Workers;
 
 #[derive(Debug, thiserror::Error)]
 pub enum NodeError {
-    #[error(
-        "with heddle.security.trusted-networks set, everyone on those networks could run commands here as root. \
-         Start the NodeManager as an ordinary user, such as `yarn`"
-    )]
-    Root,
     #[error(transparent)]
     Account(#[from] AccountError),
     #[error(transparent)]
     Config(#[from] ConfigError),
     #[error(transparent)]
     Bind(#[from] BindError),
+    #[error("this node's containers know it by the port that it had before the restart, and it {0}")]
+    PortTaken(Box<NodeError>),
+    #[error(transparent)]
+    Recovery(#[from] RecoveryError),
+    #[error("cannot start what launches and watches containers: {0}")]
+    Helper(std::io::Error),
     #[error("cannot tell this machine's name ({0}); set yarn.nodemanager.hostname")]
     Hostname(nix::Error),
     #[error(transparent)]
@@ -115,54 +110,11 @@ pub struct NodeManager {
     heartbeat: Heartbeat,
     web: heddle_web::Server,
     site: heddle_web::node::Site,
+    /// Whether another daemon is expected to take its place.
+    is_supervised: bool,
 }
 
 impl NodeManager {
-    /// Blocks briefly. Must be called within a tokio runtime.
-    pub fn bind(settings: &NodeManagerSettings, host: Host) -> Result<Self, NodeError> {
-        let trusted_networks = &settings.access.trusted_networks;
-        let accounts = Accounts::new(&settings.accounts, !trusted_networks.is_empty())?;
-        if accounts.are_separate() {
-            return Err(NodeError::Root);
-        }
-        let address = settings.listener.resolve()?.to_string();
-        let server = Server::bind(&address, "yarn.nodemanager.address", Gate::new(trusted_networks.clone()))?;
-        let id = NodeId { host: advertised_host(settings)?.into(), port: server.address().port() };
-        let web = web::bind(settings, &id)?;
-        let http_port = web.address().port();
-
-        // Logs that are to be uploaded are deleted by the upload alone.
-        let logs = if settings.aggregation.upload_place().is_some() { Duration::MAX } else { settings.log_retention };
-        let retention = Retention { local: settings.debug_delay.unwrap_or(Duration::MAX), logs };
-        let disks = Arc::new(Disks::claim(&settings.local_dirs, &settings.log_dirs, retention, &accounts, None)?);
-        let file_systems = FileSystems::new(settings.files.file_systems.properties.clone());
-        let workers = Arc::new(Workers { program: host.supervisor.clone(), file_systems });
-        let cache_bytes = settings.cache_target_mb.saturating_mul(1 << 20);
-        let cache = Cache::new(cache_bytes, settings.files.clone(), Arc::clone(&disks), Arc::clone(&workers));
-        let services = Services::bind(settings, server.address(), &[], &host.environment, accounts.group())?;
-        let launcher = Launcher {
-            services,
-            node: id.clone(),
-            http_port,
-            supervisor: host.supervisor,
-            environment: NodeEnvironment::new(settings, host.environment),
-            home: settings.user_home.clone(),
-            grace: settings.kill_delay,
-            tail_bytes: settings.tail_bytes,
-        };
-        let types = &settings.cluster.resources.types;
-        let health = Health::new(&settings.health, &disks);
-        let aggregator = Aggregator::new(settings, &id, &disks, &workers);
-        let node = Arc::new(Node {
-            containers: Containers::new(disks, cache, launcher, types.clone(), health, aggregator),
-            authority: Authority::new(id.clone(), types.clone()),
-            accounts,
-        });
-        let site = web::site(settings, &id, http_port, Arc::clone(&node.containers));
-        let heartbeat = Heartbeat::new(Arc::clone(&node), id.clone(), http_port, settings);
-        Ok(Self { id, server, node, heartbeat, web, site })
-    }
-
     pub fn id(&self) -> &NodeId {
         &self.id
     }
@@ -174,10 +126,10 @@ impl NodeManager {
     }
 
     /// Serves until `stop` fires, or the ResourceManager dismisses the node or stays away too long. By the time this
-    /// returns, in any of those cases, every container's processes have ended.
+    /// returns, every container's processes have ended, unless the node is supervised and was not dismissed.
     pub async fn run(self, stop: CancellationToken) -> Result<(), NodeError> {
         let registered = self.registered();
-        let Self { server, node, mut heartbeat, web, site, .. } = self;
+        let Self { server, node, mut heartbeat, web, site, is_supervised, .. } = self;
         let serve = async {
             // Until there are keys to check them with, callers wait in the port's backlog.
             registered.await;
@@ -196,6 +148,10 @@ impl NodeManager {
             () = heddle_web::node::serve(web, site) => Ok(()),
             Err(error) = report => Err(error),
         };
+        if is_supervised && !matches!(outcome, Err(NodeError::Dismissed(_))) {
+            node.containers.leave_running().await;
+            return outcome;
+        }
         node.containers.close().await;
         if outcome.is_ok() {
             heartbeat.unregister().await;
@@ -206,15 +162,6 @@ impl NodeManager {
         }
         node.containers.delete_files().await;
         outcome
-    }
-}
-
-fn advertised_host(settings: &NodeManagerSettings) -> Result<String, NodeError> {
-    let address = &settings.listener.address;
-    if address.is_wildcard() {
-        Ok(gethostname().map_err(NodeError::Hostname)?.to_string_lossy().into_owned())
-    } else {
-        Ok(address.host.clone())
     }
 }
 

@@ -1,28 +1,51 @@
-//! Reads a launch context, and refuses one that asks for what this node cannot do.
+//! Reads a launch context.
 
+use bytes::Bytes;
 use heddle_hdfs::Location;
-use heddle_wire::proto::{self, ContainerRetryPolicy, LocalResourceType, LocalResourceVisibility};
+use heddle_wire::proto::{self, LocalResourceType, LocalResourceVisibility};
 use heddle_wire::{Exception, Invalid};
+use prost::Message;
 
-use crate::containers::Plan;
 use crate::disk::Visibility;
 use crate::files::{Resource, Treatment};
 use crate::launch::Program;
+use crate::services::ServiceData;
 
 /// Linux's limit on a path.
 const MAX_NAME_BYTES: usize = 4096;
 
+/// What a container needs, with each file under the name of its link, and what it runs.
+pub(crate) struct Plan {
+    pub files: Vec<(String, Resource)>,
+    pub program: Program,
+    pub services: ServiceData,
+    pub acls: Vec<proto::ApplicationAcl>,
+    pub retry: proto::ContainerRetryContext,
+    /// The launch context that it was read from, as it is stored.
+    pub context: Bytes,
+}
+
+impl Plan {
+    pub fn decode(context: &[u8]) -> Result<Self, Exception> {
+        read_plan(Some(Message::decode(context).map_err(Exception::yarn)?))
+    }
+
+    pub fn file_entries(&self) -> Vec<proto::LocalResourceEntry> {
+        proto::ContainerLaunchContext::decode(&*self.context).unwrap_or_default().local_resources
+    }
+}
+
 pub(crate) fn read_plan(context: Option<proto::ContainerLaunchContext>) -> Result<Plan, Exception> {
     let context = context.ok_or(Invalid::Missing("launch context"))?;
-    if context.container_retry_context.is_some_and(|retry| retry.retry_policy() != ContainerRetryPolicy::NeverRetry) {
-        return Err(Exception::yarn("heddle cannot yet relaunch a container, so its retry policy must be NEVER_RETRY"));
-    }
+    let encoded = context.encode_to_vec().into();
     let environment = context.environment.into_iter();
     let services = context.service_data.into_iter();
     Ok(Plan {
         services: services.map(|entry| (entry.key.unwrap_or_default(), entry.value.unwrap_or_default())).collect(),
         files: context.local_resources.into_iter().map(read_file).collect::<Result<_, _>>()?,
         acls: context.application_acls,
+        retry: context.container_retry_context.unwrap_or_default(),
+        context: encoded,
         program: Program {
             command: context.command,
             environment: environment
@@ -33,7 +56,7 @@ pub(crate) fn read_plan(context: Option<proto::ContainerLaunchContext>) -> Resul
     })
 }
 
-fn read_file(entry: proto::LocalResourceEntry) -> Result<(String, Resource), Invalid> {
+pub(crate) fn read_file(entry: proto::LocalResourceEntry) -> Result<(String, Resource), Invalid> {
     let name = entry.key.ok_or(Invalid::Missing("name for a local resource"))?;
     let file = entry.value.unwrap_or_default();
     let url = file.resource.as_ref().ok_or(Invalid::Missing("URL for a local resource"))?;

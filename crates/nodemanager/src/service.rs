@@ -3,11 +3,11 @@
 use heddle_model::ContainerId;
 use heddle_security::Password;
 use heddle_wire::protocols::containers::Call;
-use heddle_wire::{Exception, Invalid, Peer, Reply, Service, proto};
+use heddle_wire::{Exception, Invalid, Peer, Reply, Service, proto, required};
 use nix::sys::signal::Signal;
 
 use crate::authority::Caller;
-use crate::containers::{ContainerError, Outcome};
+use crate::containers::{Change, ContainerError, Outcome};
 use crate::plan::{known, read_plan};
 use crate::{Node, now};
 
@@ -24,7 +24,7 @@ impl Service for Node {
     }
 
     async fn call(&self, caller: &Caller, call: Call) -> Result<Reply, Exception> {
-        Ok(match call {
+        let answer = match call {
             Call::Start(request, reply) => reply.with(self.start(caller, request).await?),
             Call::Stop(request, reply) => reply.with(self.stop(caller, request)?),
             Call::GetStatuses(request, reply) => reply.with(self.statuses(caller, request)?),
@@ -35,14 +35,31 @@ impl Service for Node {
                 self.containers.signal(id, signal)?;
                 reply.with(proto::Empty {})
             }
-            Call::Reinitialise(..) | Call::Restart(..) | Call::RollBack(..) | Call::Commit(..) => {
-                return Err(Exception::yarn("heddle cannot yet change what a container runs"));
+            Call::Reinitialise(request, reply) => {
+                let (id, can_roll_back) = (required(request.container_id, "container")?, !request.auto_commit());
+                let change = match request.container_launch_context {
+                    None => Change::Restart,
+                    context => Change::Replace { plan: Box::new(read_plan(context)?), can_roll_back },
+                };
+                reply.with(self.change(caller, id, change).await?)
             }
-        })
+            Call::Restart(id, reply) => reply.with(self.change(caller, id.try_into()?, Change::Restart).await?),
+            Call::RollBack(id, reply) => reply.with(self.change(caller, id.try_into()?, Change::RollBack).await?),
+            Call::Commit(id, reply) => reply.with(self.change(caller, id.try_into()?, Change::Commit).await?),
+        };
+        // What has been acknowledged survives the daemon.
+        self.containers.journal.catch_up().await;
+        Ok(answer)
     }
 }
 
 impl Node {
+    async fn change(&self, caller: &Caller, id: ContainerId, change: Change) -> Result<proto::Empty, Exception> {
+        caller.check_owns(id)?;
+        self.containers.change(id, change).await?;
+        Ok(proto::Empty {})
+    }
+
     /// One forged token fails the whole call, before anything has started.
     async fn start(
         &self,

@@ -1,26 +1,33 @@
 //! The node's HTTP port.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use heddle_config::NodeManagerSettings;
+use heddle_config::{MemoryPolicy, NodeManagerSettings};
 use heddle_model::{Acl, NodeId};
 use heddle_web::Server;
-use heddle_web::node::{Aggregated, Site};
+use heddle_web::node::{self, Aggregated, Site};
 use nix::unistd::{User, geteuid};
 
 use crate::containers::Containers;
 use crate::{NodeError, now};
 
-pub(crate) fn bind(settings: &NodeManagerSettings, id: &NodeId) -> Result<Server, NodeError> {
-    let (address, hosts) = (settings.web.resolve()?, [&*id.host, &settings.web.address.host]);
+pub(crate) fn bind(settings: &NodeManagerSettings, id: &NodeId, address: SocketAddr) -> Result<Server, NodeError> {
+    let hosts = [&*id.host, &settings.web.address.host];
     Ok(Server::bind(address, "yarn.nodemanager.webapp.address", &hosts, &settings.access, &settings.http)?)
 }
 
 pub(crate) fn site(settings: &NodeManagerSettings, id: &NodeId, http_port: u16, containers: Arc<Containers>) -> Site {
     let mut log_readers = if settings.users.acls_enabled { settings.users.admin_acl.clone() } else { Acl::everyone() };
     log_readers.users.extend(User::from_uid(geteuid()).ok().flatten().map(|own| own.name.into()));
+    let limits = node::Limits {
+        summary: containers.limits.summary.clone(),
+        checks_physical_memory: settings.limits.memory != MemoryPolicy::Unlimited,
+        checks_virtual_memory: settings.limits.virtual_ratio.is_some(),
+    };
     Site {
         view: containers,
+        limits,
         id: id.clone(),
         http_port,
         started: now(),

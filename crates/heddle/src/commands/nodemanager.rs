@@ -14,13 +14,14 @@ pub async fn run(Args {}: Args) -> anyhow::Result<ExitCode> {
     let signals = StopSignals::catch()?;
     let conf = Configuration::from_env()?;
     super::check::log_warnings(&conf, Daemons::NodeManager);
-    let node = bind(&conf, Host::this_process())?;
+    let node = NodeManager::bind(&NodeManagerSettings::read(&conf)?.value, Host::this_process())?;
     tracing::info!("the NodeManager {} has started", node.id());
     node.run(signals.into_token()).await?;
     Ok(ExitCode::SUCCESS)
 }
 
+/// The node of a cluster that lives and dies with one process, and so leaves nothing to recover.
 pub(super) fn bind(conf: &Configuration, host: Host) -> anyhow::Result<NodeManager> {
-    let settings = NodeManagerSettings::read(conf)?;
-    Ok(NodeManager::bind(&settings.value, host)?)
+    let settings = NodeManagerSettings { recovery: None, ..NodeManagerSettings::read(conf)?.value };
+    Ok(NodeManager::bind(&settings, host)?)
 }

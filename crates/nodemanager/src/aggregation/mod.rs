@@ -22,8 +22,9 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use reports::Reports;
 pub(crate) use upload::{PrepareRoot, Upload};
 
-use crate::containers::{Grant, Plan};
+use crate::containers::Grant;
 use crate::disk::{ApplicationDirs, Disks};
+use crate::plan::Plan;
 use crate::worker::Workers;
 use choice::{Patterns, Policy};
 use task::Task;

@@ -1,34 +1,49 @@
-//! One container's life: localise, launch, wait, explain.
+//! One container's life: localise, launch, wait, explain, and perhaps launch again.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use heddle_wire::proto::ApplicationAcl;
+use futures::FutureExt;
+use futures::future::{BoxFuture, OptionFuture};
+use heddle_model::Resources;
 use nix::sys::signal::Signal;
-use tokio::sync::{SetOnce, mpsc};
+use tokio::sync::{SetOnce, mpsc, oneshot};
 use tokio::task::spawn_blocking;
 
-use super::Outcome;
+use super::record::Phase;
+use super::retry::Retries;
+use super::{ContainerError, Containers, Outcome};
 use crate::disk::ContainerDirs;
-use crate::files::{Cache, Localised, Resource};
-use crate::launch::{Launcher, Program};
-use crate::process::Process;
-use crate::services::ServiceData;
+use crate::files::{Localised, Resource};
+use crate::limits::Allowance;
+use crate::now;
+use crate::plan::Plan;
+use crate::process::{Custody, Process};
+use crate::recovery::ContainerRecord;
 
-/// Signals that may wait for one container. Equal signals merge in the kernel anyway.
-const SIGNAL_BACKLOG: usize = 8;
+/// Orders that may wait for one container. Equal signals merge in the kernel anyway.
+const ORDER_BACKLOG: usize = 8;
+/// A command that SIGKILL or SIGTERM ended was meant to end.
+const KILLED: [i32; 2] = [137, 143];
 
-/// What a container needs, with each file under the name of its link, and what it runs.
-pub(crate) struct Plan {
-    pub files: Vec<(String, Resource)>,
-    pub program: Program,
-    pub services: ServiceData,
-    pub acls: Vec<ApplicationAcl>,
+/// A change to what a running container runs.
+pub(crate) enum Change {
+    Restart,
+    Replace { plan: Box<Plan>, can_roll_back: bool },
+    RollBack,
+    Commit,
+}
+
+enum Order {
+    Signal(Signal),
+    Change(Change, oneshot::Sender<Result<(), ContainerError>>),
 }
 
 pub(super) struct Controls {
     stop: Arc<SetOnce<Outcome>>,
-    signals: mpsc::Sender<Signal>,
+    orders: mpsc::Sender<Order>,
 }
 
 impl Controls {
@@ -38,99 +53,283 @@ impl Controls {
     }
 
     pub fn signal(&self, signal: Signal) {
-        let _ = self.signals.try_send(signal);
+        let _ = self.orders.try_send(Order::Signal(signal));
     }
+
+    /// No answer comes if the container ends first, or has too many orders waiting.
+    pub fn change(&self, change: Change) -> oneshot::Receiver<Result<(), ContainerError>> {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.orders.try_send(Order::Change(change, answer));
+        answered
+    }
+}
+
+/// What a container runs, and how far it has come.
+pub(super) struct Course {
+    pub plan: Arc<Plan>,
+    /// What a rollback would return to.
+    pub previous: Option<Arc<Plan>>,
+    pub retries: Retries,
+    /// Whether the process, if there is one, is of an earlier plan.
+    pub is_changing: bool,
+    /// Every copy that the working directory has a link to.
+    pub held: HashMap<PathBuf, Localised>,
+    /// Whether it comes from an earlier daemon.
+    pub is_recovered: bool,
+}
+
+impl Course {
+    pub fn new(plan: Plan) -> Self {
+        let (plan, retries, held) = (Arc::new(plan), Retries::default(), HashMap::new());
+        Self { plan, previous: None, retries, is_changing: false, held, is_recovered: false }
+    }
+
+    pub fn hold(&mut self, copies: impl IntoIterator<Item = Localised>) {
+        self.held.extend(copies.into_iter().map(|copy| (copy.path().to_owned(), copy)));
+    }
+}
+
+type Links = Vec<(String, Localised)>;
+
+/// A plan whose files are being fetched, while the present one runs on.
+struct Upgrade {
+    plan: Arc<Plan>,
+    can_roll_back: bool,
+    links: BoxFuture<'static, Result<Links, Outcome>>,
 }
 
 pub(super) struct Life {
+    containers: Arc<Containers>,
     dirs: Arc<ContainerDirs>,
-    cache: Arc<Cache>,
-    launcher: Arc<Launcher>,
+    allowance: Arc<Allowance>,
+    course: Course,
     stop: Arc<SetOnce<Outcome>>,
-    signals: mpsc::Receiver<Signal>,
+    orders: mpsc::Receiver<Order>,
 }
 
 impl Life {
-    pub fn new(dirs: ContainerDirs, cache: Arc<Cache>, launcher: Arc<Launcher>) -> (Self, Controls) {
+    pub fn new(containers: &Arc<Containers>, dirs: ContainerDirs, size: Resources, course: Course) -> (Self, Controls) {
         let stop = Arc::new(SetOnce::new());
-        let (sender, signals) = mpsc::channel(SIGNAL_BACKLOG);
-        let controls = Controls { stop: Arc::clone(&stop), signals: sender };
-        (Self { dirs: Arc::new(dirs), cache, launcher, stop, signals }, controls)
+        let (sender, orders) = mpsc::channel(ORDER_BACKLOG);
+        let controls = Controls { stop: Arc::clone(&stop), orders: sender };
+        let allowance = Arc::new(containers.limits.admit(dirs.id, size, Arc::clone(&stop)));
+        (Self { containers: Arc::clone(containers), dirs: Arc::new(dirs), allowance, course, stop, orders }, controls)
     }
 
     /// Returns once none of the container's processes is left.
-    pub async fn run(mut self, plan: Plan, launched: impl FnOnce()) -> Outcome {
-        if !self.dirs.application.has_room() {
-            return Outcome::new(Outcome::DISKS_FAILED, "The node has no good local or log directory left.");
-        }
-        let links = tokio::select! {
-            biased;
-            reason = self.stop.wait() => return reason.clone(),
-            links = self.localise(plan.files, &plan.program.credentials) => match links {
-                Ok(links) => Arc::new(links),
-                Err(failure) => return failure,
-            },
-        };
-        tokio::select! {
-            biased;
-            reason = self.stop.wait() => return reason.clone(),
-            ready = self.launcher.services.ready_for(&plan.services) => if let Err(cause) = ready {
-                return Outcome::new(Outcome::NOT_LAUNCHED, format!("The container could not be launched: {cause}."));
-            },
-        }
-        match self.launch(plan.program, Arc::clone(&links)).await {
-            Ok(process) => {
-                launched();
-                self.watch(process).await
+    pub async fn run(mut self, mut adopted: Option<Process>) -> Outcome {
+        loop {
+            let launched = match adopted.take() {
+                Some(process) => Ok(process),
+                None => self.launch().await,
+            };
+            let ending = match launched {
+                Ok(process) => self.watch(process).await,
+                Err(failure) => Some(failure),
+            };
+            if let Some(reason) = self.stop.get() {
+                return reason.clone();
             }
-            Err(cause) => Outcome::new(Outcome::NOT_LAUNCHED, format!("The container could not be launched: {cause}.")),
+            if let Some(outcome) = ending
+                && !self.gets_another_try(&outcome).await
+            {
+                return outcome;
+            }
         }
     }
 
-    async fn localise(
-        &self,
-        files: Vec<(String, Resource)>,
-        credentials: &Bytes,
-    ) -> Result<Vec<(String, Localised)>, Outcome> {
-        let begin = |(name, resource): (String, Resource)| {
-            (name, resource.location.clone(), self.cache.localise(resource, &self.dirs.application, credentials))
-        };
-        let fetches: Vec<_> = files.into_iter().map(begin).collect();
-        let mut links = Vec::with_capacity(fetches.len());
-        for (name, location, fetch) in fetches {
-            let failure = |cause| Outcome::new(Outcome::UNSET, format!("Cannot localise {location}: {cause}."));
-            links.push((name, fetch.await.map_err(failure)?));
+    /// Waits out the pause before it.
+    async fn gets_another_try(&mut self, &Outcome { status, .. }: &Outcome) -> bool {
+        if status == 0 || status == Outcome::ABORTED || KILLED.contains(&status) {
+            return false;
         }
+        let (id, now, Course { plan, retries, previous, .. }) = (self.dirs.id, now(), &mut self.course);
+        if let Some(pause) = (status > 0).then(|| retries.take(&plan.retry, status, now)).flatten() {
+            let pause = pause.max(self.containers.limits.settings.least_retry_interval);
+            tracing::info!("{id} ended with status {status}, and will be launched again in {pause:?}");
+            self.enter(Phase::Localising);
+            self.course.is_changing = true;
+            self.note(ContainerRecord { retries: vec![now.0], is_changing: Some(true), ..Default::default() });
+            let _ = tokio::time::timeout(pause, self.stop.wait()).await;
+            return true;
+        }
+        let Some(previous) = previous.take() else { return false };
+        tracing::info!("{id} ended with status {status}, and goes back to what it ran before");
+        self.switch_to(previous, None);
+        true
+    }
+
+    async fn launch(&mut self) -> Result<Process, Outcome> {
+        let links = tokio::select! {
+            biased;
+            reason = self.stop.wait() => return Err(reason.clone()),
+            links = self.prepare() => links?,
+        };
+        let (containers, dirs, allowance) = self.parts();
+        let program = self.course.plan.program.clone();
+        let launching = spawn_blocking(move || {
+            let launch = |cgroups| {
+                let custody = Custody { cgroups, anchor: containers.journal.anchor(dirs.id) };
+                containers.launcher.launch(&dirs, program, &links, custody).map_err(not_launched)
+            };
+            let process = allowance.open().map_err(not_launched).and_then(launch);
+            (process.inspect_err(|_| allowance.close(false)), links)
+        });
+        let (process, links) = launching.await.map_err(not_launched)?;
+        self.course.hold(links.into_iter().map(|(_, copy)| copy));
+        if std::mem::take(&mut self.course.is_changing) {
+            self.note(ContainerRecord { is_changing: Some(false), ..Default::default() });
+        }
+        process
+    }
+
+    async fn prepare(&self) -> Result<Links, Outcome> {
+        if self.course.is_recovered {
+            // The ResourceManager may have given the container up while no daemon ran.
+            self.containers.first_orders.wait().await;
+        }
+        if !self.dirs.application.has_room() {
+            return Err(Outcome::new(Outcome::DISKS_FAILED, "The node has no good local or log directory left."));
+        }
+        let plan = &self.course.plan;
+        let links = self.localise(&plan.files, &plan.program.credentials).await?;
+        self.containers.services().ready_for(&plan.services).await.map_err(not_launched)?;
+        self.containers.journal.catch_up().await;
         Ok(links)
     }
 
-    async fn launch(&self, program: Program, links: Arc<Vec<(String, Localised)>>) -> Result<Process, String> {
-        let (launcher, dirs) = (Arc::clone(&self.launcher), Arc::clone(&self.dirs));
-        let launching = spawn_blocking(move || launcher.launch(&dirs, program, &links));
-        launching.await.map_err(|panic| panic.to_string())?.map_err(|error| error.to_string())
-    }
-
-    async fn watch(&mut self, mut process: Process) -> Outcome {
-        let status = loop {
-            tokio::select! {
-                biased;
-                status = process.wait() => break status,
-                reason = self.stop.wait() => {
-                    process.stop();
-                    let _ = process.wait().await;
-                    return reason.clone();
-                }
-                Some(signal) = self.signals.recv() => process.signal(signal).await,
-            }
+    fn localise(
+        &self,
+        files: &[(String, Resource)],
+        credentials: &Bytes,
+    ) -> impl Future<Output = Result<Links, Outcome>> + use<> {
+        let begin = |(name, resource): (String, Resource)| {
+            let location = resource.location.clone();
+            (name, location, self.containers.cache.localise(resource, &self.dirs.application, credentials))
         };
-        match status {
-            Ok(0) => Outcome::new(0, ""),
-            Ok(status) => {
-                let (launcher, dirs) = (Arc::clone(&self.launcher), Arc::clone(&self.dirs));
-                let explanation = spawn_blocking(move || launcher.examine_failure(&dirs, status)).await;
-                Outcome::new(status, explanation.unwrap_or_default())
+        let fetches: Vec<_> = files.iter().cloned().map(begin).collect();
+        async move {
+            let mut links = Vec::with_capacity(fetches.len());
+            for (name, location, fetch) in fetches {
+                let failure = |cause| Outcome::new(Outcome::UNSET, format!("Cannot localise {location}: {cause}."));
+                links.push((name, fetch.await.map_err(failure)?));
             }
-            Err(error) => Outcome::new(Outcome::ABORTED, format!("The node lost track of the process: {error}.")),
+            Ok(links)
         }
     }
+
+    /// `None` if the node ended the process, to stop the container or to launch it anew.
+    async fn watch(&mut self, process: Process) -> Option<Outcome> {
+        self.allowance.watch(process.slot());
+        let has_ended = self.serve_orders(&process).await;
+        if !has_ended {
+            process.stop();
+        }
+        let status = process.wait().await;
+        let (containers, dirs, allowance) = self.parts();
+        let concluding = spawn_blocking(move || {
+            allowance.close(has_ended && status != Some(0));
+            has_ended.then(|| match status {
+                Some(0) => Outcome::new(0, ""),
+                Some(Outcome::ABORTED) => {
+                    Outcome::new(Outcome::ABORTED, "Container killed as its NodeManager stayed away too long.")
+                }
+                Some(status) => Outcome::new(status, containers.launcher.examine_failure(&dirs, status)),
+                None => Outcome::new(Outcome::ABORTED, "The container vanished while its NodeManager was down."),
+            })
+        });
+        concluding.await.unwrap_or_else(|panic| Some(Outcome::new(Outcome::ABORTED, panic.to_string())))
+    }
+
+    /// Returns true when the process has ended by itself, and false when it is to be ended.
+    async fn serve_orders(&mut self, process: &Process) -> bool {
+        let mut upgrade: Option<Upgrade> = None;
+        if !self.course.is_changing {
+            self.enter(Phase::Running);
+        }
+        while !self.course.is_changing {
+            tokio::select! {
+                biased;
+                reason = self.stop.wait() => {
+                    self.note(ContainerRecord { stop_reason: Some(reason.into()), ..Default::default() });
+                    break;
+                }
+                _ = process.wait() => return true,
+                Some(order) = self.orders.recv() => match order {
+                    Order::Signal(signal) => process.signal(signal),
+                    Order::Change(change, answer) => drop(answer.send(self.begin(change, &mut upgrade))),
+                },
+                Some(links) = OptionFuture::from(upgrade.as_mut().map(|upgrade| &mut upgrade.links)) => {
+                    upgrade.take().into_iter().zip([links]).for_each(|(upgrade, links)| self.complete(upgrade, links));
+                }
+            }
+        }
+        self.containers.journal.catch_up().await;
+        false
+    }
+
+    fn begin(&mut self, change: Change, upgrade: &mut Option<Upgrade>) -> Result<(), ContainerError> {
+        let id = self.dirs.id;
+        if upgrade.is_some() {
+            return Err(ContainerError::NotRunning(id));
+        }
+        match change {
+            Change::Restart => self.switch_to(Arc::clone(&self.course.plan), self.course.previous.clone()),
+            Change::Replace { plan, can_roll_back } => {
+                let links = self.localise(&plan.files, &plan.program.credentials).boxed();
+                *upgrade = Some(Upgrade { plan: plan.into(), can_roll_back, links });
+            }
+            Change::RollBack => {
+                let previous = self.course.previous.take().ok_or(ContainerError::NothingPending(id))?;
+                self.switch_to(previous, None);
+            }
+            Change::Commit => {
+                self.course.previous.take().ok_or(ContainerError::NothingPending(id))?;
+                self.note(ContainerRecord { previous_context: Some(Bytes::new()), ..Default::default() });
+            }
+        }
+        Ok(())
+    }
+
+    fn complete(&mut self, Upgrade { plan, can_roll_back, .. }: Upgrade, links: Result<Links, Outcome>) {
+        match links {
+            Ok(links) => {
+                self.course.hold(links.into_iter().map(|(_, copy)| copy));
+                self.switch_to(plan, can_roll_back.then(|| Arc::clone(&self.course.plan)));
+            }
+            Err(failure) => {
+                tracing::warn!("{} runs on as it was: {}", self.dirs.id, failure.diagnostics.escape_debug())
+            }
+        }
+    }
+
+    fn switch_to(&mut self, plan: Arc<Plan>, previous: Option<Arc<Plan>>) {
+        let replaced = std::mem::replace(&mut self.course.plan, plan);
+        let is_new = !Arc::ptr_eq(&replaced, &self.course.plan);
+        self.note(ContainerRecord {
+            context: is_new.then(|| self.course.plan.context.clone()),
+            previous_context: is_new.then(|| previous.as_ref().map(|plan| plan.context.clone()).unwrap_or_default()),
+            other_files: if is_new { replaced.file_entries() } else { Vec::new() },
+            is_changing: Some(true),
+            ..Default::default()
+        });
+        (self.course.previous, self.course.is_changing) = (previous, true);
+        self.enter(Phase::Localising);
+    }
+
+    fn parts(&self) -> (Arc<Containers>, Arc<ContainerDirs>, Arc<Allowance>) {
+        (Arc::clone(&self.containers), Arc::clone(&self.dirs), Arc::clone(&self.allowance))
+    }
+
+    fn enter(&self, phase: Phase) {
+        self.containers.state().enter(self.dirs.id, phase);
+    }
+
+    fn note(&self, change: ContainerRecord) {
+        self.containers.journal.amend_container(self.dirs.id, &change);
+    }
+}
+
+fn not_launched(cause: impl std::fmt::Display) -> Outcome {
+    Outcome::new(Outcome::NOT_LAUNCHED, format!("The container could not be launched: {cause}."))
 }

@@ -1,19 +1,21 @@
 //! The node's containers and applications. Nothing here blocks: each container's life is a task of its own.
 
+mod admission;
 mod life;
 mod record;
+mod retry;
 mod view;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use heddle_model::{ApplicationId, ContainerId, ResourceTypes, Timestamp};
 use heddle_wire::proto;
 use nix::sys::signal::Signal;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, SetOnce};
 
-pub(crate) use life::Plan;
+pub(crate) use life::Change;
 pub(crate) use record::{Grant, Outcome};
 
 use crate::aggregation::Aggregator;
@@ -21,9 +23,10 @@ use crate::disk::{ApplicationDirs, Disks};
 use crate::files::Cache;
 use crate::health::Health;
 use crate::launch::Launcher;
+use crate::limits::Limits;
+use crate::recovery::{ApplicationRecord, ContainerRecord, Journal};
 use crate::services::Services;
-use crate::users::Account;
-use life::{Controls, Life};
+use life::Controls;
 use record::{Phase, Record};
 
 /// The default life of a container token, and so how long a late start is watched for.
@@ -46,6 +49,10 @@ pub(crate) enum ContainerError {
     Stopped(ContainerId),
     #[error("{id} is at version {current}, so an update to version {offered} is out of date")]
     StaleUpdate { id: ContainerId, current: i32, offered: i32 },
+    #[error("{0} is not running, or is already being changed")]
+    NotRunning(ContainerId),
+    #[error("{0} has no re-initialisation to commit or to roll back")]
+    NothingPending(ContainerId),
 }
 
 struct Application {
@@ -53,10 +60,12 @@ struct Application {
     /// Makes each container token good for one start.
     started: HashSet<ContainerId>,
     tokens_expire: Timestamp,
+    /// Digests of what this daemon has stored of it: each service's data, and under no name its credentials.
+    stored: Option<HashMap<String, u32>>,
 }
 
 #[derive(Default)]
-struct State {
+pub(crate) struct State {
     /// Live containers, and ended ones that a restarted ResourceManager would need to hear of again.
     records: HashMap<ContainerId, Record>,
     live: HashMap<ContainerId, Controls>,
@@ -65,6 +74,8 @@ struct State {
     applications: HashMap<ApplicationId, Application>,
     /// Each is kept until its tokens have expired.
     finished: HashMap<ApplicationId, Timestamp>,
+    /// Finished, and stored until nothing needs their directories, as an upload of logs does.
+    lingering: HashMap<ApplicationId, Weak<ApplicationDirs>>,
     /// Taken back before they were started.
     revoked: HashMap<ContainerId, Timestamp>,
     ends: heddle_web::node::Totals,
@@ -88,9 +99,9 @@ impl State {
         }
     }
 
-    fn dismiss(&mut self, id: ContainerId) {
+    fn dismiss(&mut self, id: ContainerId, journal: &Journal) {
         if !self.live.contains_key(&id) && !self.unreported_ends.contains(&id) {
-            self.records.remove(&id);
+            self.records.remove(&id).inspect(|_| journal.dismiss_container(id));
         } else if let Some(record) = self.records.get_mut(&id) {
             record.is_dismissed = true;
         }
@@ -106,79 +117,21 @@ pub(crate) struct News {
 }
 
 pub(crate) struct Containers {
-    state: Mutex<State>,
-    disks: Arc<Disks>,
-    cache: Arc<Cache>,
-    launcher: Arc<Launcher>,
-    types: ResourceTypes,
-    news: Notify,
+    pub disks: Arc<Disks>,
+    pub cache: Arc<Cache>,
+    pub launcher: Launcher,
+    pub limits: Arc<Limits>,
+    pub journal: Journal,
+    pub types: ResourceTypes,
     pub health: Arc<Health>,
     pub aggregator: Option<Arc<Aggregator>>,
+    pub state: Mutex<State>,
+    pub news: Notify,
+    /// Set when the answer to this daemon's first heartbeat has been carried out.
+    pub first_orders: SetOnce<()>,
 }
 
 impl Containers {
-    pub fn new(
-        disks: Arc<Disks>,
-        cache: Arc<Cache>,
-        launcher: Launcher,
-        types: ResourceTypes,
-        health: Arc<Health>,
-        aggregator: Option<Arc<Aggregator>>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            state: Mutex::default(),
-            cache,
-            disks,
-            launcher: Arc::new(launcher),
-            types,
-            news: Notify::new(),
-            health,
-            aggregator,
-        })
-    }
-
-    pub fn start(self: &Arc<Self>, grant: Grant, account: Account, plan: Plan) -> Result<(), ContainerError> {
-        let (id, mut state) = (grant.id, self.state());
-        if state.is_closed {
-            return Err(ContainerError::ShuttingDown);
-        }
-        if state.finished.contains_key(&id.application()) {
-            return Err(ContainerError::ApplicationOver(id.application()));
-        }
-        if state.revoked.contains_key(&id) {
-            return Err(ContainerError::Revoked(id));
-        }
-        let application = state.applications.entry(id.application()).or_insert_with(|| Application {
-            dirs: ApplicationDirs::new(&self.disks, id.application(), Arc::clone(&grant.user), account),
-            started: HashSet::new(),
-            tokens_expire: grant.expires,
-        });
-        if !application.started.insert(id) {
-            return Err(ContainerError::AlreadyStarted(id));
-        }
-        application.tokens_expire = application.tokens_expire.max(grant.expires);
-        if let Some(aggregator) = &self.aggregator {
-            aggregator.start_application(&application.dirs, &grant, &plan);
-            aggregator.container_started(&grant, &plan.program.credentials);
-        }
-        self.services().start_application(&application.dirs, &plan.services);
-        self.services().start_container(&grant);
-        let (life, controls) =
-            Life::new(application.dirs.container(id), Arc::clone(&self.cache), Arc::clone(&self.launcher));
-        let (user, size) = (Arc::clone(&grant.user), self.types.describe(&grant.resources));
-        state.live.insert(id, controls);
-        state.records.insert(id, Record { grant, phase: Phase::Localising, is_dismissed: false });
-        drop(state);
-
-        tracing::info!("starting {id} for {user}, with {size}");
-        let containers = Arc::clone(self);
-        tokio::spawn(async move {
-            let outcome = life.run(plan, || containers.state().enter(id, Phase::Running)).await;
-            containers.record_end(id, outcome);
-        });
-        Ok(())
-    }
-
     pub fn services(&self) -> &Services {
         &self.launcher.services
     }
@@ -206,12 +159,23 @@ impl Containers {
         self.control(id, |controls| controls.signal(signal))
     }
 
+    /// Returns once the change is under way.
+    pub async fn change(&self, id: ContainerId, change: Change) -> Result<(), ContainerError> {
+        let answer = {
+            let state = self.state();
+            let controls = state.live.get(&id).ok_or_else(|| state.missing(id))?;
+            let is_running = state.records.get(&id).is_some_and(|record| matches!(record.phase, Phase::Running));
+            is_running.then(|| controls.change(change)).ok_or(ContainerError::NotRunning(id))?
+        };
+        answer.await.unwrap_or(Err(ContainerError::NotRunning(id)))
+    }
+
     pub fn status(&self, id: ContainerId) -> Result<proto::ContainerStatus, ContainerError> {
         let state = self.state();
         state.records.get(&id).map(|record| record.status(&self.types)).ok_or_else(|| state.missing(id))
     }
 
-    pub fn resize(&self, &Grant { id, resources, version, .. }: &Grant) -> Result<(), ContainerError> {
+    pub fn resize(&self, &Grant { id, resources, version, ref claims, .. }: &Grant) -> Result<(), ContainerError> {
         let mut state = self.state();
         let (is_live, missing) = (state.live.contains_key(&id), state.missing(id));
         let grant = &mut state.records.get_mut(&id).filter(|_| is_live).ok_or(missing)?.grant;
@@ -220,6 +184,8 @@ impl Containers {
         }
         let has_grown = !resources.fits_in(&grant.resources);
         (grant.resources, grant.version) = (resources, version);
+        self.limits.resize(id, resources);
+        self.journal.amend_container(id, &ContainerRecord { grant: Some(claims.clone()), ..Default::default() });
         if has_grown {
             state.unreported_increases.insert(id);
             self.news.notify_one();
@@ -230,7 +196,13 @@ impl Containers {
     /// Stops the application's containers. Its files go when they have ended.
     pub fn finish_application(&self, application: ApplicationId, now: Timestamp) {
         let mut state = self.state();
-        let tokens_expire = state.applications.remove(&application).map_or(now, |known| known.tokens_expire);
+        let known = state.applications.remove(&application);
+        if let Some(Application { dirs, .. }) = &known {
+            self.journal
+                .amend_application(application, &ApplicationRecord { is_finished: Some(true), ..Default::default() });
+            state.lingering.insert(application, Arc::downgrade(dirs));
+        }
+        let tokens_expire = known.map_or(now, |known| known.tokens_expire);
         let remember_until = state.finished.entry(application).or_default();
         *remember_until = tokens_expire.max(now + TOKEN_LIFE).max(*remember_until);
         let own: Vec<_> = state.records.keys().copied().filter(|id| id.application() == application).collect();
@@ -239,7 +211,7 @@ impl Containers {
                 controls
                     .stop(Outcome::new(Outcome::APPLICATION_OVER, "Container killed as its application has ended."));
             }
-            state.dismiss(id);
+            state.dismiss(id, &self.journal);
         }
         drop(state);
         self.cache.forget_application(application);
@@ -249,7 +221,7 @@ impl Containers {
 
     /// Forgets a container whose end its master has seen.
     pub fn dismiss(&self, id: ContainerId) {
-        self.state().dismiss(id);
+        self.state().dismiss(id, &self.journal);
     }
 
     /// Waits until there is something that should not wait for the next heartbeat.
@@ -261,6 +233,10 @@ impl Containers {
         let mut state = self.state();
         state.finished.retain(|_, remember_until| *remember_until >= now);
         state.revoked.retain(|_, remember_until| *remember_until >= now);
+        state
+            .lingering
+            .extract_if(|_, dirs| dirs.strong_count() == 0)
+            .for_each(|(id, _)| self.journal.forget_application(id));
         let increased = std::mem::take(&mut state.unreported_increases);
         let listed = state.live.keys().chain(&state.unreported_ends).filter_map(|id| state.records.get(id));
         let increased = increased.iter().filter_map(|id| state.records.get(id));
@@ -276,7 +252,7 @@ impl Containers {
         for id in ended {
             state.unreported_ends.remove(id);
             if state.records.get(id).is_some_and(|record| record.is_dismissed) {
-                state.records.remove(id);
+                state.dismiss(*id, &self.journal);
             }
         }
     }
@@ -302,11 +278,30 @@ impl Containers {
         self.all_ended().await;
     }
 
-    /// Deletes all but the logs, once the node is closed.
+    /// Deletes all but the logs, once the node is closed. An application whose logs are yet to be uploaded stays stored.
     pub async fn delete_files(&self) {
         self.cache.close().await;
-        self.state().applications.clear();
+        let State { applications, lingering, .. } =
+            std::mem::replace(&mut *self.state(), State { is_closed: true, ..Default::default() });
+        let stored: Vec<_> = applications.into_keys().chain(lingering.into_keys()).collect();
         self.disks.janitor.catch_up().await;
+        let has_logs = |id: &ApplicationId| self.disks.logs.readable().any(|root| root.join(id.to_string()).exists());
+        let settled = stored.into_iter().filter(|id| self.aggregator.is_none() || !has_logs(id));
+        settled.for_each(|id| self.journal.forget_application(id));
+        self.journal.close().await;
+        self.limits.release();
+        self.launcher.spawner.close().await;
+    }
+
+    /// Leaves the containers and their files to the next daemon.
+    pub async fn leave_running(&self) {
+        self.state().is_closed = true;
+        self.disks.janitor.retire();
+        self.journal.close().await;
+        tracing::info!(
+            "leaving {} containers running, as yarn.nodemanager.recovery.supervised asks",
+            self.state().live.len()
+        );
     }
 
     /// That a container has just ended is no fault of the caller's.
@@ -325,7 +320,11 @@ impl Containers {
             Some(cause) => tracing::info!("{id} ended with status {}: {}", outcome.status, cause.escape_debug()),
             None => tracing::info!("{id} ended with status {}", outcome.status),
         }
-        self.cache.trim();
+        if self.first_orders.initialized() {
+            // Until then, not every recovered container may have taken hold of its files.
+            self.cache.trim();
+        }
+        self.journal.amend_container(id, &ContainerRecord { end: Some((&outcome).into()), ..Default::default() });
         self.aggregator.iter().for_each(|aggregator| aggregator.container_ended(id, outcome.status));
         self.services().end_container(id);
         if outcome.status != 0 {

@@ -1,7 +1,10 @@
 //! What the node knows of one container, and how it reports that.
 
+use bytes::Bytes;
 use heddle_model::{ContainerId, Name, ResourceTypes, Resources, Timestamp};
 use heddle_wire::{encode_resources, proto};
+
+use crate::recovery::OutcomeRecord;
 
 /// What a container token entitles its holder to.
 #[derive(Clone, Debug)]
@@ -14,6 +17,8 @@ pub(crate) struct Grant {
     pub expires: Timestamp,
     pub is_master: bool,
     pub log_context: proto::LogAggregationContext,
+    /// The identifier that it was read from, as it is stored.
+    pub claims: Bytes,
     /// The rest is only handed back to a ResourceManager that has restarted.
     pub priority: i32,
     pub created: Timestamp,
@@ -32,6 +37,8 @@ impl Outcome {
     pub const NOT_LAUNCHED: i32 = -1;
     pub const ABORTED: i32 = -100;
     pub const DISKS_FAILED: i32 = -101;
+    pub const OVER_VIRTUAL_MEMORY: i32 = -103;
+    pub const OVER_MEMORY: i32 = -104;
     pub const STOPPED_BY_MASTER: i32 = -105;
     pub const STOPPED_BY_RESOURCE_MANAGER: i32 = -106;
     pub const APPLICATION_OVER: i32 = -107;
@@ -40,6 +47,18 @@ impl Outcome {
 
     pub fn new(status: i32, diagnostics: impl Into<String>) -> Self {
         Self { status, diagnostics: diagnostics.into() }
+    }
+}
+
+impl From<&Outcome> for OutcomeRecord {
+    fn from(outcome: &Outcome) -> Self {
+        Self { status: outcome.status, diagnostics: outcome.diagnostics.clone() }
+    }
+}
+
+impl From<OutcomeRecord> for Outcome {
+    fn from(record: OutcomeRecord) -> Self {
+        Self::new(record.status, record.diagnostics)
     }
 }
 

@@ -14,6 +14,7 @@ enum Order {
     Delete(Instant, PathBuf),
     Spare(PathBuf),
     Report(oneshot::Sender<()>),
+    Retire,
 }
 
 /// What is not yet due when the last clone is dropped stays on disk, for the next start to find.
@@ -43,6 +44,11 @@ impl Janitor {
         self.order(Order::Spare(path));
     }
 
+    /// Deletes nothing more, as the files are left to the next daemon.
+    pub fn retire(&self) {
+        self.order(Order::Retire);
+    }
+
     /// Waits until all that is due has been deleted.
     pub async fn catch_up(&self) {
         let (report, done) = oneshot::channel();
@@ -69,6 +75,7 @@ fn work(inbox: &Receiver<Order>, roots: &[PathBuf]) {
             Ok(Order::Delete(due, path)) => drop(schedule.insert((due, path))),
             Ok(Order::Spare(spared)) => schedule.retain(|(_, path)| *path != spared),
             Ok(Order::Report(report)) => drop(report.send(())),
+            Ok(Order::Retire) => return inbox.iter().for_each(drop),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }

@@ -140,7 +140,6 @@ impl Turn {
             self.with_worker(&download, |run| writer.act(|| store.receive(run, &place.path, &writer)))?;
         }
         let_spawns_finish();
-        crate::process::let_spawns_finish();
         Ok((place.path.join(store.name), store.output.size()))
     }
 

@@ -15,7 +15,7 @@ use heddle_model::NodeId;
 
 use crate::disk::{ContainerDirs, PRIVATE, Tree, TreeError};
 use crate::files::Localised;
-use crate::process::{Invocation, Process};
+use crate::process::{Custody, Invocation, Process, Spawner};
 use crate::services::Services;
 pub(crate) use environment::NodeEnvironment;
 use script::Script;
@@ -42,6 +42,7 @@ pub(crate) enum LaunchError {
 }
 
 /// What a container runs.
+#[derive(Clone)]
 pub(crate) struct Program {
     pub command: Vec<String>,
     pub environment: BTreeMap<String, String>,
@@ -52,7 +53,7 @@ pub(crate) struct Program {
 pub(crate) struct Launcher {
     pub node: NodeId,
     pub http_port: u16,
-    pub supervisor: PathBuf,
+    pub spawner: Spawner,
     pub environment: NodeEnvironment,
     pub services: Services,
     pub home: String,
@@ -67,19 +68,21 @@ impl Launcher {
         dirs: &ContainerDirs,
         program: Program,
         links: &[(String, Localised)],
+        custody: Custody,
     ) -> Result<Process, LaunchError> {
         dirs.create()?;
         let (stdout, stderr) = dirs.application.account.act(|| self.prepare(dirs, program, links))?;
         let script = &dirs.work.join(SCRIPT);
         let invocation = Invocation {
-            supervisor: &self.supervisor,
             script,
             directory: &dirs.work,
             stdout,
             stderr,
             grace: self.grace,
+            identity: dirs.application.account.identity(),
+            custody,
         };
-        Process::spawn(invocation).map_err(LaunchError::Spawn)
+        Process::spawn(&self.spawner, invocation).map_err(LaunchError::Spawn)
     }
 
     /// Returns the files for the script's own output and errors.

@@ -4,52 +4,38 @@
 //! still its descendant.
 
 use std::ffi::{CString, OsString};
-use std::io::{Write, stderr, stdin};
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::io::{self, Write, stderr};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{env, fs, process};
 
-use nix::errno::Errno;
-use nix::fcntl::{OFlag, open};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawnp};
 use nix::sys::prctl;
-use nix::sys::signal::{SigSet, Signal, kill, killpg};
+use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::stat;
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::{Pid, read, setsid};
+use nix::unistd::{Pid, read, setpgid, setsid};
+use rustix::process::WaitOptions;
 
-use super::tree;
+use super::request::Request;
+use super::{ABANDONED, NOT_STARTED, STOP, Slot, nursery, system, tree};
 
 pub(super) const NAME: &str = "heddle-supervisor";
+pub(super) const FOR_CONTAINERS: &str = "containers";
+pub(super) const IN_FOREGROUND: &str = "foreground";
 
 /// The statuses that a shell gives for the same faults.
 const CANNOT_RUN: i32 = 126;
 const NOT_FOUND: i32 = 127;
 
 /// How often to look again for processes that were born during a round of SIGKILL.
-const KILL_ROUND: Duration = Duration::from_millis(20);
+pub(super) const KILL_ROUND: Duration = Duration::from_millis(20);
 /// How long to wait for processes that SIGKILL does not end: another user's, or one stuck in the kernel.
-const KILL_PATIENCE: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Mode {
-    /// In a session of its own, taking orders on standard input. Nothing outlives the command.
-    Container,
-    /// On the caller's terminal. A command that ends by itself may leave processes running, as under a shell.
-    Foreground,
-}
-
-impl Mode {
-    pub fn argument(self) -> &'static str {
-        match self {
-            Self::Container => "container",
-            Self::Foreground => "foreground",
-        }
-    }
-}
+pub(super) const KILL_PATIENCE: Duration = Duration::from_secs(30);
+/// How often to look whether a daemon is back. Nothing announces the new writer of a FIFO.
+const DAEMON_ROUND: Duration = Duration::from_millis(200);
 
 /// If this process was started as a supervisor, does that job and exits. Call it first in `main`.
 pub fn supervise_if_asked() {
@@ -57,22 +43,12 @@ pub fn supervise_if_asked() {
     if arguments.next().is_none_or(|name| name != NAME) {
         return;
     }
-    let mode = arguments
-        .next()
-        .and_then(|word| [Mode::Container, Mode::Foreground].into_iter().find(|mode| word == mode.argument()));
-    let grace = arguments.next().and_then(|millis| millis.to_str()?.parse().ok()).map(Duration::from_millis);
-    let command: Vec<CString> = arguments.filter_map(c_string).collect();
-    let (Some(mode), Some(grace), Some(program)) = (mode, grace, command.first()) else {
-        complain("a supervisor needs a mode, a grace period and a command");
-        process::exit(CANNOT_RUN);
+    let outcome = match arguments.next().as_ref().and_then(|mode| mode.to_str()) {
+        Some(FOR_CONTAINERS) => nursery::run(&arguments.map(PathBuf::from).collect::<Vec<_>>()).map(|()| 0),
+        Some(IN_FOREGROUND) => supervise_foreground(arguments),
+        _ => Err(io::Error::other("a supervisor needs a mode")),
     };
-    process::exit(match Supervisor::start(mode, &command) {
-        Ok(supervisor) => supervisor.watch(grace),
-        Err(error) => {
-            complain(&format!("cannot run {program:?}: {}", error.desc()));
-            if error == Errno::ENOENT { NOT_FOUND } else { CANNOT_RUN }
-        }
-    });
+    process::exit(outcome.unwrap_or_else(|error| give_up(&error)));
 }
 
 /// Whether this process ignores SIGHUP. Catching that signal would undo `nohup`.
@@ -82,8 +58,78 @@ pub fn is_under_nohup() -> bool {
     ignored.is_some_and(|mask| mask & (1 << (Signal::SIGHUP as u32 - 1)) != 0)
 }
 
-pub(super) fn status_of_signal(signal: i32) -> i32 {
+pub(super) const fn status_of_signal(signal: i32) -> i32 {
     128 + signal
+}
+
+/// A child that has ended, with its status as a shell gives it. It is an error if no child is left.
+pub(super) fn ended_child() -> io::Result<Option<(Pid, i32)>> {
+    Ok(rustix::process::wait(WaitOptions::NOHANG)?.map(|(child, end)| {
+        let status = end.terminating_signal().map(status_of_signal).or(end.exit_status());
+        (Pid::from_raw(child.as_raw_nonzero().get()), status.unwrap_or_default())
+    }))
+}
+
+/// On the caller's terminal. A command that ends by itself may leave processes running, as under a shell.
+fn supervise_foreground(mut arguments: env::ArgsOs) -> io::Result<i32> {
+    let grace = arguments.next().and_then(|millis| millis.to_str()?.parse().ok()).map(Duration::from_millis);
+    let command: Vec<CString> = arguments.filter_map(c_string).collect();
+    let (Some(grace), Some(program)) = (grace, command.first()) else {
+        return Err(io::Error::other("a supervisor needs a grace period and a command"));
+    };
+    prctl::set_pdeathsig(Signal::SIGTERM)?;
+    let signals = take_charge(!is_under_nohup())?;
+    let command = spawn(&command).map_err(|cause| {
+        io::Error::new(io::Error::from(cause).kind(), format!("cannot run {program:?}: {}", cause.desc()))
+    })?;
+    let mut supervisor = Supervisor::new(signals, command, None);
+    supervisor.watch();
+    if supervisor.saw_ctrl_c {
+        supervisor.holds_within(grace, |supervisor| !supervisor.reap() || supervisor.status.is_some());
+    }
+    if supervisor.told_to_stop {
+        supervisor.end_all(grace);
+    }
+    Ok(supervisor.final_status())
+}
+
+/// In a session of its own, and as the daemon's user. Says whether all of the container's processes are gone.
+pub(super) fn supervise_container(request: &Request, orders: OwnedFd, slot: &Slot) -> bool {
+    let start = || -> io::Result<_> {
+        setsid()?;
+        let signals = take_charge(true)?;
+        slot.set_supervisor(Pid::this())?;
+        let Some(command) = system::fork()? else { process::exit(give_up(&request.become_command())) };
+        // The command does this too. A signal may have to be passed on before it has.
+        let _ = setpgid(command, command);
+        Ok((signals, command))
+    };
+    // The daemon reads the slot as soon as the orders are closed, so they stay open until it is written.
+    let daemon = Daemon { orders: &orders, slot, patience: request.patience, gone_since: None };
+    let (is_alone, status) = match start() {
+        Ok((signals, command)) => {
+            let mut supervisor = Supervisor::new(signals, command, Some(daemon));
+            supervisor.watch();
+            (supervisor.end_all(request.grace), supervisor.final_status())
+        }
+        Err(cause) => {
+            complain(&format!("cannot start a process: {cause}"));
+            (true, NOT_STARTED)
+        }
+    };
+    let _ = slot.set_status(status);
+    is_alone
+}
+
+fn take_charge(heeds_hangup: bool) -> nix::Result<SignalFd> {
+    prctl::set_name(c"heddle-watch")?;
+    prctl::set_child_subreaper(true)?;
+    let mut watched = Signal::SIGCHLD | Signal::SIGTERM | Signal::SIGINT;
+    if heeds_hangup {
+        watched.add(Signal::SIGHUP);
+    }
+    watched.thread_block()?;
+    SignalFd::with_flags(&watched, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
 }
 
 fn c_string(text: OsString) -> Option<CString> {
@@ -95,64 +141,83 @@ fn complain(message: &str) {
     let _ = writeln!(stderr(), "heddle: {message}");
 }
 
-struct Supervisor {
-    mode: Mode,
+fn give_up(error: &io::Error) -> i32 {
+    complain(&error.to_string());
+    if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }
+}
+
+/// The daemon, as a container's supervisor knows it: the writer of its orders.
+struct Daemon<'a> {
+    orders: &'a OwnedFd,
+    slot: &'a Slot,
+    patience: Duration,
+    gone_since: Option<Instant>,
+}
+
+impl Daemon<'_> {
+    fn next_order(&mut self) -> Option<u8> {
+        let mut order = [0];
+        let count = read(self.orders, &mut order);
+        self.gone_since = (count == Ok(0)).then(|| self.gone_since.unwrap_or_else(Instant::now));
+        (count == Ok(1)).then_some(order[0])
+    }
+
+    /// Without its record, no daemon could adopt the container.
+    fn is_gone_for_good(&self) -> bool {
+        self.gone_since.is_some_and(|since| since.elapsed() >= self.patience || self.slot.is_deleted())
+    }
+}
+
+struct Supervisor<'a> {
     signals: SignalFd,
     command: Pid,
+    daemon: Option<Daemon<'a>>,
     status: Option<i32>,
     told_to_stop: bool,
-    /// Ctrl-C reaches the command too, which may want to finish in its own way.
+    is_abandoned: bool,
+    /// Ctrl-C reaches a foreground command too, which may want to finish in its own way.
     saw_ctrl_c: bool,
 }
 
-impl Supervisor {
-    fn start(mode: Mode, command: &[CString]) -> nix::Result<Self> {
-        prctl::set_name(c"heddle-watch")?;
-        prctl::set_child_subreaper(true)?;
-        match mode {
-            Mode::Container => drop(setsid()?),
-            Mode::Foreground => prctl::set_pdeathsig(Signal::SIGTERM)?,
-        }
-        let mut watched = Signal::SIGCHLD | Signal::SIGTERM | Signal::SIGINT;
-        if !is_under_nohup() {
-            watched.add(Signal::SIGHUP);
-        }
-        watched.thread_block()?;
-        let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        Ok(Self { mode, signals, command: spawn(mode, command)?, status: None, told_to_stop: false, saw_ctrl_c: false })
+impl<'a> Supervisor<'a> {
+    fn new(signals: SignalFd, command: Pid, daemon: Option<Daemon<'a>>) -> Self {
+        Self { signals, command, daemon, status: None, told_to_stop: false, is_abandoned: false, saw_ctrl_c: false }
     }
 
-    fn watch(mut self, grace: Duration) -> i32 {
+    /// Returns when the command has ended, or is to be stopped.
+    fn watch(&mut self) {
         while self.status.is_none() && !self.told_to_stop {
-            self.wait_for_news(PollTimeout::NONE);
+            let is_waiting = self.daemon.as_ref().is_some_and(|daemon| daemon.gone_since.is_some());
+            self.wait_for_news(is_waiting.then_some(DAEMON_ROUND));
             self.reap();
+            self.obey_orders();
         }
         self.read_signals();
-        if self.saw_ctrl_c {
-            self.holds_within(grace, |supervisor| !supervisor.reap() || supervisor.status.is_some());
-        }
-        if self.told_to_stop || self.mode == Mode::Container {
-            self.end_all(grace);
-        }
-        self.status.unwrap_or(status_of_signal(Signal::SIGKILL as i32))
     }
 
-    fn end_all(&mut self, grace: Duration) {
+    fn final_status(&self) -> i32 {
+        if self.is_abandoned { ABANDONED } else { self.status.unwrap_or(status_of_signal(Signal::SIGKILL as i32)) }
+    }
+
+    /// Says whether they are all gone.
+    fn end_all(&mut self, grace: Duration) -> bool {
+        self.told_to_stop = true;
         if self.is_alone_within(Duration::ZERO) {
-            return;
+            return true;
         }
         tree::signal_descendants(Signal::SIGTERM);
         if self.is_alone_within(grace) {
-            return;
+            return true;
         }
         let began = Instant::now();
         while began.elapsed() < KILL_PATIENCE {
             tree::signal_descendants(Signal::SIGKILL);
             if self.is_alone_within(KILL_ROUND) {
-                return;
+                return true;
             }
         }
         complain("some processes are still there after SIGKILL");
+        false
     }
 
     fn is_alone_within(&mut self, limit: Duration) -> bool {
@@ -163,7 +228,7 @@ impl Supervisor {
         let began = Instant::now();
         while !holds(self) {
             let Some(left) = limit.checked_sub(began.elapsed()).filter(|left| !left.is_zero()) else { return false };
-            self.wait_for_news(left.max(Duration::from_millis(1)).try_into().unwrap_or(PollTimeout::MAX));
+            self.wait_for_news(Some(left.max(Duration::from_millis(1))));
         }
         true
     }
@@ -171,75 +236,51 @@ impl Supervisor {
     /// Collects the children that have ended, and says whether any are left.
     fn reap(&mut self) -> bool {
         loop {
-            match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-                Ok(WaitStatus::StillAlive) => return true,
-                Err(Errno::ECHILD) => return false,
-                Ok(WaitStatus::Exited(child, status)) if child == self.command => self.status = Some(status),
-                Ok(WaitStatus::Signaled(child, signal, _)) if child == self.command => {
-                    self.status = Some(status_of_signal(signal as i32));
-                }
-                // nix cannot describe a death by a real-time signal, nor say whose it was.
-                Err(_) if kill(self.command, None).is_err() => {
-                    self.status.get_or_insert(status_of_signal(nix::libc::SIGRTMIN()));
-                }
-                Ok(_) | Err(_) => {}
+            match ended_child() {
+                Ok(Some((child, status))) if child == self.command => self.status = Some(status),
+                Ok(Some(_)) => {}
+                Ok(None) => return true,
+                Err(_) => return false,
             }
         }
     }
 
-    fn wait_for_news(&mut self, timeout: PollTimeout) {
-        let orders = stdin();
-        let mut sources = vec![PollFd::new(self.signals.as_fd(), PollFlags::POLLIN)];
-        if self.mode == Mode::Container && !self.told_to_stop {
-            sources.push(PollFd::new(orders.as_fd(), PollFlags::POLLIN));
-        }
-        if poll(&mut sources, timeout).is_ok() && sources.get(1).and_then(PollFd::any) == Some(true) {
-            self.obey_order();
-        }
+    fn wait_for_news(&mut self, timeout: Option<Duration>) {
+        let daemon = self.daemon.as_ref().filter(|daemon| daemon.gone_since.is_none() && !self.told_to_stop);
+        let sources = [self.signals.as_fd()].into_iter().chain(daemon.map(|daemon| daemon.orders.as_fd()));
+        let mut sources: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
+        let timeout = timeout.map_or(PollTimeout::NONE, |time| time.try_into().unwrap_or(PollTimeout::MAX));
+        let _ = poll(&mut sources, timeout);
         self.read_signals();
     }
 
-    fn obey_order(&mut self) {
-        let mut order = [0];
-        if read(stdin(), &mut order) != Ok(1) {
-            self.told_to_stop = true;
-        } else if let (Ok(signal), None) = (Signal::try_from(i32::from(order[0])), self.status) {
-            let _ = killpg(self.command, signal);
+    fn obey_orders(&mut self) {
+        let Some(daemon) = self.daemon.as_mut().filter(|_| self.status.is_none()) else { return };
+        while let Some(order) = daemon.next_order() {
+            self.told_to_stop |= order == STOP;
+            if let Ok(signal) = Signal::try_from(i32::from(order)) {
+                let _ = killpg(self.command, signal);
+            }
         }
+        self.is_abandoned = !self.told_to_stop && daemon.is_gone_for_good();
+        self.told_to_stop |= self.is_abandoned;
     }
 
     fn read_signals(&mut self) {
         while let Ok(Some(signal)) = self.signals.read_signal() {
-            self.saw_ctrl_c |= self.mode == Mode::Foreground && signal.ssi_signo == Signal::SIGINT as u32;
+            self.saw_ctrl_c |= signal.ssi_signo == Signal::SIGINT as u32;
             self.told_to_stop |= signal.ssi_signo != Signal::SIGCHLD as u32;
         }
     }
 }
 
-/// The standard library would pass on this process's blocked and ignored signals.
-fn spawn(mode: Mode, command: &[CString]) -> nix::Result<Pid> {
+/// The standard library would pass on this process's blocked signals.
+fn spawn(command: &[CString]) -> nix::Result<Pid> {
     let mut attributes = PosixSpawnAttr::init()?;
-    let mut files = PosixSpawnFileActions::init()?;
-    let no_input = open("/dev/null", OFlag::O_RDONLY | OFlag::O_CLOEXEC, stat::Mode::empty())?;
-    let mut flags = PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF;
     attributes.set_sigmask(&SigSet::empty())?;
-    match mode {
-        Mode::Container => {
-            flags |= PosixSpawnFlags::POSIX_SPAWN_SETPGROUP;
-            attributes.set_sigdefault(&SigSet::all())?;
-            files.add_dup2(no_input.as_raw_fd(), 0)?;
-            // Whatever started the daemon may have left it open files.
-            open_files().into_iter().filter(|file| *file > 2).try_for_each(|file| files.add_close(file))?;
-        }
-        Mode::Foreground => attributes.set_sigdefault(&Signal::SIGPIPE.into())?,
-    }
-    attributes.set_flags(flags)?;
+    attributes.set_sigdefault(&Signal::SIGPIPE.into())?;
+    attributes.set_flags(PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF)?;
     let environment: Vec<CString> =
         env::vars_os().filter_map(|(name, value)| c_string([name, value].join("=".as_ref()))).collect();
-    posix_spawnp(&command[0], &files, &attributes, command, &environment)
-}
-
-fn open_files() -> Vec<RawFd> {
-    let listed = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    posix_spawnp(&command[0], &PosixSpawnFileActions::init()?, &attributes, command, &environment)
 }

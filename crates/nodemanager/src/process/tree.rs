@@ -30,6 +30,35 @@ fn all() -> impl Iterator<Item = Entry> {
     })
 }
 
+/// Every process on the host, at one moment.
+pub(crate) struct Census(HashMap<Pid, Vec<Entry>>);
+
+impl Census {
+    /// Blocks.
+    pub fn take() -> Self {
+        let mut children: HashMap<Pid, Vec<Entry>> = HashMap::new();
+        all().for_each(|entry| children.entry(entry.parent).or_default().push(entry));
+        Self(children)
+    }
+
+    /// Takes all the processes below `ancestor` out of the census.
+    pub fn descendants(&mut self, ancestor: Pid) -> Vec<Pid> {
+        self.families(|entry| entry.parent == ancestor).iter().map(|entry| entry.id).collect()
+    }
+
+    /// Each ancestor and all below it, once.
+    fn families(&mut self, is_ancestor: impl Fn(&Entry) -> bool) -> Vec<Entry> {
+        let siblings = self.0.values_mut();
+        let mut found: Vec<_> = siblings.flat_map(|all| all.extract_if(.., |entry| is_ancestor(entry))).collect();
+        let mut visited = 0;
+        while let Some(parent) = found.get(visited) {
+            found.extend(self.0.remove(&parent.id).unwrap_or_default());
+            visited += 1;
+        }
+        found
+    }
+}
+
 /// Signals every process below this one.
 pub(super) fn signal_descendants(signal: Signal) {
     signal_families(signal, |entry| entry.parent == Pid::this());
@@ -40,17 +69,16 @@ pub(super) fn kill_session(session: Pid) {
     signal_families(Signal::SIGKILL, |entry| entry.session == session);
 }
 
-/// Signals each ancestor and all below it, once. It goes by groups where it can, as no fork slips past that.
-fn signal_families(signal: Signal, is_ancestor: impl Fn(&Entry) -> bool) {
-    let (mut family, others): (Vec<_>, Vec<_>) = all().partition(is_ancestor);
-    let mut children: HashMap<Pid, Vec<Entry>> = HashMap::new();
-    for entry in others {
-        children.entry(entry.parent).or_default().push(entry);
-    }
-    let own_group = getpgrp();
+/// Kills some of this process's children, with their descendants, and says whether there were any.
+pub(super) fn kill_children(is_doomed: impl Fn(Pid) -> bool) -> bool {
+    signal_families(Signal::SIGKILL, |entry| entry.parent == Pid::this() && is_doomed(entry.id))
+}
+
+/// It goes by groups where it can, as no fork slips past that.
+fn signal_families(signal: Signal, is_ancestor: impl Fn(&Entry) -> bool) -> bool {
+    let (family, own_group) = (Census::take().families(is_ancestor), getpgrp());
     let mut signalled_groups = BTreeSet::new();
-    while let Some(member) = family.pop() {
-        family.extend(children.remove(&member.id).unwrap_or_default());
+    for member in &family {
         // Group 0 is one outside this namespace. An error means that the process is gone, or is another user's.
         if member.group == own_group || member.group.as_raw() <= 1 {
             let _ = kill(member.id, signal);
@@ -58,6 +86,7 @@ fn signal_families(signal: Signal, is_ancestor: impl Fn(&Entry) -> bool) {
             let _ = killpg(member.group, signal);
         }
     }
+    !family.is_empty()
 }
 
 #[cfg(test)]

@@ -51,6 +51,8 @@ pub fn bind(dir: &Path, tracker: &str, settings: &[(&str, &str)]) -> Result<Node
     let mut conf = Configuration::from_pairs([
         ("yarn.resourcemanager.resource-tracker.address", tracker),
         ("yarn.nodemanager.webapp.address", "127.0.0.1:0"),
+        // No daemon comes after this one, so containers that a test leaves running need not wait.
+        ("yarn.nm.liveness-monitor.expiry-interval-ms", "1"),
         ("yarn.nodemanager.local-dirs", dir.join("local").to_str().unwrap()),
         ("yarn.nodemanager.log-dirs", dir.join("logs").to_str().unwrap()),
     ]);

@@ -133,15 +133,3 @@ async fn declared_resource_types_are_offered_and_reported() {
     cluster.master().start(cluster.sign(claims), shell("true")).await.unwrap();
     assert_eq!(cluster.end_of(container(1)).await.capability, Some(offered));
 }
-
-#[tokio::test]
-async fn with_trusted_networks_only_an_ordinary_user_may_run_a_node() {
-    let dir = tempfile::tempdir().unwrap();
-    let bound = bind(
-        dir.path(),
-        "127.0.0.1:1",
-        &[("heddle.security.trusted-networks", "127.0.0.0/8"), ("yarn.nodemanager.hostname", "127.0.0.1")],
-    );
-    assert_eq!(matches!(bound, Err(NodeError::Root)), nix::unistd::geteuid().is_root());
-    assert_eq!(bound.is_ok(), !nix::unistd::geteuid().is_root());
-}

@@ -63,15 +63,10 @@ async fn a_failure_before_the_command_reports_prelaunch_err() {
 }
 
 #[tokio::test]
-async fn what_is_not_built_is_refused_by_name() {
+async fn a_service_that_the_node_lacks_is_refused_by_name() {
     let cluster = Cluster::start().await;
     let (mut master, token) = (cluster.master(), cluster.token(container(1)));
     let service_data = vec![proto::BytesEntry { key: Some("mapreduce_shuffle".into()), value: None }];
     let shuffling = proto::ContainerLaunchContext { service_data, ..shell("true") };
-    assert_refused(master.start(token.clone(), shuffling).await, class::INVALID_AUX_SERVICE, "mapreduce_shuffle");
-
-    let mut retrying = shell("true");
-    let retry = retrying.container_retry_context.insert(Default::default());
-    retry.set_retry_policy(proto::ContainerRetryPolicy::RetryOnAllErrors);
-    assert_refused(master.start(token, retrying).await, class::YARN, "cannot yet relaunch");
+    assert_refused(master.start(token, shuffling).await, class::INVALID_AUX_SERVICE, "mapreduce_shuffle");
 }

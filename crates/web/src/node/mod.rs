@@ -75,12 +75,21 @@ pub struct Totals {
     pub killed: i64,
 }
 
+/// How containers are held to their sizes.
+#[derive(Default)]
+pub struct Limits {
+    pub summary: String,
+    pub checks_physical_memory: bool,
+    pub checks_virtual_memory: bool,
+}
+
 pub struct Site {
     pub view: Arc<dyn View>,
     pub id: NodeId,
     pub http_port: u16,
     pub started: Timestamp,
     pub capacity: Resources,
+    pub limits: Limits,
     pub types: ResourceTypes,
     pub aggregated: Option<Aggregated>,
     /// Who may read the logs of other users' containers.

@@ -52,7 +52,8 @@ async fn info(State(site): Shared, call: Call) -> Response {
         node.plain("lastNodeUpdateTime", health.checked.0);
         node.plain("totalPmemAllocatedContainersMB", site.capacity.memory_mb());
         node.plain("totalVCoresAllocatedContainers", site.capacity.vcores());
-        node.plain("vmemCheckEnabled", false).plain("pmemCheckEnabled", false);
+        node.plain("vmemCheckEnabled", site.limits.checks_virtual_memory);
+        node.plain("pmemCheckEnabled", site.limits.checks_physical_memory).text("limits", &site.limits.summary);
         node.text("resourceTypes", kinds.collect::<Vec<_>>().join(", "));
         node.text("nodeManagerVersion", HADOOP_VERSION).text("nodeManagerBuildVersion", BUILD);
         node.text("hadoopVersion", HADOOP_VERSION).text("hadoopBuildVersion", BUILD);

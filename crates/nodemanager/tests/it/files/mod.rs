@@ -117,7 +117,7 @@ async fn a_start_clears_an_earlier_daemons_leftovers_and_nothing_else() {
     cluster.shut_down().await;
     assert_eq!(stale.map(|name| cluster.path(name).exists()), [false; 4]);
     assert_eq!(kept.map(|name| cluster.path(name).exists()), [true; 3]);
-    assert_eq!(fs::read_dir(cluster.path("local")).unwrap().count(), 3);
+    assert_eq!(fs::read_dir(cluster.path("local")).unwrap().count(), 5);
 }
 
 #[tokio::test]

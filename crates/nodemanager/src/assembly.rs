@@ -1,0 +1,202 @@
+//! Puts a node's parts together, with whatever an earlier daemon has left.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_config::NodeManagerSettings;
+use heddle_hdfs::FileSystems;
+use heddle_model::NodeId;
+use heddle_security::Gate;
+use heddle_wire::Server;
+use nix::unistd::gethostname;
+
+use crate::aggregation::Aggregator;
+use crate::authority::Authority;
+use crate::containers::{Containers, Grant, Outcome};
+use crate::disk::{Disks, Retention};
+use crate::files::Cache;
+use crate::health::Health;
+use crate::heartbeat::Heartbeat;
+use crate::launch::{Launcher, NodeEnvironment};
+use crate::limits::Limits;
+use crate::process::Spawner;
+use crate::recovery::{Journal, NodeRecord, Recovered, StoredApplication};
+use crate::services::Services;
+use crate::users::{Account, AccountError, Accounts};
+use crate::worker::Workers;
+use crate::{Host, Node, NodeError, NodeManager, web};
+
+/// The ports, which a node keeps through a restart even where the system chose them.
+struct Ports {
+    id: NodeId,
+    server: Server,
+    web: heddle_web::Server,
+    services: Services,
+}
+
+/// An application of an earlier daemon's, with its first container's grant.
+type Heir = (StoredApplication, Grant, Account);
+
+impl NodeManager {
+    /// Blocks briefly. Must be called within a tokio runtime. If it fails, an earlier daemon's containers run on.
+    pub fn bind(settings: &NodeManagerSettings, host: Host) -> Result<Self, NodeError> {
+        let accounts = Accounts::new(&settings.accounts, !settings.access.trusted_networks.is_empty())?;
+        let opened = settings.recovery.as_ref().map(|recovery| Journal::open(recovery, &settings.local_dirs));
+        let (journal, recovered) = opened.transpose()?.unwrap_or_default();
+        let Ports { id, server, web, services } = Ports::bind(settings, &host, &accounts, &recovered)?;
+        let (http_port, types) = (web.address().port(), &settings.cluster.resources.types);
+        let has_moved = recovered.node.id.as_ref().is_some_and(|earlier| *earlier != (&id).into());
+        let service_ports = services.ports().into_iter().map(|(name, port)| (name, port.into())).collect();
+        let record =
+            NodeRecord { id: Some((&id).into()), http_port: http_port.into(), service_ports, ..recovered.node };
+        let authority = Authority::new(id.clone(), types.clone(), journal.clone(), record);
+        let heirs = find_heirs(recovered.applications, &authority, &accounts, &journal)?;
+
+        let disks = claim_disks(settings, &accounts, &heirs)?;
+        let limits =
+            Limits::start(&settings.limits, settings.capacity, &settings.local_dirs[0]).map_err(NodeError::Helper)?;
+        let launcher = Launcher {
+            services,
+            node: id.clone(),
+            http_port,
+            spawner: Spawner::start(host.supervisor.clone(), limits.cgroups()).map_err(NodeError::Helper)?,
+            environment: NodeEnvironment::new(settings, host.environment),
+            home: settings.user_home.clone(),
+            grace: settings.kill_delay,
+            tail_bytes: settings.tail_bytes,
+        };
+
+        // Nothing may fail from here on, as a cache that is dropped deletes the files of running containers.
+        authority.store_node();
+        let file_systems = FileSystems::new(settings.files.file_systems.properties.clone());
+        let workers = Arc::new(Workers { program: host.supervisor, file_systems });
+        let cache_bytes = settings.cache_target_mb.saturating_mul(1 << 20);
+        let containers = Arc::new(Containers {
+            cache: Cache::new(cache_bytes, settings.files.clone(), Arc::clone(&disks), Arc::clone(&workers)),
+            health: Health::new(&settings.health, &disks),
+            aggregator: Aggregator::new(settings, &id, &disks, &workers),
+            types: types.clone(),
+            disks,
+            launcher,
+            limits,
+            journal,
+            state: Default::default(),
+            news: Default::default(),
+            first_orders: Default::default(),
+        });
+        let node = Arc::new(Node { containers, authority, accounts });
+        node.restore(heirs, has_moved);
+        let site = web::site(settings, &id, http_port, Arc::clone(&node.containers));
+        let heartbeat = Heartbeat::new(Arc::clone(&node), id.clone(), http_port, settings);
+        let is_supervised = settings.recovery.as_ref().is_some_and(|recovery| recovery.is_supervised);
+        Ok(Self { id, server, node, heartbeat, web, site, is_supervised })
+    }
+}
+
+impl Ports {
+    fn bind(
+        settings: &NodeManagerSettings,
+        host: &Host,
+        accounts: &Accounts,
+        earlier: &Recovered,
+    ) -> Result<Self, NodeError> {
+        let bind = |address: SocketAddr| {
+            let gate = Gate::new(settings.access.trusted_networks.clone());
+            Ok(Server::bind(&address.to_string(), "yarn.nodemanager.address", gate)?)
+        };
+        // Containers and tokens know the node by this port, so with those it is that port or none.
+        let port = earlier.node.id.as_ref().map_or(0, |id| id.port().cast_unsigned());
+        let server = bind_again(settings.listener.resolve()?, port, earlier.applications.is_empty(), bind)?;
+        let id = NodeId { host: advertised_host(settings)?.into(), port: server.address().port() };
+        let web = bind_again(settings.web.resolve()?, earlier.node.http_port, true, |at| web::bind(settings, &id, at))?;
+        let ports =
+            earlier.node.service_ports.iter().filter_map(|(name, &port)| Some((name.clone(), port.try_into().ok()?)));
+        let services =
+            Services::bind(settings, server.address(), &Vec::from_iter(ports), &host.environment, accounts.group())?;
+        Ok(Self { id, server, web, services })
+    }
+}
+
+fn bind_again<T>(
+    address: SocketAddr,
+    earlier_port: u32,
+    may_move: bool,
+    bind: impl Fn(SocketAddr) -> Result<T, NodeError>,
+) -> Result<T, NodeError> {
+    let Some(port) = earlier_port.try_into().ok().filter(|port| *port != 0 && address.port() == 0) else {
+        return bind(address);
+    };
+    bind(SocketAddr::new(address.ip(), port)).or_else(|error| {
+        if !may_move {
+            return Err(NodeError::PortTaken(Box::new(error)));
+        }
+        tracing::warn!("taking another port than before the restart: {error}");
+        bind(address)
+    })
+}
+
+fn advertised_host(settings: &NodeManagerSettings) -> Result<String, NodeError> {
+    let address = &settings.listener.address;
+    if address.is_wildcard() {
+        Ok(gethostname().map_err(NodeError::Hostname)?.to_string_lossy().into_owned())
+    } else {
+        Ok(address.host.clone())
+    }
+}
+
+/// An application that the node's settings no longer allow is given up, which ends its containers.
+fn find_heirs(
+    applications: Vec<StoredApplication>,
+    authority: &Authority,
+    accounts: &Accounts,
+    journal: &Journal,
+) -> Result<Vec<Heir>, NodeError> {
+    let mut heirs = Vec::new();
+    for stored in applications {
+        let cause =
+            match authority.read_claims(stored.record.grant()).map(|grant| (accounts.look_up(&grant.user), grant)) {
+                Ok((Ok(account), grant)) => {
+                    heirs.push((stored, grant, account));
+                    continue;
+                }
+                Ok((Err(passing @ AccountError::Lookup { .. }), _)) => return Err(passing.into()),
+                Ok((Err(cause), _)) => cause.to_string(),
+                Err(cause) => cause.to_string(),
+            };
+        tracing::warn!("cannot recover {}: {cause}", stored.id);
+        journal.forget_application(stored.id);
+    }
+    Ok(heirs)
+}
+
+fn claim_disks(settings: &NodeManagerSettings, accounts: &Accounts, heirs: &[Heir]) -> Result<Arc<Disks>, NodeError> {
+    // Logs that are to be uploaded are deleted by the upload alone.
+    let logs = if settings.aggregation.upload_place().is_some() { Duration::MAX } else { settings.log_retention };
+    let retention = Retention { local: settings.debug_delay.unwrap_or(Duration::MAX), logs };
+    let kept: Vec<_> = heirs.iter().map(|(stored, grant, _)| (stored.id, Arc::clone(&grant.user))).collect();
+    let kept = settings.recovery.as_ref().map(|_| &*kept);
+    let disks = Disks::claim(&settings.local_dirs, &settings.log_dirs, retention, accounts, kept)?;
+    if kept.is_none() {
+        // Recovery has been turned off. This ends the containers that were waiting for it.
+        disks.local.readable().for_each(|root| disks.janitor.delete(root.join(crate::recovery::DIRECTORY)));
+    }
+    Ok(Arc::new(disks))
+}
+
+impl Node {
+    fn restore(&self, heirs: Vec<Heir>, has_moved: bool) {
+        for (stored, grant, account) in heirs {
+            let id = stored.id;
+            self.authority.restore_attempts(id, &stored.record);
+            if let Err(cause) = self.containers.restore(stored, &grant, account, &self.authority) {
+                tracing::warn!("cannot recover {id}: {cause}");
+                self.containers.journal.forget_application(id);
+            }
+        }
+        if has_moved {
+            let reason = "Container killed as its NodeManager has restarted with another address.";
+            self.containers.stop_all(&Outcome::new(Outcome::ABORTED, reason));
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! How a container comes to the node: by a start, or from the records of an earlier daemon.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use heddle_model::{ContainerId, Timestamp};
+use heddle_wire::{Exception, proto};
+
+use super::life::{Course, Life};
+use super::record::{Phase, Record};
+use super::retry::Retries;
+use super::{Application, ContainerError, Containers, Grant, Outcome, State};
+use crate::authority::Authority;
+use crate::disk::{ApplicationDirs, ContainerDirs};
+use crate::now;
+use crate::plan::{Plan, read_file, read_plan};
+use crate::process::Process;
+use crate::recovery::{ApplicationRecord, ContainerRecord, StoredApplication};
+use crate::users::Account;
+
+impl Containers {
+    pub fn start(self: &Arc<Self>, grant: Grant, account: Account, plan: Plan) -> Result<(), ContainerError> {
+        let (id, mut state) = (grant.id, self.state());
+        if state.is_closed {
+            return Err(ContainerError::ShuttingDown);
+        }
+        if state.finished.contains_key(&id.application()) {
+            return Err(ContainerError::ApplicationOver(id.application()));
+        }
+        if state.revoked.contains_key(&id) {
+            return Err(ContainerError::Revoked(id));
+        }
+        state.lingering.remove(&id.application());
+        let application =
+            state.applications.entry(id.application()).or_insert_with(|| self.new_application(&grant, account));
+        if !application.started.insert(id) {
+            return Err(ContainerError::AlreadyStarted(id));
+        }
+        self.store_application(application, &grant, &plan);
+        self.announce(application, &grant, &plan);
+        let dirs = application.dirs.container(id);
+        let record = ContainerRecord {
+            grant: Some(grant.claims.clone()),
+            context: Some(plan.context.clone()),
+            work_dir: Some(dirs.work.to_string_lossy().into_owned()),
+            log_dir: Some(dirs.log.to_string_lossy().into_owned()),
+            ..Default::default()
+        };
+        self.journal.create_container(id, &record);
+        let (user, size) = (Arc::clone(&grant.user), self.types.describe(&grant.resources));
+        self.give_life(&mut state, grant, dirs, Course::new(plan), None);
+        drop(state);
+        tracing::info!("starting {id} for {user}, with {size}");
+        Ok(())
+    }
+
+    /// Takes up an application of an earlier daemon's, whose first container had `grant`. Blocks.
+    pub fn restore(
+        self: &Arc<Self>,
+        stored: StoredApplication,
+        grant: &Grant,
+        account: Account,
+        authority: &Authority,
+    ) -> Result<(), Exception> {
+        let plan = read_plan(stored.record.context)?;
+        let mut application = self.new_application(grant, account);
+        application.started.extend(stored.containers.iter().map(|(id, _)| *id));
+        self.announce(&mut application, grant, &plan);
+        let dirs = Arc::clone(&application.dirs);
+        self.state().applications.insert(stored.id, application);
+        for (id, record) in stored.containers.into_iter().filter_map(|(id, record)| Some((id, record?))) {
+            if let Err(cause) = self.restore_container(id, record, &dirs, authority) {
+                tracing::warn!("cannot recover {id}, so it ends with its application at the latest: {cause}");
+            }
+        }
+        if stored.record.is_finished == Some(true) {
+            self.finish_application(stored.id, now());
+        }
+        Ok(())
+    }
+
+    fn restore_container(
+        self: &Arc<Self>,
+        id: ContainerId,
+        record: ContainerRecord,
+        application: &Arc<ApplicationDirs>,
+        authority: &Authority,
+    ) -> Result<(), Exception> {
+        let (grant, course) = (authority.read_claims(record.grant())?, self.read_course(&record, application)?);
+        let anchor = self.journal.anchor(id).filter(|_| record.end.is_none());
+        let process = anchor.as_ref().map(Process::adopt).transpose().map_err(Exception::yarn)?.flatten();
+        let dirs = application.container_at(id, record.work_dir().into(), record.log_dir().into());
+        let mut state = self.state();
+        if let Some(outcome) = record.end.map(Outcome::from) {
+            if let Some(aggregator) = &self.aggregator {
+                aggregator.container_started(&grant, &Bytes::new());
+                aggregator.container_ended(id, outcome.status);
+            }
+            state.records.insert(id, Record { grant, phase: Phase::Ended(outcome), is_dismissed: false });
+            state.unreported_ends.insert(id);
+            return Ok(());
+        }
+        tracing::info!("{} {id}", if process.is_some() { "adopting" } else { "starting again" });
+        // Its life waits for the state or for the first orders, so it finds any reason to stop in place.
+        self.give_life(&mut state, grant, dirs, course, process);
+        record.stop_reason.into_iter().for_each(|reason| state.live[&id].stop(reason.into()));
+        Ok(())
+    }
+
+    fn read_course(&self, record: &ContainerRecord, application: &Arc<ApplicationDirs>) -> Result<Course, Exception> {
+        let previous = Some(record.previous_context()).filter(|context| !context.is_empty());
+        let mut course = Course {
+            previous: previous.map(Plan::decode).transpose()?.map(Arc::new),
+            retries: Retries(record.retries.iter().copied().map(Timestamp).collect()),
+            is_changing: record.is_changing(),
+            is_recovered: true,
+            ..Course::new(Plan::decode(record.context())?)
+        };
+        let files = course.plan.files.clone().into_iter().chain(record.other_files.iter().cloned().flat_map(read_file));
+        course.hold(files.filter_map(|(_, resource)| self.cache.hold(&resource, application)));
+        Ok(course)
+    }
+
+    fn new_application(&self, grant: &Grant, account: Account) -> Application {
+        Application {
+            dirs: ApplicationDirs::new(&self.disks, grant.id.application(), Arc::clone(&grant.user), account),
+            started: HashSet::new(),
+            tokens_expire: grant.expires,
+            stored: None,
+        }
+    }
+
+    /// Keeps what its shuffles and its logs would need after a restart, when its containers may all have gone.
+    fn store_application(&self, application: &mut Application, grant: &Grant, plan: &Plan) {
+        let entry =
+            |(name, data): (&String, &Bytes)| proto::BytesEntry { key: Some(name.clone()), value: Some(data.clone()) };
+        let is_first = application.stored.is_none();
+        let stored = application.stored.get_or_insert_default();
+        let mut is_new = |name: &str, data: &[u8]| {
+            let digest = crc32fast::hash(data);
+            stored.insert(name.to_owned(), digest) != Some(digest)
+        };
+        let credentials = &plan.program.credentials;
+        let context = proto::ContainerLaunchContext {
+            tokens: (!credentials.is_empty() && is_new("", credentials)).then(|| credentials.clone()),
+            service_data: plan.services.iter().filter(|(name, data)| is_new(name, data)).map(entry).collect(),
+            application_acls: if is_first { plan.acls.clone() } else { Vec::new() },
+            ..Default::default()
+        };
+        if is_first || context != Default::default() {
+            let record = ApplicationRecord {
+                grant: is_first.then(|| grant.claims.clone()),
+                context: Some(context),
+                is_finished: Some(false),
+                ..Default::default()
+            };
+            self.journal.amend_application(grant.id.application(), &record);
+        }
+    }
+
+    fn announce(&self, application: &mut Application, grant: &Grant, plan: &Plan) {
+        application.tokens_expire = application.tokens_expire.max(grant.expires);
+        self.aggregator.iter().for_each(|aggregator| aggregator.start_application(&application.dirs, grant, plan));
+        self.services().start_application(&application.dirs, &plan.services);
+    }
+
+    fn give_life(
+        self: &Arc<Self>,
+        state: &mut State,
+        grant: Grant,
+        dirs: ContainerDirs,
+        course: Course,
+        adopted: Option<Process>,
+    ) {
+        self.aggregator
+            .iter()
+            .for_each(|aggregator| aggregator.container_started(&grant, &course.plan.program.credentials));
+        self.services().start_container(&grant);
+        let (id, (life, controls)) = (grant.id, Life::new(self, dirs, grant.resources, course));
+        state.live.insert(id, controls);
+        state.records.insert(id, Record { grant, phase: Phase::Localising, is_dismissed: false });
+        let containers = Arc::clone(self);
+        tokio::spawn(async move { containers.record_end(id, life.run(adopted).await) });
+    }
+}

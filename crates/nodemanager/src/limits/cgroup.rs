@@ -1,0 +1,153 @@
+//! One cgroup's files, in either version.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io, thread};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+/// The kernel's default period, and its least quota.
+const CPU_PERIOD_US: f64 = 100_000.0;
+const LEAST_QUOTA_US: f64 = 1000.0;
+
+const KILL_ROUND: Duration = Duration::from_millis(10);
+const KILL_ROUNDS: usize = 500;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CgroupError {
+    #[error("no mounted cgroup hierarchy has the {0} controller")]
+    NotMounted(&'static str),
+    #[error("the {controller} controller is not delegated to {path} (under systemd, set Delegate=yes)")]
+    NotDelegated { controller: &'static str, path: PathBuf },
+    #[error("the daemon shares the cgroup {0} with other processes (under systemd, give it a unit with Delegate=yes)")]
+    Shared(PathBuf),
+    #[error("cannot write {path}: {cause}")]
+    Io { path: PathBuf, cause: io::Error },
+}
+
+impl CgroupError {
+    pub(super) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Io { path: path.to_owned(), cause }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Version {
+    One = 1,
+    Two = 2,
+}
+
+/// Every method but [`Self::child`] and [`Self::entrance`] blocks briefly.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Cgroup {
+    pub version: Version,
+    pub path: PathBuf,
+}
+
+impl Cgroup {
+    pub fn child(&self, name: &str) -> Self {
+        Self { version: self.version, path: self.path.join(name) }
+    }
+
+    /// The file through which a process of one thread joins. Version 1 moves a thread far sooner than a process.
+    pub fn entrance(&self) -> PathBuf {
+        self.path.join(self.either("tasks", "cgroup.procs"))
+    }
+
+    /// One that a daemon left behind has that daemon's limits and counts.
+    pub fn create(&self) -> Result<(), CgroupError> {
+        fs::create_dir(&self.path).or_else(|_| {
+            self.remove();
+            fs::create_dir(&self.path).map_err(CgroupError::at(&self.path))
+        })
+    }
+
+    /// Kills whatever is still in it.
+    pub fn remove(&self) {
+        for _ in 0..KILL_ROUNDS {
+            if fs::remove_dir(&self.path).err().is_none_or(|error| error.kind() != io::ErrorKind::ResourceBusy) {
+                return;
+            }
+            self.members().into_iter().for_each(|member| _ = kill(member, Signal::SIGKILL));
+            thread::sleep(KILL_ROUND);
+        }
+        tracing::warn!("cannot remove {}, as SIGKILL does not empty it", self.path.display());
+    }
+
+    /// Hands a controller down to the children.
+    pub fn enable(&self, controller: &str) -> Result<(), CgroupError> {
+        const FILE: &str = "cgroup.subtree_control";
+        if self.version == Version::One || self.read(FILE).split_whitespace().any(|name| name == controller) {
+            return Ok(());
+        }
+        self.write(FILE, format_args!("+{controller}"))
+    }
+
+    /// A process outside this namespace is listed as zero, which to `kill` would mean the daemon's own group.
+    pub fn members(&self) -> Vec<Pid> {
+        self.read("cgroup.procs")
+            .lines()
+            .filter_map(|id| id.parse().ok())
+            .filter(|id| *id > 0)
+            .map(Pid::from_raw)
+            .collect()
+    }
+
+    /// In bytes, without the page cache, which the kernel takes back as it needs.
+    pub fn memory_used(&self) -> Option<u64> {
+        let stat = self.read("memory.stat");
+        let [own, shared] = self.either(["total_rss", "total_shmem"], ["anon", "shmem"]).map(|name| field(&stat, name));
+        Some(own? + shared.unwrap_or_default())
+    }
+
+    pub fn has_lost_a_process_for_memory(&self) -> bool {
+        field(&self.read(self.either("memory.oom_control", "memory.events")), "oom_kill").is_some_and(|kills| kills > 0)
+    }
+
+    pub fn limit_memory(&self, bytes: u64) -> Result<(), CgroupError> {
+        self.write(self.either("memory.limit_in_bytes", "memory.max"), bytes)
+    }
+
+    /// Kernels differ in which of these they have, and no limit depends on them.
+    pub fn guide_reclaim(&self, protected_bytes: u64, swappiness: u8) {
+        let _ = self.write(self.either("memory.soft_limit_in_bytes", "memory.low"), protected_bytes);
+        let _ = match self.version {
+            Version::One => self.write("memory.swappiness", swappiness),
+            Version::Two => self.write("memory.swap.max", if swappiness == 0 { "0" } else { "max" }),
+        };
+    }
+
+    pub fn weigh(&self, vcores: i64) -> Result<(), CgroupError> {
+        let (file, each, most) = self.either(("cpu.shares", 1024, 262_144), ("cpu.weight", 10, 10_000));
+        self.write(file, vcores.max(1).saturating_mul(each).min(most))
+    }
+
+    pub fn limit_cpu(&self, processors: Option<f64>) -> Result<(), CgroupError> {
+        let quota = processors.map(|processors| (processors * CPU_PERIOD_US).max(LEAST_QUOTA_US).round().to_string());
+        let (file, unlimited) = self.either(("cpu.cfs_quota_us", "-1"), ("cpu.max", "max"));
+        self.write(file, quota.as_deref().unwrap_or(unlimited))
+    }
+
+    pub fn write(&self, file: &str, value: impl Display) -> Result<(), CgroupError> {
+        let path = self.path.join(file);
+        fs::write(&path, value.to_string()).map_err(CgroupError::at(&path))
+    }
+
+    fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.path.join(file)).unwrap_or_default()
+    }
+
+    fn either<T>(&self, one: T, two: T) -> T {
+        if self.version == Version::One { one } else { two }
+    }
+}
+
+/// The number after a name at the start of a line, as the kernel lists its counters.
+pub(super) fn field(text: &str, name: &str) -> Option<u64> {
+    text.lines().map(str::split_whitespace).find_map(|mut words| {
+        words.next().filter(|word| *word == name)?;
+        words.next()?.parse().ok()
+    })
+}

@@ -1,0 +1,247 @@
+//! Finds where a node may make cgroups, makes the node's own there, and removes it again.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use heddle_config::LimitSettings;
+
+use super::cgroup::{Cgroup, CgroupError, Version};
+
+/// Version 2 lets a cgroup have either processes or controlled children, so the daemon steps down into this one.
+const DAEMON_LEAF: &str = "heddle-daemon";
+const YARN_HIERARCHY: &str = "hadoop-yarn";
+/// A JVM looks for its limits below it, and no other user can take its lock.
+const NODE_MODE: u32 = 0o711;
+
+/// What `/proc/self` says of cgroups.
+pub(super) struct Host {
+    pub mounts: String,
+    pub memberships: String,
+    pub process: u32,
+}
+
+/// The cgroup that holds all of a node's containers, locked for as long as the node uses it.
+pub(super) struct NodeCgroup {
+    pub group: Cgroup,
+    lock: File,
+}
+
+struct Mount {
+    version: Version,
+    /// The cgroup that appears at `point`.
+    root: PathBuf,
+    point: PathBuf,
+}
+
+impl Host {
+    pub fn this_process() -> Self {
+        let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+        Self {
+            mounts: read("/proc/self/mountinfo"),
+            memberships: read("/proc/self/cgroup"),
+            process: std::process::id(),
+        }
+    }
+
+    pub fn claim(
+        &self,
+        settings: &LimitSettings,
+        controller: &'static str,
+        name: &str,
+    ) -> Result<NodeCgroup, CgroupError> {
+        let configured = settings.mount_paths.iter().find_map(|path| Mount::at(path, controller));
+        let mount = configured.or_else(|| self.mount_of(controller)).ok_or(CgroupError::NotMounted(controller))?;
+        let claim_in = |path| self.claim_in(&Cgroup { version: mount.version, path }, controller, name);
+        if let Some(hierarchy) = &settings.hierarchy {
+            let path = mount.point.join(hierarchy.trim_matches('/'));
+            fs::create_dir_all(&path).map_err(CgroupError::at(&path))?;
+            return claim_in(path);
+        }
+        let own = self.own_cgroup(&mount, controller).ok_or(CgroupError::NotMounted(controller));
+        own.and_then(claim_in).or_else(|error| claim_in(mount.point.join(YARN_HIERARCHY)).map_err(|_| error))
+    }
+
+    fn mount_of(&self, controller: &str) -> Option<Mount> {
+        self.mounts.lines().find_map(|line| {
+            let (place, kind) = line.split_once(" - ")?;
+            let (mut place, kind) = (place.split(' ').skip(3).map(PathBuf::from), Vec::from_iter(kind.split(' ')));
+            let (root, point) = (place.next()?, place.next()?);
+            match kind[..] {
+                ["cgroup", _, options] if names(options, controller) => {
+                    Some(Mount { version: Version::One, root, point })
+                }
+                ["cgroup2", ..] if offers(&point, controller) => Some(Mount { version: Version::Two, root, point }),
+                _ => None,
+            }
+        })
+    }
+
+    fn own_cgroup(&self, mount: &Mount, controller: &str) -> Option<PathBuf> {
+        let wanted = if mount.version == Version::One { controller } else { "" };
+        let mut lines = self.memberships.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+        let own = Path::new(lines.find(|(controllers, _)| names(controllers, wanted))?.1);
+        let own = own.parent().filter(|_| own.ends_with(DAEMON_LEAF)).unwrap_or(own);
+        Some(mount.point.join(own.strip_prefix(&mount.root).ok()?))
+    }
+
+    fn claim_in(&self, parent: &Cgroup, controller: &'static str, name: &str) -> Result<NodeCgroup, CgroupError> {
+        if parent.version == Version::Two {
+            if !offers(&parent.path, controller) {
+                return Err(CgroupError::NotDelegated { controller, path: parent.path.clone() });
+            }
+            self.vacate(parent)?;
+            parent.enable(controller)?;
+        }
+        let group = parent.child(name);
+        let node = NodeCgroup { lock: create_locked(&group.path).map_err(CgroupError::at(&group.path))?, group };
+        node.group.enable(controller).inspect_err(|_| drop(fs::remove_dir(&node.group.path)))?;
+        Ok(node)
+    }
+
+    /// The daemon moves only itself. The root, which has no type, is exempt from the rule.
+    fn vacate(&self, parent: &Cgroup) -> Result<(), CgroupError> {
+        match parent.members()[..] {
+            [] => Ok(()),
+            _ if !parent.path.join("cgroup.type").exists() => Ok(()),
+            [only] if only.as_raw().cast_unsigned() == self.process => {
+                let leaf = parent.child(DAEMON_LEAF);
+                fs::create_dir_all(&leaf.path).map_err(CgroupError::at(&leaf.path))?;
+                leaf.write("cgroup.procs", self.process)
+            }
+            _ => Err(CgroupError::Shared(parent.path.clone())),
+        }
+    }
+}
+
+impl Mount {
+    /// A configured path is either version 2's root, or holds a directory for each of version 1's hierarchies.
+    fn at(path: &Path, controller: &str) -> Option<Self> {
+        if offers(path, controller) {
+            return Some(Self { version: Version::Two, root: "/".into(), point: path.to_owned() });
+        }
+        let mut children = fs::read_dir(path).ok()?.flatten();
+        let child = children.find(|child| names(&child.file_name().to_string_lossy(), controller))?;
+        Some(Self { version: Version::One, root: "/".into(), point: child.path() })
+    }
+}
+
+impl NodeCgroup {
+    /// Lets the nursery remove it.
+    pub fn release(&self) {
+        let _ = self.lock.unlock();
+    }
+}
+
+fn names(list: &str, controller: &str) -> bool {
+    list.trim().split([',', ' ']).any(|name| name == controller)
+}
+
+fn offers(cgroup: &Path, controller: &str) -> bool {
+    fs::read_to_string(cgroup.join("cgroup.controllers")).is_ok_and(|list| names(&list, controller))
+}
+
+/// An earlier daemon's nursery may be removing it at this moment.
+fn create_locked(path: &Path) -> io::Result<File> {
+    loop {
+        match DirBuilder::new().mode(NODE_MODE).create(path) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
+        let directory = match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            opened => opened?,
+        };
+        directory.lock_shared()?;
+        let locked = directory.metadata()?.ino();
+        if path.metadata().is_ok_and(|found| found.ino() == locked) {
+            return Ok(directory);
+        }
+    }
+}
+
+/// Removes a node's cgroup with its empty children, unless a daemon has it locked.
+pub(crate) fn remove_if_unused(path: &Path) {
+    let Ok(directory) = File::open(path) else { return };
+    // A daemon that is dying closes its files one by one.
+    let pauses = (0..10).map(|doublings| Duration::from_millis(1 << doublings));
+    for pause in pauses {
+        if directory.try_lock().is_ok() {
+            fs::read_dir(path).into_iter().flatten().flatten().for_each(|child| drop(fs::remove_dir(child.path())));
+            let _ = fs::remove_dir(path);
+            return;
+        }
+        std::thread::sleep(pause);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SERVICE: &str = "system.slice/heddle.service";
+
+    /// A directory tree that looks like version 2, with a service to which memory is delegated.
+    fn unified(members: &str, own: &str) -> (tempfile::TempDir, Host) {
+        let root = tempfile::tempdir().unwrap();
+        let service = root.path().join(SERVICE);
+        fs::create_dir_all(&service).unwrap();
+        fs::write(root.path().join("cgroup.controllers"), "cpuset cpu io memory\n").unwrap();
+        for (file, text) in [("controllers", "memory pids\n"), ("type", "domain\n"), ("procs", members)] {
+            fs::write(service.join(format!("cgroup.{file}")), text).unwrap();
+        }
+        let mounts = format!("30 24 0:26 / {} rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n", root.path().display());
+        (root, Host { mounts, memberships: format!("0::/{own}\n"), process: 41 })
+    }
+
+    fn claim(host: &Host, controller: &'static str) -> Result<NodeCgroup, CgroupError> {
+        host.claim(&LimitSettings::default(), controller, "node")
+    }
+
+    #[test]
+    fn in_a_delegated_cgroup_the_daemon_steps_aside_and_hands_the_controller_down() {
+        let (root, host) = unified("41\n", SERVICE);
+        let (node, service) = (claim(&host, "memory").unwrap(), root.path().join(SERVICE));
+        let read = |file: &str| fs::read_to_string(service.join(file)).unwrap();
+        assert_eq!((node.group.version, &node.group.path), (Version::Two, &service.join("node")));
+        assert_eq!(read("heddle-daemon/cgroup.procs"), "41");
+        assert_eq!([read("cgroup.subtree_control"), read("node/cgroup.subtree_control")], ["+memory"; 2]);
+        assert!(matches!(claim(&host, "cpu"), Err(CgroupError::NotDelegated { .. })));
+    }
+
+    #[test]
+    fn a_daemon_that_starts_in_the_leaf_finds_the_same_place() {
+        let (root, host) = unified("", &format!("{SERVICE}/{DAEMON_LEAF}"));
+        assert_eq!(claim(&host, "memory").unwrap().group.path, root.path().join(SERVICE).join("node"));
+    }
+
+    #[test]
+    fn a_cgroup_that_holds_other_processes_is_left_alone() {
+        let (root, host) = unified("40\n41\n", SERVICE);
+        assert!(matches!(claim(&host, "memory"), Err(CgroupError::Shared(_))));
+        assert_eq!(fs::read_dir(root.path().join(SERVICE)).unwrap().count(), 3);
+    }
+
+    #[test]
+    fn version_1_is_found_through_a_mount_of_part_of_it_and_is_removed_only_when_released() {
+        let root = tempfile::tempdir().unwrap();
+        fs::create_dir(root.path().join("yarn")).unwrap();
+        let mounts = format!(
+            "1 0 0:1 / /nowhere rw - cgroup cgroup rw,cpuset\n2 0 0:2 /box {} rw - cgroup cgroup rw,cpu,cpuacct\n",
+            root.path().display()
+        );
+        let host = Host { mounts, memberships: "3:cpuset:/\n2:cpu,cpuacct:/box/yarn\n0::/\n".into(), process: 41 };
+        assert!(matches!(claim(&host, "memory"), Err(CgroupError::NotMounted("memory"))));
+        let node = claim(&host, "cpu").unwrap();
+        assert_eq!((node.group.version, &node.group.path), (Version::One, &root.path().join("yarn/node")));
+
+        fs::create_dir(node.group.path.join("container")).unwrap();
+        remove_if_unused(&node.group.path);
+        assert!(node.group.path.join("container").exists());
+        node.release();
+        remove_if_unused(&node.group.path);
+        assert!(!node.group.path.exists());
+    }
+}

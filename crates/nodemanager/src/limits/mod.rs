@@ -1,0 +1,272 @@
+//! Holds containers to their sizes: with cgroups where the node may make them, and otherwise by polling `/proc`.
+
+mod cgroup;
+mod hierarchy;
+mod monitor;
+mod usage;
+mod verdict;
+
+use std::collections::HashMap;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::thread::{self, Thread};
+
+use heddle_config::{LimitSettings, MemoryPolicy};
+use heddle_model::{ContainerId, Resources};
+use heddle_wire::proto::ResourceUtilization;
+use tokio::sync::SetOnce;
+
+use crate::containers::Outcome;
+use crate::process::Slot;
+use cgroup::Cgroup;
+pub(crate) use cgroup::CgroupError;
+pub(crate) use hierarchy::remove_if_unused;
+use hierarchy::{Host, NodeCgroup};
+use monitor::Monitor;
+use verdict::{Evidence, Offence};
+
+/// Memory is in MB, and processor time in vcores.
+#[derive(Clone, Copy)]
+pub(crate) struct Utilisation {
+    pub containers: ResourceUtilization,
+    pub node: ResourceUtilization,
+}
+
+struct Member {
+    id: ContainerId,
+    stop: Arc<SetOnce<Outcome>>,
+    state: Mutex<MemberState>,
+}
+
+#[derive(Default)]
+struct MemberState {
+    size: Resources,
+    /// The size that its cgroups are set for.
+    applied: Option<Resources>,
+    /// Present while it has processes.
+    slot: Option<Slot>,
+    /// From when it was seen at its largest.
+    evidence: Evidence,
+    is_exposed: bool,
+    is_over_virtual: bool,
+    ticks: Option<u64>,
+}
+
+impl Member {
+    fn state(&self) -> MutexGuard<'_, MemberState> {
+        lock(&self.state)
+    }
+}
+
+pub(crate) struct Limits {
+    pub settings: LimitSettings,
+    /// How the limits are kept, for operators.
+    pub summary: String,
+    memory: Option<NodeCgroup>,
+    cpu: Option<NodeCgroup>,
+    processors: f64,
+    capacity: Mutex<Resources>,
+    members: Mutex<HashMap<ContainerId, Arc<Member>>>,
+    utilisation: Mutex<Option<Utilisation>>,
+    monitor: OnceLock<Thread>,
+}
+
+impl Limits {
+    /// `home` is a directory of this node's alone, which gives its cgroups a name that outlasts a restart. Blocks.
+    pub fn start(settings: &LimitSettings, capacity: Resources, home: &Path) -> io::Result<Arc<Self>> {
+        let inode = home.metadata().map_or(0, |found| found.ino());
+        let name = format!("heddle-{:08x}-{inode:x}", crc32fast::hash(home.as_os_str().as_bytes()));
+        let (host, processors) = (Host::this_process(), thread::available_parallelism().map_or(1, usize::from) as f64);
+        let memory = (settings.memory != MemoryPolicy::Unlimited).then(|| host.claim(settings, "memory", &name));
+        let cpu = settings.cpu.map(|cpu| {
+            let node = host.claim(settings, "cpu", &name)?;
+            node.group.limit_cpu((cpu.percent < 100).then(|| processors * f64::from(cpu.percent) / 100.0))?;
+            Ok(node)
+        });
+        let summary = summarise(settings.memory, memory.as_ref(), cpu.as_ref());
+        if memory.iter().chain(&cpu).any(Result::is_err) {
+            tracing::warn!("{summary}");
+        } else {
+            tracing::info!("{summary}");
+        }
+        let limits = Arc::new(Self {
+            settings: settings.clone(),
+            summary,
+            memory: memory.and_then(Result::ok),
+            cpu: cpu.and_then(Result::ok),
+            processors,
+            capacity: Mutex::new(capacity),
+            members: Mutex::default(),
+            utilisation: Mutex::default(),
+            monitor: OnceLock::new(),
+        });
+        let (monitor, watched) = (Monitor::new(&limits), Arc::downgrade(&limits));
+        let watching = thread::Builder::new().name("monitor".into()).spawn(move || monitor.run(&watched))?;
+        let _ = limits.monitor.set(watching.thread().clone());
+        Ok(limits)
+    }
+
+    /// A container that is killed for memory has the reason put in `stop`.
+    pub fn admit(self: &Arc<Self>, id: ContainerId, size: Resources, stop: Arc<SetOnce<Outcome>>) -> Allowance {
+        let member = Arc::new(Member { id, stop, state: Mutex::new(MemberState { size, ..Default::default() }) });
+        lock(&self.members).insert(id, Arc::clone(&member));
+        Allowance { limits: Arc::clone(self), member }
+    }
+
+    pub fn resize(&self, id: ContainerId, size: Resources) {
+        lock(&self.members).get(&id).inspect(|member| member.state().size = size);
+        self.look_soon();
+    }
+
+    pub fn resize_node(&self, capacity: Resources) {
+        if std::mem::replace(&mut *lock(&self.capacity), capacity) != capacity {
+            self.look_soon();
+        }
+    }
+
+    pub fn utilisation(&self) -> Option<Utilisation> {
+        *lock(&self.utilisation)
+    }
+
+    /// The node's own cgroups, for [`remove_if_unused`].
+    pub fn cgroups(&self) -> Vec<PathBuf> {
+        self.node_cgroups().map(|group| group.path.clone()).collect()
+    }
+
+    /// Gives up the node's cgroups, once no container is left.
+    pub fn release(&self) {
+        self.memory.iter().chain(&self.cpu).for_each(NodeCgroup::release);
+    }
+
+    fn capacity(&self) -> Resources {
+        *lock(&self.capacity)
+    }
+
+    fn look_soon(&self) {
+        self.monitor.get().inspect(|monitor| monitor.unpark());
+    }
+
+    /// In version 2 both controllers share one.
+    fn node_cgroups(&self) -> impl Iterator<Item = &Cgroup> {
+        let [memory, cpu] = [&self.memory, &self.cpu].map(|node| node.as_ref().map(|node| &node.group));
+        memory.into_iter().chain(cpu.filter(|_| cpu != memory))
+    }
+
+    fn cgroups_of(&self, id: ContainerId) -> impl Iterator<Item = Cgroup> {
+        self.node_cgroups().map(move |node| node.child(&id.to_string()))
+    }
+
+    fn memory_cgroup(&self, id: ContainerId) -> Option<Cgroup> {
+        self.memory.as_ref().map(|node| node.group.child(&id.to_string()))
+    }
+
+    /// A failure is tried again at the next look, which also kills a container that is above its new size.
+    fn follow_size(&self, member: &Member) {
+        if let Err(error) = self.apply_size(member) {
+            tracing::debug!("cannot resize {}: {error}", member.id);
+        }
+    }
+
+    fn apply_size(&self, member: &Member) -> Result<(), CgroupError> {
+        let MemberState { size, applied, .. } = *member.state();
+        if applied == Some(size) {
+            return Ok(());
+        }
+        if let Some(group) = self.memory_cgroup(member.id).filter(|_| self.settings.memory == MemoryPolicy::Kernel) {
+            group.limit_memory(bytes_of(&size))?;
+            let protected = bytes_of(&size) as f64 * self.settings.soft_limit_percent / 100.0;
+            group.guide_reclaim(protected as u64, self.settings.swappiness);
+        }
+        if let Some((node, cpu)) = self.cpu.as_ref().zip(self.settings.cpu) {
+            let group = node.group.child(&member.id.to_string());
+            group.weigh(size.vcores())?;
+            if cpu.is_strict {
+                let share = (size.vcores().max(1) as f64 / self.capacity().vcores().max(1) as f64).min(1.0);
+                group.limit_cpu(Some(self.processors * f64::from(cpu.percent) / 100.0 * share))?;
+            }
+        }
+        member.state().applied = Some(size);
+        Ok(())
+    }
+}
+
+impl Drop for Limits {
+    fn drop(&mut self) {
+        self.look_soon();
+    }
+}
+
+/// One container's place under the limits, through all of its launches.
+pub(crate) struct Allowance {
+    limits: Arc<Limits>,
+    member: Arc<Member>,
+}
+
+impl Allowance {
+    /// Makes the cgroups for a launch, and returns the files through which its process joins them. Blocks.
+    pub fn open(&self) -> Result<Vec<PathBuf>, CgroupError> {
+        let groups = self.limits.cgroups_of(self.member.id);
+        let entrances = groups.map(|group| group.create().map(|()| group.entrance())).collect::<Result<_, _>>()?;
+        self.member.state().applied = None;
+        self.limits.apply_size(&self.member)?;
+        Ok(entrances)
+    }
+
+    pub fn watch(&self, slot: Slot) {
+        self.member.state().slot = Some(slot);
+        if matches!(self.limits.settings.memory, MemoryPolicy::Strict | MemoryPolicy::Kernel) {
+            self.limits.look_soon();
+        }
+    }
+
+    /// Ends a launch: kills what is left in its cgroups and removes them. If the launch failed and the kernel had
+    /// killed one of its processes for memory, that becomes the container's reason to stop. Blocks.
+    pub fn close(&self, has_failed: bool) {
+        let (limits, id) = (&self.limits, self.member.id);
+        let ended = {
+            let mut state = self.member.state();
+            let fresh = MemberState { size: state.size, ..Default::default() };
+            std::mem::replace(&mut *state, fresh)
+        };
+        if has_failed && limits.memory_cgroup(id).is_some_and(|group| group.has_lost_a_process_for_memory()) {
+            let offence = Offence::Kernel { has_own_limit: limits.settings.memory == MemoryPolicy::Kernel };
+            let _ = self.member.stop.set(ended.evidence.outcome(offence, bytes_of(&ended.size)));
+        }
+        limits.cgroups_of(id).for_each(|group| group.remove());
+    }
+}
+
+impl Drop for Allowance {
+    fn drop(&mut self) {
+        lock(&self.limits.members).remove(&self.member.id);
+    }
+}
+
+type Claim = Result<NodeCgroup, CgroupError>;
+
+fn summarise(policy: MemoryPolicy, memory: Option<&Claim>, cpu: Option<&Claim>) -> String {
+    let place = |node: &NodeCgroup| format!("cgroups v{} in {}", node.group.version as u8, node.group.path.display());
+    let policy = if policy == MemoryPolicy::Elastic { "elastic" } else { "strict" };
+    let memory = match memory {
+        None => "memory is not limited".to_owned(),
+        Some(Ok(node)) => format!("memory limits are {policy}, by {}", place(node)),
+        Some(Err(cause)) => format!("memory limits are {policy}, by polling each container's processes, as {cause}"),
+    };
+    match cpu {
+        None => format!("{memory}; processor time is not limited"),
+        Some(Ok(node)) => format!("{memory}; processor time is limited by {}", place(node)),
+        Some(Err(cause)) => format!("{memory}; processor time is not limited, as {cause}"),
+    }
+}
+
+/// The kernel reads a limit as a signed number.
+fn bytes_of(size: &Resources) -> u64 {
+    size.memory_mb().clamp(0, 1 << 40).cast_unsigned() << 20
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().expect("nothing panics while it holds a part of the limits")
+}

@@ -1,0 +1,73 @@
+//! Where a supervisor says who it is, and how its command ended.
+//!
+//! It is the first bytes of a file that only the daemon's user can open. They are written in place, so a full disk
+//! does not keep a status from being recorded.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::unistd::Pid;
+
+const SUPERVISOR_AT: u64 = 0;
+const STATUS_AT: u64 = 4;
+
+/// Each of its two numbers is zero until it is known.
+#[derive(Clone)]
+pub(crate) struct Slot(Arc<File>);
+
+impl Slot {
+    pub const EMPTY: [u8; 8] = [0; 8];
+
+    pub(super) fn new(file: File) -> Self {
+        Self(Arc::new(file))
+    }
+
+    pub(super) fn in_memory() -> io::Result<Self> {
+        Ok(Self::new(memfd_create(c"heddle-status", MFdFlags::MFD_CLOEXEC)?.into()))
+    }
+
+    pub(super) fn clear(&self) -> io::Result<()> {
+        self.0.write_all_at(&Self::EMPTY, 0)
+    }
+
+    /// The supervisor, from just before the command starts until it has ended.
+    pub fn watcher(&self) -> Option<Pid> {
+        self.supervisor().filter(|_| self.status().is_none())
+    }
+
+    pub(super) fn supervisor(&self) -> Option<Pid> {
+        self.read(SUPERVISOR_AT).map(Pid::from_raw)
+    }
+
+    pub(super) fn status(&self) -> Option<i32> {
+        self.read(STATUS_AT).map(|marked| marked >> 1)
+    }
+
+    pub(super) fn set_supervisor(&self, id: Pid) -> io::Result<()> {
+        self.0.write_all_at(&id.as_raw().to_le_bytes(), SUPERVISOR_AT)
+    }
+
+    pub(super) fn set_status(&self, status: i32) -> io::Result<()> {
+        self.0.write_all_at(&(status << 1 | 1).to_le_bytes(), STATUS_AT)
+    }
+
+    pub(super) fn is_deleted(&self) -> bool {
+        nix::sys::stat::fstat(self).is_ok_and(|found| found.st_nlink == 0)
+    }
+
+    fn read(&self, offset: u64) -> Option<i32> {
+        let mut bytes = [0; 4];
+        self.0.read_exact_at(&mut bytes, offset).ok()?;
+        Some(i32::from_le_bytes(bytes)).filter(|number| *number != 0)
+    }
+}
+
+impl AsFd for Slot {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

@@ -1,0 +1,76 @@
+//! The daemon's end of the nursery.
+
+use std::io::{self, IoSlice};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::{Mutex, MutexGuard};
+
+use nix::errno::Errno;
+use nix::sys::socket::{AddressFamily, ControlMessage, MsgFlags, SockFlag, SockType, sendmsg, socketpair};
+use tokio::process::{Child, Command};
+
+use super::request::Request;
+use super::supervisor::{FOR_CONTAINERS, NAME};
+use crate::spawns::spawning;
+
+struct Nursery {
+    requests: OwnedFd,
+    process: Child,
+}
+
+pub(crate) struct Spawner {
+    program: PathBuf,
+    /// The node's cgroups, which the nursery removes if the daemon cannot.
+    cgroups: Vec<PathBuf>,
+    nursery: Mutex<Option<Nursery>>,
+}
+
+impl Spawner {
+    /// `program` must call [`super::supervise_if_asked`]. Blocks.
+    pub fn start(program: PathBuf, cgroups: Vec<PathBuf>) -> io::Result<Self> {
+        let spawner = Self { program, cgroups, nursery: Mutex::default() };
+        *spawner.nursery() = Some(spawner.start_nursery()?);
+        Ok(spawner)
+    }
+
+    /// Waits for the nursery's end, which comes when no container of this daemon's is left.
+    pub async fn close(&self) {
+        let Some(Nursery { requests, mut process }) = self.nursery().take() else { return };
+        drop(requests);
+        let _ = process.wait().await;
+    }
+
+    /// Blocks while the nursery is far behind.
+    pub(super) fn send(&self, request: &Request, files: [BorrowedFd<'_>; 4]) -> io::Result<()> {
+        let (text, files) = (serde_json::to_vec(request)?, files.map(|file| file.as_raw_fd()));
+        let send_to = |nursery: &Nursery| loop {
+            let (socket, files) = (nursery.requests.as_raw_fd(), [ControlMessage::ScmRights(&files)]);
+            match sendmsg::<()>(socket, &[IoSlice::new(&text)], &files, MsgFlags::MSG_NOSIGNAL, None) {
+                Err(Errno::EINTR) => {}
+                outcome => break outcome.map(drop),
+            }
+        };
+        let mut nursery = self.nursery();
+        match nursery.as_ref().map(send_to) {
+            None | Some(Err(Errno::EPIPE | Errno::ECONNRESET)) => {
+                tracing::warn!("the process that starts containers has gone, so another takes its place");
+                Ok(send_to(nursery.insert(self.start_nursery()?))?)
+            }
+            Some(outcome) => Ok(outcome?),
+        }
+    }
+
+    fn start_nursery(&self) -> io::Result<Nursery> {
+        let (requests, inbox) = socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
+        let mut command = Command::new(&self.program);
+        command.arg0(NAME).arg(FOR_CONTAINERS).args(&self.cgroups).env_clear().current_dir("/");
+        // It may outlive the daemon, and must not hold the daemon's output open.
+        command.stdin(inbox).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Nursery { requests, process: spawning(|| command.spawn())? })
+    }
+
+    fn nursery(&self) -> MutexGuard<'_, Option<Nursery>> {
+        self.nursery.lock().expect("nothing panics while it holds the nursery")
+    }
+}

@@ -1,0 +1,179 @@
+//! The recovery directory, and reading it at start.
+//!
+//! ```text
+//! heddle-recovery/node                     a line with the format's number, then the node's record
+//! heddle-recovery/APP/application
+//! heddle-recovery/APP/CONTAINER            the supervisor's slot, then the record; empty once only its id matters
+//! heddle-recovery/APP/CONTAINER.orders     the supervisor's FIFO
+//! ```
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use heddle_model::{ApplicationId, ContainerId};
+use prost::Message;
+
+use super::RecoveryError;
+use super::records::{self, ApplicationRecord, ContainerRecord, NodeRecord};
+use crate::disk::{PRIVATE, PUBLIC, check_custody, create_dirs};
+use crate::process::Slot;
+
+pub(crate) const DIRECTORY: &str = "heddle-recovery";
+const FORMAT: u32 = 1;
+const TITLE: &str = "heddle NodeManager state, format ";
+
+/// What an earlier daemon has left.
+#[derive(Default)]
+pub(crate) struct Recovered {
+    pub node: NodeRecord,
+    pub applications: Vec<StoredApplication>,
+}
+
+pub(crate) struct StoredApplication {
+    pub id: ApplicationId,
+    pub record: ApplicationRecord,
+    /// Every container whose token has been used. One that no one will ask about again has no record.
+    pub containers: Vec<(ContainerId, Option<ContainerRecord>)>,
+}
+
+#[derive(Clone)]
+pub(super) struct Layout(PathBuf);
+
+impl Layout {
+    /// Takes the first of `parents` that has a recovery directory, or else the first in which one can be made. It is
+    /// locked for as long as the file is open.
+    pub fn claim(parents: &[PathBuf]) -> Result<(Self, File), RecoveryError> {
+        let create = |parent: &PathBuf| {
+            let root = parent.join(DIRECTORY);
+            create_dirs(parent, PUBLIC).map_err(RecoveryError::at(&root))?;
+            check_custody(parent)?;
+            create_dirs(&root, PRIVATE).map_err(RecoveryError::at(&root))?;
+            Ok::<_, RecoveryError>(root)
+        };
+        let existing = parents.iter().map(|parent| parent.join(DIRECTORY)).find(|root| root.is_dir());
+        let root = existing.or_else(|| parents.iter().find_map(|parent| create(parent).ok()));
+        let root = root.map_or_else(|| create(&parents[0]), Ok)?;
+        root.ancestors().take(2).try_for_each(check_custody)?;
+        let lock = File::open(&root).map_err(RecoveryError::at(&root))?;
+        match lock.try_lock() {
+            Ok(()) => Ok((Self(root), lock)),
+            Err(TryLockError::WouldBlock) => Err(RecoveryError::InUse(root)),
+            Err(TryLockError::Error(cause)) => Err(RecoveryError::at(&root)(cause)),
+        }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn node(&self) -> PathBuf {
+        self.0.join("node")
+    }
+
+    pub fn application_dir(&self, id: ApplicationId) -> PathBuf {
+        self.0.join(id.to_string())
+    }
+
+    pub fn application(&self, id: ApplicationId) -> PathBuf {
+        self.application_dir(id).join("application")
+    }
+
+    pub fn container(&self, id: ContainerId) -> PathBuf {
+        self.application_dir(id.application()).join(id.to_string())
+    }
+
+    pub fn orders(&self, id: ContainerId) -> PathBuf {
+        self.container(id).with_extension("orders")
+    }
+
+    pub fn node_file(record: &NodeRecord) -> Vec<u8> {
+        [format!("{TITLE}{FORMAT}\n").into_bytes(), records::frame(record)].concat()
+    }
+
+    /// Changes nothing unless all of it can be read. Then it cuts off what was left half written.
+    pub fn load(&self, boot: &str) -> Result<Recovered, RecoveryError> {
+        let ids: Vec<ApplicationId> = named_children(&self.0)?;
+        let Some(node) = self.load_node()? else {
+            return if ids.is_empty() { Ok(Recovered::default()) } else { Err(RecoveryError::Damaged(self.node())) };
+        };
+        let mut loader = Loader { has_rebooted: node.boot != boot, cuts: Vec::new() };
+        let (mut applications, mut stillborn) = (Vec::new(), Vec::new());
+        for id in ids {
+            let Some(record) = loader.load(self.application(id), 0)? else {
+                stillborn.push(self.application_dir(id));
+                continue;
+            };
+            let containers = named_children(&self.application_dir(id))?.into_iter();
+            let containers = containers.map(|id| Ok((id, loader.load(self.container(id), Slot::EMPTY.len())?)));
+            applications.push(StoredApplication {
+                id,
+                record,
+                containers: containers.collect::<Result<_, RecoveryError>>()?,
+            });
+        }
+        for (path, length) in loader.cuts {
+            let cut = File::options().write(true).open(&path).and_then(|file| file.set_len(length as u64));
+            cut.map_err(RecoveryError::at(&path))?;
+        }
+        stillborn.iter().try_for_each(|path| fs::remove_dir_all(path).map_err(RecoveryError::at(path)))?;
+        Ok(Recovered { node, applications })
+    }
+
+    fn load_node(&self) -> Result<Option<NodeRecord>, RecoveryError> {
+        let path = self.node();
+        let Some(bytes) = read_if_there(&path)? else { return Ok(None) };
+        let mut parts = bytes.splitn(2, |byte| *byte == b'\n');
+        match parts.next().and_then(|line| str::from_utf8(line).ok()?.strip_prefix(TITLE)?.parse().ok()) {
+            Some(FORMAT) => {
+                records::read(parts.next().unwrap_or_default()).record.map(Some).ok_or(RecoveryError::Damaged(path))
+            }
+            Some(found) if found > FORMAT => Err(RecoveryError::Newer { path, found, known: FORMAT }),
+            _ => Err(RecoveryError::Damaged(path)),
+        }
+    }
+}
+
+struct Loader {
+    /// Only the node's record is synced, so a host that lost power may have left anything at the end of the others.
+    /// No container has outlived that.
+    has_rebooted: bool,
+    cuts: Vec<(PathBuf, usize)>,
+}
+
+impl Loader {
+    fn load<Record: Message + Default>(
+        &mut self,
+        path: PathBuf,
+        skipped: usize,
+    ) -> Result<Option<Record>, RecoveryError> {
+        let bytes = read_if_there(&path)?.unwrap_or_default();
+        let contents = records::read(bytes.get(skipped..).unwrap_or_default());
+        if contents.is_damaged && !self.has_rebooted {
+            return Err(RecoveryError::Damaged(path));
+        }
+        if contents.is_damaged {
+            tracing::warn!("the end of {} was lost when the host went down", path.display());
+        }
+        if skipped + contents.length < bytes.len() {
+            self.cuts.push((path, skipped + contents.length));
+        }
+        Ok(contents.record)
+    }
+}
+
+fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>, RecoveryError> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some).map_err(RecoveryError::at(path)),
+    }
+}
+
+fn named_children<Id: FromStr + Ord>(directory: &Path) -> Result<Vec<Id>, RecoveryError> {
+    let entries: Vec<_> = fs::read_dir(directory).and_then(Iterator::collect).map_err(RecoveryError::at(directory))?;
+    let mut ids: Vec<Id> =
+        entries.iter().filter_map(|entry: &fs::DirEntry| entry.file_name().to_str()?.parse().ok()).collect();
+    ids.sort();
+    Ok(ids)
+}

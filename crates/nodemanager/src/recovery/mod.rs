@@ -1,0 +1,132 @@
+//! What a node keeps on disk, so that its next daemon can adopt its containers.
+//!
+//! Containers need to survive the daemon's death and cannot survive the host's, so only the node's own record is
+//! synced. A start is answered once its record is in the kernel's hands.
+
+mod layout;
+mod records;
+mod writer;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use std::{io, thread};
+
+use heddle_config::NodeRecoverySettings;
+use heddle_model::{ApplicationId, ContainerId};
+use tokio::sync::oneshot;
+
+use crate::disk::DiskError;
+use crate::process::{Anchor, Slot};
+use layout::Layout;
+pub(crate) use layout::{DIRECTORY, Recovered, StoredApplication};
+use records::frame;
+pub(crate) use records::{ApplicationRecord, ContainerRecord, NodeRecord, OutcomeRecord};
+use writer::{Order, Writer};
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecoveryError {
+    #[error("cannot use {path}, which is for recovery: {cause}. See yarn.nodemanager.recovery.dir")]
+    Io { path: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Custody(#[from] DiskError),
+    #[error(
+        "the directory {0} is in use by another NodeManager; give each its own local-dirs, and its own \
+         yarn.nodemanager.recovery.dir if that is set"
+    )]
+    InUse(PathBuf),
+    #[error(
+        "{path} is in format {found}, and this heddle reads up to format {known}. Start the newer heddle, or delete \
+         its directory, which ends the node's containers"
+    )]
+    Newer { path: PathBuf, found: u32, known: u32 },
+    #[error("{0} is damaged or missing. To start afresh, delete heddle-recovery, which ends the node's containers")]
+    Damaged(PathBuf),
+}
+
+impl RecoveryError {
+    fn at(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Io { path: path.to_owned(), cause }
+    }
+}
+
+struct Open {
+    layout: Layout,
+    orders: mpsc::Sender<Order>,
+    boot: String,
+    patience: Duration,
+    lock: File,
+    is_closed: AtomicBool,
+}
+
+/// Nothing here blocks, apart from [`Self::open`]. With recovery off, it keeps nothing.
+#[derive(Clone, Default)]
+pub(crate) struct Journal(Option<Arc<Open>>);
+
+impl Journal {
+    pub fn open(settings: &NodeRecoverySettings, local_dirs: &[PathBuf]) -> Result<(Self, Recovered), RecoveryError> {
+        let (layout, lock) = Layout::claim(settings.dir.as_ref().map_or(local_dirs, std::slice::from_ref))?;
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned();
+        let recovered = layout.load(&boot)?;
+        let ((orders, inbox), writer) = (mpsc::channel(), Writer::new(layout.clone()));
+        let writing = thread::Builder::new().name("journal".into()).spawn(move || writer.run(&inbox));
+        writing.map_err(RecoveryError::at(layout.root()))?;
+        let open = Open { layout, orders, boot, patience: settings.patience, lock, is_closed: AtomicBool::new(false) };
+        Ok((Self(Some(Arc::new(open))), recovered))
+    }
+
+    pub fn replace_node(&self, record: NodeRecord) {
+        self.order(|open| Order::ReplaceNode(Layout::node_file(&NodeRecord { boot: open.boot.clone(), ..record })));
+    }
+
+    /// The first amendment creates the record.
+    pub fn amend_application(&self, id: ApplicationId, change: &ApplicationRecord) {
+        self.order(|_| Order::AmendApplication(id, frame(change)));
+    }
+
+    pub fn forget_application(&self, id: ApplicationId) {
+        self.order(|_| Order::ForgetApplication(id));
+    }
+
+    pub fn create_container(&self, id: ContainerId, record: &ContainerRecord) {
+        self.order(|_| Order::CreateContainer(id, [&Slot::EMPTY[..], &frame(record)].concat()));
+    }
+
+    pub fn amend_container(&self, id: ContainerId, change: &ContainerRecord) {
+        self.order(|_| Order::AmendContainer(id, frame(change)));
+    }
+
+    /// Keeps only the fact that its token has been used.
+    pub fn dismiss_container(&self, id: ContainerId) {
+        self.order(|_| Order::DismissContainer(id));
+    }
+
+    pub fn anchor(&self, id: ContainerId) -> Option<Anchor> {
+        let Open { layout, patience, .. } = self.0.as_deref()?;
+        Some(Anchor { slot: layout.container(id), orders: layout.orders(id), patience: *patience })
+    }
+
+    /// Waits until all that has been asked for would survive the daemon's death, or has failed.
+    pub async fn catch_up(&self) {
+        let (report, done) = oneshot::channel();
+        self.order(move |_| Order::Report(report));
+        let _ = done.await;
+    }
+
+    /// Leaves the directory to the next daemon.
+    pub async fn close(&self) {
+        self.catch_up().await;
+        if let Some(open) = &self.0 {
+            open.is_closed.store(true, Ordering::Relaxed);
+            let _ = open.lock.unlock();
+        }
+    }
+
+    fn order(&self, order: impl FnOnce(&Open) -> Order) {
+        if let Some(open) = self.0.as_ref().filter(|open| !open.is_closed.load(Ordering::Relaxed)) {
+            open.orders.send(order(open)).expect("the writer works while it has a handle");
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Format 1: what is stored, and how a file holds it.
+//!
+//! A file is a run of frames, each a length, its complement, a CRC-32 and a protobuf message. Later frames are merged
+//! over earlier ones, so a change is one short append. A field's number and meaning never change within a format.
+
+use bytes::Bytes;
+use heddle_wire::proto;
+use prost::Message;
+
+const HEADER_BYTES: usize = 12;
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct NodeRecord {
+    /// The kernel's id of the boot in which this was written.
+    #[prost(string, tag = 1)]
+    pub boot: String,
+    #[prost(message, optional, tag = 2)]
+    pub id: Option<proto::NodeId>,
+    #[prost(uint32, tag = 3)]
+    pub http_port: u32,
+    #[prost(btree_map = "string, uint32", tag = 4)]
+    pub service_ports: std::collections::BTreeMap<String, u32>,
+    /// The oldest first.
+    #[prost(message, repeated, tag = 5)]
+    pub container_keys: Vec<proto::MasterKey>,
+    #[prost(message, repeated, tag = 6)]
+    pub node_keys: Vec<proto::MasterKey>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct ApplicationRecord {
+    /// The identifier of its first container's token.
+    #[prost(bytes = "bytes", optional, tag = 1)]
+    pub grant: Option<Bytes>,
+    /// The credentials, ACLs and service data of its containers. The latest data for a service counts.
+    #[prost(message, optional, tag = 2)]
+    pub context: Option<proto::ContainerLaunchContext>,
+    /// The key of the NM token that each attempt last used.
+    #[prost(btree_map = "int32, message", tag = 3)]
+    pub attempt_keys: std::collections::BTreeMap<i32, proto::MasterKey>,
+    #[prost(bool, optional, tag = 4)]
+    pub is_finished: Option<bool>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct ContainerRecord {
+    /// The identifier of its latest token.
+    #[prost(bytes = "bytes", optional, tag = 1)]
+    pub grant: Option<Bytes>,
+    /// A launch context, kept as bytes so that a later one replaces it whole.
+    #[prost(bytes = "bytes", optional, tag = 2)]
+    pub context: Option<Bytes>,
+    /// The context that a rollback would return to. Empty if there is none.
+    #[prost(bytes = "bytes", optional, tag = 3)]
+    pub previous_context: Option<Bytes>,
+    #[prost(string, optional, tag = 4)]
+    pub work_dir: Option<String>,
+    #[prost(string, optional, tag = 5)]
+    pub log_dir: Option<String>,
+    /// When it was launched again after a failure.
+    #[prost(int64, repeated, tag = 6)]
+    pub retries: Vec<i64>,
+    /// Whether its process is to be replaced by one of `context`.
+    #[prost(bool, optional, tag = 7)]
+    pub is_changing: Option<bool>,
+    #[prost(message, optional, tag = 8)]
+    pub stop_reason: Option<OutcomeRecord>,
+    #[prost(message, optional, tag = 9)]
+    pub end: Option<OutcomeRecord>,
+    /// Files that it has links to, beyond those of `context`.
+    #[prost(message, repeated, tag = 10)]
+    pub other_files: Vec<proto::LocalResourceEntry>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct OutcomeRecord {
+    #[prost(sint32, required, tag = 1)]
+    pub status: i32,
+    #[prost(string, required, tag = 2)]
+    pub diagnostics: String,
+}
+
+pub(super) fn frame(message: &impl Message) -> Vec<u8> {
+    let body = message.encode_to_vec();
+    let length = u32::try_from(body.len()).expect("a record is no larger than the call that brought it");
+    [[length, !length, crc32fast::hash(&body)].map(u32::to_le_bytes).as_flattened(), &body].concat()
+}
+
+pub(super) struct Contents<Record> {
+    /// Absent if there is no whole frame.
+    pub record: Option<Record>,
+    /// The bytes of the frames that were read.
+    pub length: usize,
+    /// Whether what follows them is anything but a frame that was cut short, as a kill or a full disk leaves one.
+    pub is_damaged: bool,
+}
+
+pub(super) fn read<Record: Message + Default>(bytes: &[u8]) -> Contents<Record> {
+    let mut contents = Contents { record: None, length: 0, is_damaged: false };
+    while let Some((header, rest)) = bytes[contents.length..].split_first_chunk::<HEADER_BYTES>() {
+        let [length, complement, checksum] = [0, 1, 2].map(|word| u32::from_le_bytes(header.as_chunks().0[word]));
+        contents.is_damaged = length != !complement;
+        let Some(body) = rest.get(..length as usize).filter(|_| !contents.is_damaged) else { break };
+        contents.is_damaged = crc32fast::hash(body) != checksum
+            || contents.record.get_or_insert_with(Record::default).merge(body).is_err();
+        if contents.is_damaged {
+            break;
+        }
+        contents.length += HEADER_BYTES + body.len();
+    }
+    contents
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn two_frames() -> (Vec<u8>, usize) {
+        let first = frame(&ContainerRecord { grant: Some("a".into()), retries: vec![1], ..Default::default() });
+        let second = frame(&ContainerRecord { grant: Some("b".into()), retries: vec![2], ..Default::default() });
+        ([&*first, &*second].concat(), first.len())
+    }
+
+    #[test]
+    fn a_file_that_is_cut_anywhere_gives_its_whole_frames() {
+        let (bytes, first) = two_frames();
+        for cut in 0..=bytes.len() {
+            let Contents { record, length, is_damaged } = read::<ContainerRecord>(&bytes[..cut]);
+            let expected = match cut {
+                _ if cut == bytes.len() => (Some((Some("b".into()), vec![1, 2])), cut),
+                _ if cut >= first => (Some((Some("a".into()), vec![1])), first),
+                _ => (None, 0),
+            };
+            assert_eq!((record.map(|record| (record.grant, record.retries)), length), expected);
+            assert!(!is_damaged);
+        }
+    }
+
+    #[test]
+    fn every_flipped_bit_is_noticed() {
+        let (bytes, _) = two_frames();
+        for bit in 0..bytes.len() * 8 {
+            let mut changed = bytes.clone();
+            changed[bit / 8] ^= 1 << (bit % 8);
+            assert!(read::<ContainerRecord>(&changed).is_damaged, "bit {bit}");
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The thread that writes the recovery directory, in the order that it is asked.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use heddle_model::{ApplicationId, ContainerId};
+use tokio::sync::oneshot;
+
+use super::layout::Layout;
+use crate::disk::{PRIVATE, create_dirs};
+
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(super) enum Order {
+    ReplaceNode(Vec<u8>),
+    AmendApplication(ApplicationId, Vec<u8>),
+    CreateContainer(ContainerId, Vec<u8>),
+    AmendContainer(ContainerId, Vec<u8>),
+    DismissContainer(ContainerId),
+    ForgetApplication(ApplicationId),
+    Report(oneshot::Sender<()>),
+}
+
+/// A write that fails, as on a full disk, stops nothing. It is kept, and tried again.
+pub(super) struct Writer {
+    layout: Layout,
+    unwritten_node: Option<Vec<u8>>,
+    unwritten: BTreeMap<PathBuf, Vec<u8>>,
+    last_failure: Option<Instant>,
+}
+
+impl Writer {
+    pub fn new(layout: Layout) -> Self {
+        Self { layout, unwritten_node: None, unwritten: BTreeMap::new(), last_failure: None }
+    }
+
+    pub fn run(mut self, inbox: &Receiver<Order>) {
+        let mut tried = Instant::now();
+        loop {
+            match inbox.recv_timeout(if self.is_behind() { RETRY_INTERVAL } else { Duration::MAX }) {
+                Ok(order) => self.obey(order),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            if self.last_failure.is_some() && tried.elapsed() >= RETRY_INTERVAL {
+                self.catch_up();
+                tried = Instant::now();
+            }
+        }
+    }
+
+    fn obey(&mut self, order: Order) {
+        let outcome = match order {
+            Order::ReplaceNode(bytes) => self.replace_node(bytes),
+            Order::AmendApplication(id, bytes) => self.amend(self.layout.application(id), &bytes),
+            Order::CreateContainer(id, bytes) => self.create_container(id, &bytes),
+            Order::AmendContainer(id, bytes) => match self.layout.container(id) {
+                path if path.exists() => self.amend(path, &bytes),
+                _ => Ok(()),
+            },
+            Order::DismissContainer(id) => {
+                self.unwritten.remove(&self.layout.container(id));
+                let emptied = File::options().write(true).truncate(true).open(self.layout.container(id));
+                unless_missing(emptied.and_then(|_| fs::remove_file(self.layout.orders(id))))
+            }
+            Order::ForgetApplication(id) => {
+                let directory = self.layout.application_dir(id);
+                self.unwritten.retain(|path, _| !path.starts_with(&directory));
+                // Without this file the rest means nothing, whenever the daemon dies.
+                let _ = fs::remove_file(self.layout.application(id));
+                unless_missing(fs::remove_dir_all(directory))
+            }
+            Order::Report(report) => return report.send(()).unwrap_or_default(),
+        };
+        if let Err(cause) = outcome
+            && self.last_failure.replace(Instant::now()).is_none()
+        {
+            let root = self.layout.root().display();
+            tracing::warn!("cannot write to {root}: {cause}. Containers run on, but new ones will end with the daemon");
+        }
+    }
+
+    fn is_behind(&self) -> bool {
+        self.unwritten_node.is_some() || !self.unwritten.is_empty()
+    }
+
+    fn catch_up(&mut self) {
+        if let Some(bytes) = self.unwritten_node.take() {
+            let _ = self.replace_node(bytes);
+        }
+        for (path, bytes) in std::mem::take(&mut self.unwritten) {
+            let _ = self.amend(path, &bytes);
+        }
+        if !self.is_behind() {
+            self.last_failure.take_if(|last| last.elapsed() >= RETRY_INTERVAL * 60);
+        }
+    }
+
+    fn replace_node(&mut self, bytes: Vec<u8>) -> io::Result<()> {
+        let (path, draft) = (self.layout.node(), self.layout.node().with_extension("new"));
+        let replace = || {
+            let mut file = private().write(true).truncate(true).open(&draft)?;
+            file.write_all(&bytes).and_then(|()| file.sync_all())?;
+            fs::rename(&draft, &path)?;
+            File::open(self.layout.root())?.sync_all()
+        };
+        let outcome = replace();
+        self.unwritten_node = outcome.is_err().then_some(bytes);
+        outcome
+    }
+
+    fn amend(&mut self, path: PathBuf, bytes: &[u8]) -> io::Result<()> {
+        let mut all = self.unwritten.remove(&path).unwrap_or_default();
+        all.extend(bytes);
+        // Other records without the node's would be taken for damage.
+        let outcome = self.layout.node().metadata().and_then(|_| append(&path, &all));
+        outcome.inspect_err(|_| drop(self.unwritten.insert(path, all)))
+    }
+
+    /// This is never tried again: a record that came after the launch would have the container launched twice.
+    fn create_container(&mut self, id: ContainerId, bytes: &[u8]) -> io::Result<()> {
+        let (path, application) = (self.layout.container(id), self.layout.application(id.application()));
+        if self.unwritten.contains_key(&application) {
+            self.amend(application, &[])?;
+        }
+        let created = private().write(true).truncate(true).open(&path).and_then(|mut file| file.write_all(bytes));
+        created.inspect_err(|_| drop(fs::remove_file(&path)))
+    }
+}
+
+fn private() -> fs::OpenOptions {
+    File::options().create(true).mode(0o600).clone()
+}
+
+/// All of it, or none.
+fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let open = || private().append(true).open(path);
+    let mut file = open().or_else(|_| create_dirs(path.parent().unwrap_or(path), PRIVATE).and_then(|()| open()))?;
+    let length = file.metadata()?.len();
+    file.write_all(bytes).inspect_err(|_| drop(file.set_len(length)))
+}
+
+fn unless_missing(outcome: io::Result<()>) -> io::Result<()> {
+    outcome.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
