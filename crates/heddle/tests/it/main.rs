@@ -2,6 +2,7 @@
 
 mod commands;
 mod differential;
+mod ha;
 mod local;
 mod mapreduce;
 mod outages;

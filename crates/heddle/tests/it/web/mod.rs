@@ -45,7 +45,7 @@ impl Reply {
 }
 
 /// In HTTP/1.0, so that the body is whatever comes before the end.
-fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Reply {
+pub fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Reply {
     let (address, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
     let host = headers.iter().all(|(name, _)| *name != "Host").then_some(("Host", address));
     let headers: String = headers.iter().chain(&host).map(|(name, value)| format!("{name}: {value}\r\n")).collect();
