@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
+use crate::budget::Share;
 use crate::fetch::Fetch;
-use crate::listener::{PATIENCE, Place};
+use crate::listener::PATIENCE;
 use crate::outputs::Outputs;
 use crate::reply::{Fault, Reply, Terms};
 use crate::request::{Action, MAX_HEAD_BYTES, Refusal, Request};
@@ -34,10 +35,10 @@ impl<'a> Connection<'a> {
     }
 
     /// `stranger` is given up as soon as the caller has proved a hash.
-    pub fn serve(mut self, place: &Place<'_>, mut stranger: Option<Place<'_>>) {
+    pub fn serve(mut self, mut stranger: Option<Share>) {
         let name = &self.service.settings.name;
         loop {
-            match self.answer_next(place, &mut stranger) {
+            match self.answer_next(&mut stranger) {
                 Ok(true) => {}
                 Ok(false) => return,
                 Err(Fault::Socket(error)) => return tracing::debug!("{name} lost a connection: {error}"),
@@ -63,7 +64,7 @@ impl<'a> Connection<'a> {
     }
 
     /// Returns whether the connection stays open.
-    fn answer_next(&mut self, place: &Place<'_>, stranger: &mut Option<Place<'_>>) -> Result<bool, Fault> {
+    fn answer_next(&mut self, stranger: &mut Option<Share>) -> Result<bool, Fault> {
         let (since, settings) = (Instant::now(), &self.service.settings);
         let request = loop {
             if let Some(request) = Request::parse(&self.input)? {
@@ -76,7 +77,8 @@ impl<'a> Connection<'a> {
         let job = self.authenticate(&request)?;
         *stranger = None;
         // Idle connections must not keep other fetchers out.
-        let stays = (settings.keeps_alive || request.asks_to_keep_alive()) && !place.is_crowded();
+        let stays =
+            (settings.keeps_alive || request.asks_to_keep_alive()) && !self.service.connections.is_over_half_taken();
         let hash = BASE64_STANDARD.encode(job.secret.sign(request.hash));
         self.answer(&request, &job, &Terms { hash, keep_alive: stays.then_some(settings.idle_timeout) })?;
         if stays {

@@ -7,7 +7,7 @@ use crate::index::Partition;
 use crate::outputs::{Cause, OutputError, Outputs};
 use crate::reply::{Fault, Reply, Terms};
 use crate::request::Refusal;
-use crate::writable::{MINUS_ONE, put_number, put_text};
+use crate::writable::{MINUS_ONE, number_bytes, put_number, put_text};
 
 /// Fetchers take no longer text for a map's id.
 const MAX_NOTICE_BYTES: usize = 1000;
@@ -45,13 +45,11 @@ impl Fetch<'_> {
     ///
     /// No index is held from here to the sending, so that a request cannot take more memory than one of them.
     fn measure(&mut self) -> Result<(Vec<u64>, Vec<u8>), OutputError> {
-        let (mut lengths, mut headers) = (Vec::with_capacity(self.maps.len()), Vec::new());
+        let mut lengths = Vec::with_capacity(self.maps.len());
         for map in &self.maps {
-            headers.clear();
             let found = self.outputs.index(map).and_then(|index| {
                 let partitions = index.select(&self.partitions).map_err(self.outputs.blame(map))?;
-                self.put_headers(&mut headers, map, partitions);
-                Ok(headers.len() as u64 + data_length(partitions))
+                Ok(self.length_of(map, partitions))
             });
             match found {
                 Ok(length) => lengths.push(length),
@@ -70,11 +68,16 @@ impl Fetch<'_> {
             Fault::CutShort(self.outputs.blame(map)(cause))
         };
         let (file, partitions) = (file.map_err(lost)?, index.select(&self.partitions).map_err(lost)?);
-        reply.make_room()?;
-        let before = reply.buffer.len();
-        self.put_headers(&mut reply.buffer, map, partitions);
-        if (reply.buffer.len() - before) as u64 + data_length(partitions) != promised {
+        if self.length_of(map, partitions) != promised {
             return Err(lost(Cause::Changed));
+        }
+        if self.is_tez {
+            put_number(&mut reply.buffer, partitions.len() as u64);
+        }
+        for numbers in self.headers(partitions) {
+            reply.make_room()?;
+            put_text(&mut reply.buffer, map);
+            numbers.into_iter().for_each(|number| put_number(&mut reply.buffer, number));
         }
         for (offset, length) in stretches(partitions) {
             reply.make_room()?;
@@ -83,19 +86,19 @@ impl Fetch<'_> {
         Ok(())
     }
 
-    fn put_headers(&self, out: &mut Vec<u8>, map: &str, partitions: &[Partition]) {
-        if self.is_tez {
-            put_number(out, partitions.len() as u64);
-        }
-        for (number, partition) in self.partitions.clone().zip(partitions) {
-            put_text(out, map);
-            [partition.length, partition.raw_length, number as u64].into_iter().for_each(|it| put_number(out, it));
-        }
+    /// What follows the map's id in each partition's header.
+    fn headers(&self, partitions: &[Partition]) -> impl Iterator<Item = [u64; 3]> {
+        let numbered = self.partitions.clone().zip(partitions);
+        numbered.map(|(number, partition)| [partition.length, partition.raw_length, number as u64])
     }
-}
 
-fn data_length(partitions: &[Partition]) -> u64 {
-    partitions.iter().fold(0, |total, partition| total.saturating_add(partition.length))
+    fn length_of(&self, map: &str, partitions: &[Partition]) -> u64 {
+        let count = if self.is_tez { number_bytes(partitions.len() as u64) } else { 0 };
+        let id = number_bytes(map.len() as u64) + map.len() as u64;
+        let each =
+            self.headers(partitions).map(|numbers| id + numbers.map(number_bytes).iter().sum::<u64>() + numbers[0]);
+        each.fold(count, u64::saturating_add)
+    }
 }
 
 /// The offset and length of each run of partitions that lie end to end. Nearly always there is one.

@@ -6,11 +6,14 @@ use std::sync::{Arc, Mutex};
 
 use heddle_model::ApplicationId;
 
+use crate::budget::{Budget, Share};
 use crate::lock;
 use crate::outputs::Cause;
 
 /// Enough for a million partitions.
 pub(crate) const MAX_INDEX_BYTES: u64 = 24 << 20;
+/// For the indexes that fetches are using, beyond those in the cache.
+const IN_USE_BYTES: usize = 256 << 20;
 /// Roughly what the cache spends on an entry, beside its name and partitions.
 const ENTRY_BYTES: usize = 160;
 
@@ -25,11 +28,12 @@ pub(crate) struct Index {
     /// Which local directory has the data.
     pub disk: usize,
     partitions: Box<[Partition]>,
+    _memory: Share,
 }
 
 impl Index {
     /// The file holds three longs for each partition, and then their CRC-32 as a long.
-    pub fn parse(file: &[u8], disk: usize, data_bytes: u64) -> Result<Self, Cause> {
+    pub fn parse(file: &[u8], disk: usize, data_bytes: u64, memory: Share) -> Result<Self, Cause> {
         let (body, checksum) = file.split_last_chunk().ok_or(Cause::Corrupt)?;
         if body.len() % 24 != 0 || u64::from(crc32fast::hash(body)) != u64::from_be_bytes(*checksum) {
             return Err(Cause::Corrupt);
@@ -39,7 +43,7 @@ impl Index {
             let fits = length == 0 || offset.checked_add(length).is_some_and(|end| end <= data_bytes);
             fits.then_some(Partition { offset, raw_length, length }).ok_or(Cause::Truncated)
         });
-        Ok(Self { disk, partitions: records.collect::<Result<_, _>>()? })
+        Ok(Self { disk, partitions: records.collect::<Result<_, _>>()?, _memory: memory })
     }
 
     pub fn select(&self, range: &RangeInclusive<usize>) -> Result<&[Partition], Cause> {
@@ -66,11 +70,16 @@ struct Generations {
 pub(crate) struct IndexCache {
     generations: Mutex<Generations>,
     generation_bytes: usize,
+    pub memory: Budget,
 }
 
 impl IndexCache {
     pub fn new(bytes: usize) -> Self {
-        Self { generations: Mutex::default(), generation_bytes: bytes / 2 }
+        Self {
+            generations: Mutex::default(),
+            generation_bytes: bytes / 2,
+            memory: Budget::new(bytes.saturating_add(IN_USE_BYTES)),
+        }
     }
 
     /// No lock is held while `load` runs.
@@ -117,7 +126,7 @@ mod tests {
             let application = ApplicationId { cluster_timestamp: 1, sequence: 1 };
             let load = || {
                 loads.set(loads.get() + 1);
-                Index::parse(&[0; 8], 0, 0)
+                Index::parse(&[0; 8], 0, 0, cache.memory.take(0).unwrap())
             };
             cache.get(OutputId { application, dag: None, map: format!("{number:04}") }, load).unwrap();
         };

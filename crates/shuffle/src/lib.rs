@@ -3,6 +3,7 @@
 //! Each connection has a thread, and all its calls block. `sendfile` waits for the disk whatever the socket's mode, so
 //! only that keeps one slow disk or reader from holding up the others. It also spares every fetch a poll and a hand-over.
 
+mod budget;
 mod connection;
 mod fetch;
 mod index;
@@ -22,6 +23,7 @@ use heddle_config::{Access, ShuffleSettings};
 use heddle_model::{ApplicationId, Name};
 use heddle_security::MasterKey;
 
+use budget::Budget;
 use index::IndexCache;
 use listener::Listener;
 
@@ -53,6 +55,7 @@ struct Service {
     roots: Vec<PathBuf>,
     jobs: Mutex<HashMap<ApplicationId, Arc<Job>>>,
     indexes: IndexCache,
+    connections: Budget,
 }
 
 /// One shuffle service. It stops listening when it is dropped.
@@ -71,7 +74,8 @@ impl Shuffle {
     ) -> io::Result<Self> {
         let socket = listener::bind(address)?;
         let (port, indexes) = (socket.local_addr()?.port(), IndexCache::new(settings.index_cache_bytes));
-        let service = Arc::new(Service { settings, port, access, roots, jobs: Mutex::default(), indexes });
+        let connections = Budget::new(settings.max_connections);
+        let service = Arc::new(Service { settings, port, access, roots, jobs: Mutex::default(), indexes, connections });
         Ok(Self { listener: Listener::new(socket, Arc::clone(&service)), service })
     }
 

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use std::time::Duration;
 use nix::sys::socket::{Backlog, Shutdown, listen, setsockopt, shutdown, sockopt};
 use nix::sys::time::TimeVal;
 
+use crate::budget::Budget;
 use crate::connection::Connection;
 use crate::request::Refusal;
 use crate::{Service, lock};
@@ -35,29 +36,6 @@ pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     Ok(socket)
 }
 
-/// One of a limited number of places, which is given back on drop.
-pub(crate) struct Place<'a> {
-    taken: &'a AtomicUsize,
-    limit: usize,
-}
-
-impl<'a> Place<'a> {
-    fn take(taken: &'a AtomicUsize, limit: usize) -> Result<Self, Refusal> {
-        let outcome = taken.fetch_update(Relaxed, Relaxed, |count| (count < limit).then_some(count + 1));
-        outcome.map(|_| Self { taken, limit }).map_err(|_| Refusal::Busy)
-    }
-
-    pub fn is_crowded(&self) -> bool {
-        self.taken.load(Relaxed) > self.limit.div_ceil(2)
-    }
-}
-
-impl Drop for Place<'_> {
-    fn drop(&mut self) {
-        self.taken.fetch_sub(1, Relaxed);
-    }
-}
-
 #[derive(Default)]
 struct Threads {
     all: usize,
@@ -68,15 +46,14 @@ pub(crate) struct Listener {
     socket: TcpListener,
     service: Arc<Service>,
     threads: Mutex<Threads>,
-    connections: AtomicUsize,
-    strangers: AtomicUsize,
+    strangers: Budget,
     is_closed: AtomicBool,
 }
 
 impl Listener {
     pub fn new(socket: TcpListener, service: Arc<Service>) -> Arc<Self> {
-        let (threads, connections, strangers, is_closed) = Default::default();
-        Arc::new(Self { socket, service, threads, connections, strangers, is_closed })
+        let (threads, is_closed) = Default::default();
+        Arc::new(Self { socket, service, threads, strangers: Budget::new(MAX_STRANGERS), is_closed })
     }
 
     /// Starts a thread, unless one is waiting for a caller or there are too many.
@@ -135,12 +112,12 @@ impl Listener {
             return tracing::debug!("closed a connection from {peer}, which is not in a trusted network");
         }
         let admit = || {
-            let stranger = (!is_trusted).then(|| Place::take(&self.strangers, MAX_STRANGERS)).transpose()?;
-            Ok((Place::take(&self.connections, self.service.settings.max_connections)?, stranger))
+            let stranger = if is_trusted { None } else { Some(self.strangers.take(1)?) };
+            Some((self.service.connections.take(1)?, stranger))
         };
         match admit() {
-            Ok((place, stranger)) => connection.serve(&place, stranger),
-            Err(refusal) => connection.refuse(&refusal),
+            Some((_place, stranger)) => connection.serve(stranger),
+            None => connection.refuse(&Refusal::Busy),
         }
     }
 }

@@ -41,6 +41,8 @@ pub(crate) enum Cause {
     Corrupt,
     #[error("its index has more than {MAX_INDEX_BYTES} bytes")]
     Oversized,
+    #[error("other fetches are using all the memory for indexes")]
+    NoMemory,
     #[error("its data is shorter than its index says")]
     Truncated,
     #[error("it changed while it was being sent")]
@@ -142,10 +144,11 @@ impl<'a> Outputs<'a> {
         if length > MAX_INDEX_BYTES {
             return Err(Cause::Oversized);
         }
+        let memory = self.service.indexes.memory.take(length as usize).ok_or(Cause::NoMemory)?;
         let mut bytes = vec![0; length as usize];
         (&file).read_exact(&mut bytes)?;
         let (disk, _, data_bytes) = self.find(map, DATA)?;
-        Index::parse(&bytes, disk, data_bytes)
+        Index::parse(&bytes, disk, data_bytes, memory)
     }
 
     /// A disk that fails is passed over, and blamed only if no other has the file.

@@ -61,7 +61,7 @@ impl<'a> Reply<'a> {
 
     pub fn refuse(stream: &'a TcpStream, refusal: &Refusal) -> io::Result<()> {
         // Fetchers read this as milliseconds.
-        let retry = if matches!(refusal, Refusal::Busy) { "Retry-After: 1000\r\n" } else { "" };
+        let retry = if refusal.is_passing() { "Retry-After: 1000\r\n" } else { "" };
         let (status, body) = (refusal.status(), format!("{refusal}\n"));
         let answer = format!(
             "HTTP/1.1 {status}\r\n{PROTOCOL_HEADERS}{retry}Content-Type: text/plain; charset=UTF-8\r\n\

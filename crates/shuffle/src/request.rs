@@ -7,7 +7,7 @@ use heddle_config::ShuffleDialect;
 use heddle_model::ApplicationId;
 use percent_encoding::percent_decode_str;
 
-use crate::outputs::OutputError;
+use crate::outputs::{Cause, OutputError};
 
 pub(crate) const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_HEADERS: usize = 32;
@@ -37,13 +37,18 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
+    /// Whether the fetcher should just try again.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Busy | Self::Output(OutputError { cause: Cause::NoMemory, .. }))
+    }
+
     pub fn status(&self) -> &'static str {
         match self {
             Self::Malformed(_) | Self::TooLong | Self::Version | Self::Parameter(_) => "400 Bad Request",
             Self::UnknownJob(_) | Self::Hash => "401 Unauthorized",
             Self::Method => "405 Method Not Allowed",
-            Self::Busy => "429 Too Many Requests",
-            Self::Output(_) => "500 Internal Server Error",
+            _ if self.is_passing() => "429 Too Many Requests",
+            _ => "500 Internal Server Error",
         }
     }
 }

@@ -10,6 +10,10 @@ pub(crate) fn put_number(out: &mut Vec<u8>, number: u64) {
     out.extend_from_slice(&number.to_be_bytes()[skipped..]);
 }
 
+pub(crate) fn number_bytes(number: u64) -> u64 {
+    if number < 0x80 { 1 } else { 9 - u64::from(number.leading_zeros()) / 8 }
+}
+
 pub(crate) const MINUS_ONE: u8 = 0xff;
 
 pub(crate) fn put_text(out: &mut Vec<u8>, text: &str) {
@@ -46,7 +50,7 @@ mod tests {
         for (number, expected) in known {
             let mut out = Vec::new();
             put_number(&mut out, number);
-            assert_eq!(out, expected, "{number}");
+            assert_eq!((&out[..], number_bytes(number)), (expected, expected.len() as u64), "{number}");
         }
     }
 

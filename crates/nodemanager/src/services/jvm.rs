@@ -1,18 +1,21 @@
 //! Keeps the JVM of the Java services running, and keeps it told of what lives on the node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_model::{ApplicationId, ContainerId, Name};
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::host::{Host, HostError, Order, Recipe};
 use crate::containers::Grant;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+/// After this the daemon ends without waiting, and the JVM follows by itself.
+const CLOSE_TIME: Duration = Duration::from_secs(15);
+const MAX_UNHEARD_ENDS: usize = 10_000;
 
 pub(super) enum Event {
     ApplicationStarted {
@@ -75,7 +78,7 @@ impl Jvm {
 
     pub async fn close(&self) {
         self.tell(Event::Close);
-        self.events.closed().await;
+        let _ = timeout(CLOSE_TIME, self.events.closed()).await;
     }
 }
 
@@ -84,6 +87,8 @@ impl Jvm {
 struct Live {
     applications: BTreeMap<ApplicationId, BTreeMap<String, Order>>,
     containers: BTreeMap<ContainerId, Grant>,
+    /// A service would recover its state for these applications, and keep it for ever.
+    unheard_ends: BTreeSet<ApplicationId>,
 }
 
 impl Live {
@@ -97,6 +102,10 @@ impl Live {
             }
             Event::ApplicationFinished(id) => {
                 self.applications.remove(&id);
+                self.unheard_ends.insert(id);
+                if self.unheard_ends.len() > MAX_UNHEARD_ENDS {
+                    self.unheard_ends.pop_first();
+                }
                 Some(Order::new("stopApplication").text(id))
             }
             Event::ContainerStarted(container) => {
@@ -114,10 +123,10 @@ impl Live {
     }
 
     fn orders(&self) -> Vec<Order> {
+        let ends = self.unheard_ends.iter().map(|id| Order::new("stopApplication").text(id));
         let applications = self.applications.values().flat_map(BTreeMap::values).cloned();
-        applications
-            .chain(self.containers.values().map(|container| order_about(container, "initializeContainer")))
-            .collect()
+        let containers = self.containers.values().map(|container| order_about(container, "initializeContainer"));
+        ends.chain(applications).chain(containers).collect()
     }
 }
 
@@ -187,6 +196,7 @@ impl Keeper {
             host.call(&order).await?;
         }
         loop {
+            self.live.unheard_ends.clear();
             let event = tokio::select! {
                 biased;
                 error = host.ended() => return Err(error),

@@ -52,3 +52,14 @@ fn deletions_take_an_attempt_a_vertex_or_a_dag_and_nothing_else() {
     }
     assert_eq!(fs::read_dir(node.path(0, "")).unwrap().count(), 1);
 }
+
+#[test]
+fn a_range_whose_headers_outgrow_the_buffer_arrives_whole() {
+    let node = Node::start(Tez);
+    node.write("dag_1/output/m", &[&b"x"[..]; 30_000]);
+    let mut fetcher = node.connect();
+    let body = fetcher.send(node.request("dag=1&reduce=0-29999&map=m")).answer().body;
+    let (headers, data) = body.split_at(body.len() - 30_000);
+    assert!(headers.starts_with(b"\x8e\x75\x30\x01m\x01\x02\0") && headers.ends_with(b"\x01m\x01\x02\x8e\x75\x2f"));
+    assert!(data == [b'x'; 30_000] && fetcher.is_closed());
+}
