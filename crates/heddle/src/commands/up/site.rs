@@ -95,6 +95,8 @@ fn first_settings() -> anyhow::Result<String> {
         property("yarn.resourcemanager.hostname", "127.0.0.1"),
         property("yarn.nodemanager.resource.memory-mb", memory_mb),
         property("yarn.nodemanager.resource.cpu-vcores", vcores),
+        property("yarn.nodemanager.aux-services", "mapreduce_shuffle"),
+        property("mapreduce.shuffle.port", 0),
         property("yarn.scheduler.minimum-allocation-mb", 128),
         property("yarn.scheduler.maximum-allocation-mb", "${yarn.nodemanager.resource.memory-mb}"),
         property("yarn.scheduler.maximum-allocation-vcores", "${yarn.nodemanager.resource.cpu-vcores}"),
