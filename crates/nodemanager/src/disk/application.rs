@@ -11,10 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::claim::set_aside;
 use super::{APP_CACHE, Disks, FILE_CACHE, PRIVATE, PUBLIC, Roots, TreeError, USER_CACHE, create_dirs};
-use crate::users::Account;
+use crate::users::{Account, admit_by_acl};
 
 /// The group can read it, and is that of all that is made in it.
 const GROUP_READS: u32 = 0o2750;
+/// The owner is a fence, and the account comes in by the group.
+const FENCED: u32 = 0o770;
 
 /// Who shares a localised file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -139,16 +141,17 @@ impl ApplicationDirs {
 
     fn create_local_dir(&self, root: &Path) -> Result<(), TreeError> {
         let (user_dir, local_dir) = (self.user_dir(root), self.local_dir(root));
-        let (gid, mode) = self.disks.group.map_or((self.account.gid(), PRIVATE), |group| (group, GROUP_READS));
+        let mode = if self.disks.group.is_some() { GROUP_READS } else { PRIVATE };
         // The user's containers ran under another account before a restart, and this one could not use what they left.
         let evict = || set_aside(&user_dir, root, USER_CACHE).map(|doomed| self.disks.janitor.delete(doomed));
-        self.hand_over(&user_dir, gid, mode, evict).map_err(TreeError::at(&user_dir))?;
+        self.hand_over(&user_dir, self.disks.group, evict).map_err(TreeError::at(&user_dir))?;
         self.account.act(|| create_dirs(&local_dir, mode)).map_err(TreeError::at(&local_dir))
     }
 
-    /// Makes a directory of the account's, within one of the daemon's.
-    fn hand_over(&self, path: &Path, gid: u32, mode: u32, if_foreign: impl Fn() -> io::Result<()>) -> io::Result<()> {
-        let uid = self.account.uid();
+    /// Makes a directory of the account's within one of the daemon's, which `readers` may read too.
+    fn hand_over(&self, path: &Path, readers: Option<u32>, if_foreign: impl Fn() -> io::Result<()>) -> io::Result<()> {
+        let fence = self.account.fence();
+        let (uid, gid) = (fence.unwrap_or(self.account.uid()), readers.unwrap_or(self.account.gid()));
         let is_ready = |found: Metadata| found.uid() == uid && (!self.disks.is_shared || found.gid() == gid);
         if path.symlink_metadata().is_ok_and(is_ready) {
             return Ok(());
@@ -159,8 +162,10 @@ impl ApplicationDirs {
         }
         create_dirs(path, PRIVATE)?;
         if self.disks.is_shared {
-            // Only this last step lets anyone in, and a change of owner keeps a directory's set-group bit.
+            let mode = readers.map(|_| GROUP_READS).or(fence.map(|_| FENCED)).unwrap_or(PRIVATE);
             fs::set_permissions(path, Permissions::from_mode(mode))?;
+            fence.filter(|_| readers.is_some()).map_or(Ok(()), |fence| admit_by_acl(path, fence))?;
+            // This comes last, as it makes the directory count as ready. A directory keeps its set-group bit.
             lchown(path, Some(uid), Some(gid))?;
         }
         Ok(())
@@ -196,9 +201,7 @@ impl ContainerDirs {
         let application = &self.application;
         self.local_roots.iter().try_for_each(|root| application.create_local_dir(root))?;
         for logs in self.log_roots.iter().map(|root| application.log_dir(root)) {
-            application
-                .hand_over(&logs, application.account.gid(), PRIVATE, || Ok(()))
-                .map_err(TreeError::at(&logs))?;
+            application.hand_over(&logs, None, || Ok(())).map_err(TreeError::at(&logs))?;
         }
         let mut own = [self.work.join("tmp")].into_iter().chain(self.log_dirs());
         application.account.act(|| own.try_for_each(|path| create_dirs(&path, PRIVATE).map_err(TreeError::at(&path))))

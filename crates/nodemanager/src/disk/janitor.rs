@@ -8,7 +8,7 @@ use std::{io, thread};
 
 use tokio::sync::oneshot;
 
-use super::removal::delete;
+use super::removal::Remover;
 
 enum Order {
     Delete(Instant, PathBuf),
@@ -22,10 +22,9 @@ enum Order {
 pub(crate) struct Janitor(Sender<Order>);
 
 impl Janitor {
-    /// `roots` are the daemon's directories, below which those of other users begin.
-    pub fn start(roots: Vec<PathBuf>) -> io::Result<Self> {
+    pub(super) fn start(remover: Remover) -> io::Result<Self> {
         let (orders, inbox) = mpsc::channel();
-        thread::Builder::new().name("janitor".into()).spawn(move || work(&inbox, &roots))?;
+        thread::Builder::new().name("janitor".into()).spawn(move || work(&inbox, &remover))?;
         Ok(Self(orders))
     }
 
@@ -61,11 +60,11 @@ impl Janitor {
     }
 }
 
-fn work(inbox: &Receiver<Order>, roots: &[PathBuf]) {
+fn work(inbox: &Receiver<Order>, remover: &Remover) {
     let mut schedule: BTreeSet<(Instant, PathBuf)> = BTreeSet::new();
     loop {
         while let Some((_, path)) = schedule.first().filter(|(due, _)| *due <= Instant::now()) {
-            if let Err(error) = delete(path, roots) {
+            if let Some(error) = remover.delete(path).err().filter(|error| error.kind() != io::ErrorKind::NotFound) {
                 tracing::warn!("cannot delete {}: {error}", path.display());
             }
             schedule.pop_first();

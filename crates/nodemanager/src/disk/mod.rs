@@ -36,6 +36,7 @@ pub(crate) use roots::{Condition, Roots};
 pub(crate) use tree::{Tree, TreeError};
 
 use crate::users::Accounts;
+use removal::Remover;
 
 pub(crate) const PRIVATE: u32 = 0o700;
 pub(crate) const PUBLIC: u32 = 0o755;
@@ -89,8 +90,9 @@ impl Disks {
         kept: Option<&[(ApplicationId, Name)]>,
     ) -> Result<Self, DiskError> {
         let (local, logs) = (claim::absolute(local, "local-dirs")?, claim::absolute(logs, "log-dirs")?);
+        let remover = Remover { roots: [&*local, &*logs].concat(), fenced_uid: accounts.fenced_uid() };
         let disks = Self {
-            janitor: Janitor::start([&*local, &*logs].concat()).map_err(DiskError::Janitor)?,
+            janitor: Janitor::start(remover).map_err(DiskError::Janitor)?,
             local: Roots::new(local),
             logs: Roots::new(logs),
             retention,

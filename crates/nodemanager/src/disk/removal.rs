@@ -15,33 +15,42 @@ use crate::users::Account;
 /// Deeper directories are moved to the top, which bounds the stack and the open files.
 const MAX_DEPTH: usize = 32;
 
-/// Within another user's directory it has only that user's rights. No link is followed.
-pub(super) fn delete(path: &Path, roots: &[PathBuf]) -> io::Result<()> {
-    let Some((top, keeper)) = keeper(path, roots)? else { return remove(path) };
-    let outcome = keeper.act(|| remove(path));
-    // The user has emptied it, but its own name is in a directory of the daemon's.
-    if top == path && outcome.is_err() { fs::remove_dir(path).or(outcome) } else { outcome }
+/// Deletes within the daemon's directories.
+pub(super) struct Remover {
+    pub roots: Vec<PathBuf>,
+    pub fenced_uid: Option<u32>,
 }
 
-/// The first directory on the way to `path` that is not the daemon's, and its owner. What has been set aside may
-/// have many owners.
-fn keeper<'a>(path: &'a Path, roots: &[PathBuf]) -> io::Result<Option<(&'a Path, Account)>> {
-    if path.file_name().is_some_and(|name| name.to_string_lossy().contains(DOOMED)) && is_child_of(path, roots) {
-        return Ok(None);
+impl Remover {
+    /// Within another user's directory it has only that user's rights. No link is followed.
+    pub fn delete(&self, path: &Path) -> io::Result<()> {
+        let Some((top, keeper)) = self.keeper(path)? else { return remove(path) };
+        let outcome = keeper.act(|| remove(path));
+        // The user has emptied it, but its own name is in a directory of the daemon's.
+        if top == path && outcome.is_err() { fs::remove_dir(path).or(outcome) } else { outcome }
     }
-    let steps: Vec<_> = path.ancestors().take_while(|step| !roots.iter().any(|root| root == step)).collect();
-    for step in steps.into_iter().rev() {
-        let Some(found) = step.symlink_metadata().ok().filter(|found| found.is_dir()) else { break };
-        let owner = Account::owning(&found)?;
-        if owner.identity().is_some() {
-            return Ok(Some((step, owner)));
+
+    /// The first directory on the way to `path` that is not the daemon's, and its owner. What has been set aside
+    /// may have many owners.
+    fn keeper<'a>(&self, path: &'a Path) -> io::Result<Option<(&'a Path, Account)>> {
+        let steps: Vec<_> = path.ancestors().take_while(|step| !self.roots.iter().any(|root| root == step)).collect();
+        if steps.len() == 1 && path.file_name().is_some_and(|name| name.to_string_lossy().contains(DOOMED)) {
+            return Ok(None);
         }
+        for step in steps.into_iter().rev() {
+            let found = match step.symlink_metadata() {
+                Ok(found) if found.is_dir() => found,
+                _ if step == path => break,
+                Ok(_) => return Err(io::ErrorKind::NotADirectory.into()),
+                Err(error) => return Err(error),
+            };
+            let owner = Account::owning(&found, self.fenced_uid)?;
+            if owner.identity().is_some() {
+                return Ok(Some((step, owner)));
+            }
+        }
+        Ok(None)
     }
-    Ok(None)
-}
-
-fn is_child_of(path: &Path, roots: &[PathBuf]) -> bool {
-    roots.iter().any(|root| path.parent() == Some(root))
 }
 
 fn remove(path: &Path) -> io::Result<()> {
@@ -105,7 +114,7 @@ mod tests {
         }
         drop(deepest);
         fs::set_permissions(&root, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
-        delete(&root.path().join("d"), &[root.path().to_owned()]).unwrap();
+        Remover { roots: vec![root.path().to_owned()], fenced_uid: None }.delete(&root.path().join("d")).unwrap();
         assert_eq!(fs::read_dir(&root).unwrap().count(), 0);
     }
 }

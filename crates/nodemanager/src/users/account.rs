@@ -14,6 +14,8 @@ use nix::unistd::{self, User};
 use rustix::thread::{Gid, Uid, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 use serde::{Deserialize, Serialize};
 
+use super::is_fence;
+
 static DAEMON: LazyLock<Account> = LazyLock::new(|| {
     let (uid, gid) = (unistd::geteuid(), unistd::getegid());
     let groups = unistd::getgroups().unwrap_or_default().into_iter().map(unistd::Gid::as_raw).collect();
@@ -93,9 +95,16 @@ impl Account {
         daemon.0.identity.lend_to_thread().and(outcome).map(|()| account)
     }
 
-    /// Whom a daemon that is root acts as in a directory that another user can change.
-    pub fn owning(found: &Metadata) -> io::Result<Self> {
-        let (uid, gid) = (found.uid(), found.gid());
+    /// The same user, with a fence as its primary group.
+    pub(super) fn behind_fence(&self, fence: u32) -> io::Result<Self> {
+        Self::other(self.name(), Identity { gid: fence, ..self.0.identity.clone() })
+    }
+
+    /// Whom a daemon that is root acts as in a directory that another user can change. Behind a fence that is
+    /// `fenced_uid`; if there is no such user any more, no container can reach it.
+    pub fn owning(found: &Metadata, fenced_uid: Option<u32>) -> io::Result<Self> {
+        let owner = found.uid();
+        let (uid, gid) = if is_fence(owner) { (fenced_uid.unwrap_or(0), owner) } else { (owner, found.gid()) };
         if DAEMON.uid() != 0 || uid == 0 {
             return Ok(Self::daemon());
         }
@@ -112,6 +121,11 @@ impl Account {
 
     pub fn gid(&self) -> u32 {
         self.0.identity.gid
+    }
+
+    /// The id that keeps this account's files from others that have the same user.
+    pub fn fence(&self) -> Option<u32> {
+        self.identity().map(|identity| identity.gid).filter(|&gid| is_fence(gid))
     }
 
     /// What a process must assume to be this user's. There is nothing to assume for the daemon's own account.

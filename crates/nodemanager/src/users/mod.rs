@@ -1,6 +1,7 @@
 //! Which local user an application's containers and files belong to.
 
 mod account;
+mod fence;
 
 use std::collections::HashMap;
 use std::ffi::CString;
@@ -13,6 +14,7 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::{Gid, Group, User, geteuid, getgrouplist};
 
 pub(crate) use account::{Account, Identity};
+pub(crate) use fence::{admit_by_acl, is_fence};
 
 /// How long the user database's answer is believed.
 const MEMORY: Duration = Duration::from_mins(1);
@@ -53,6 +55,8 @@ pub(crate) struct Accounts {
     /// Absent if all containers run as the daemon's user.
     rules: Option<AccountSettings>,
     group: Option<u32>,
+    /// The one user of all containers, if its submitters can be fenced off from each other.
+    fenced_uid: Option<u32>,
     known: Mutex<HashMap<String, (Instant, Account)>>,
 }
 
@@ -65,15 +69,32 @@ impl Accounts {
         }
         let rules = Some(settings.clone()).filter(|rules| is_root && (rules.is_linux_executor || trusts_networks));
         let group = rules.as_ref().and_then(|rules| rules.group.as_deref()).map(find_group).transpose()?;
+        let mut fenced_uid = None;
         if let Some(rules) = &rules {
             // Other users must be able to pass through what the daemon makes, whatever mask it was started with.
             umask(Mode::from_bits_truncate(0o022));
-            match &rules.local_user {
-                Some(name) => tracing::info!("containers run as {}", find_account(rules, name)?.name()),
-                None => tracing::info!("containers run as their submitters"),
+            let name = rules.local_user.as_deref();
+            tracing::info!("containers run as {}", name.unwrap_or("their submitters"));
+            match name
+                .map(|name| find_account(rules, name))
+                .transpose()?
+                .map(|user| user.behind_fence(fence::id_for("")))
+            {
+                Some(Ok(account)) => fenced_uid = Some(account.uid()),
+                // A user namespace may have too few ids.
+                Some(Err(cause)) => tracing::warn!(
+                    "different users' containers can read each other's files, as the daemon cannot give each a group \
+                     ({cause}). Set yarn.nodemanager.linux-container-executor.nonsecure-mode.limit-users to false"
+                ),
+                None => {}
             }
         }
-        Ok(Arc::new(Self { rules, group, known: Mutex::default() }))
+        Ok(Arc::new(Self { rules, group, fenced_uid, known: Mutex::default() }))
+    }
+
+    /// The user whose files are behind the fences.
+    pub fn fenced_uid(&self) -> Option<u32> {
+        self.fenced_uid
     }
 
     /// Whether containers run as others than the daemon's user.
@@ -101,7 +122,11 @@ impl Accounts {
         if !rules.user_pattern.is_match(submitter) {
             return Err(AccountError::Pattern(submitter.to_owned()));
         }
-        let account = find_account(rules, rules.local_user.as_deref().unwrap_or(submitter))?;
+        let mut account = find_account(rules, rules.local_user.as_deref().unwrap_or(submitter))?;
+        if self.fenced_uid.is_some() {
+            let refused = |cause| AccountError::Switch { name: submitter.to_owned(), cause };
+            account = account.behind_fence(fence::id_for(submitter)).map_err(refused)?;
+        }
         let mut known = self.known();
         known.retain(|_, (found, _)| found.elapsed() < MEMORY);
         known.insert(submitter.to_owned(), (Instant::now(), account.clone()));

@@ -2,10 +2,13 @@
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
 
 use heddle_wire::class;
 use heddle_wire::proto::LocalResourceVisibility::{Application, Private, Public};
-use nix::unistd::{User, geteuid};
+use nix::unistd::{Group, User, geteuid};
 
 use super::jobs::{Job, assert_not_localised, create, local, open_dir, set_mode, with_files};
 use crate::harness::{Cluster, assert_refused, bind, eventually, shell, until};
@@ -22,6 +25,10 @@ fn uid(name: &str) -> u32 {
 
 /// A node that runs containers as their submitters.
 async fn shared_node() -> Cluster {
+    node_with(&[("yarn.nodemanager.linux-container-executor.nonsecure-mode.limit-users", "false")]).await
+}
+
+async fn node_with(more: &[(&str, &str)]) -> Cluster {
     need_root();
     let dir = open_dir();
     let helper = dir.path().join("bin/container-executor");
@@ -29,11 +36,10 @@ async fn shared_node() -> Cluster {
     create(&dir.path().join("etc/hadoop/container-executor.cfg"), "allowed.system.users=daemon,bin,root");
     let settings = [
         LINUX_EXECUTOR,
-        ("yarn.nodemanager.linux-container-executor.nonsecure-mode.limit-users", "false"),
         ("yarn.nodemanager.linux-container-executor.path", helper.to_str().unwrap()),
         ("yarn.nodemanager.log.retain-seconds", "0"),
     ];
-    Cluster::in_dir(dir, &settings).await
+    Cluster::in_dir(dir, &[&settings, more].concat()).await
 }
 
 #[tokio::test]
@@ -49,7 +55,7 @@ async fn as_root_with_trusted_networks_containers_run_as_nobody() {
     let trusting = [("heddle.security.trusted-networks", "127.0.0.0/8"), ("yarn.nodemanager.hostname", "127.0.0.1")];
     let cluster = Cluster::in_dir(open_dir(), &trusting).await;
     let seen = Job::new(&cluster, 1, "root")
-        .run(shell("echo $USER $(id -un) $(id -G) $(grep CapPrm /proc/self/status)"))
+        .run(shell("echo $USER $(id -un) $(id -G | cut -d' ' -f2-) $(grep CapPrm /proc/self/status)"))
         .await;
     let group = User::from_name("nobody").unwrap().unwrap().gid;
     assert_eq!(seen.unwrap(), format!("root nobody {group} CapPrm: 0000000000000000\n"));
@@ -76,26 +82,59 @@ async fn as_root_a_submitter_that_the_rules_exclude_is_refused() {
 
 #[tokio::test]
 async fn as_root_one_user_reads_nothing_of_another_or_of_the_daemon() {
-    let cluster = shared_node().await;
+    assert_kept_apart(&shared_node().await, "daemon").await;
+}
+
+#[tokio::test]
+async fn as_root_submitters_who_share_the_local_user_are_kept_apart_too() {
+    assert_kept_apart(&node_with(&[]).await, "nobody").await;
+}
+
+#[tokio::test]
+async fn as_root_the_executors_group_can_read_an_applications_directory_but_no_tokens() {
+    let group = Group::from_name("sys").unwrap().unwrap().gid.as_raw();
+    for (limits_users, local_user) in [("true", "nobody"), ("false", "daemon")] {
+        let settings = [
+            ("yarn.nodemanager.linux-container-executor.group", "sys"),
+            ("yarn.nodemanager.linux-container-executor.nonsecure-mode.limit-users", limits_users),
+        ];
+        let cluster = node_with(&settings).await;
+        let paths = assert_kept_apart(&cluster, local_user).await;
+        let can_read =
+            |path| Command::new("cat").arg(path).uid(uid("sys")).gid(group).output().unwrap().status.success();
+        assert_eq!([can_read(&paths[0]), can_read(&paths[1])], [false, true], "{paths:?}");
+
+        cluster.finish_application().await;
+        let application = Path::new(&paths[1]).parent().unwrap();
+        until("its files to go", || !application.exists() && !cluster.path("logs/application_7_0001").exists()).await;
+    }
+}
+
+/// Checks what the submitter `nobody` can do while `daemon` has a container, which runs as `local_user`.
+async fn assert_kept_apart(cluster: &Cluster, local_user: &str) -> Vec<String> {
     let source = cluster.path("source/file");
     create(&source, "content");
     let files =
         [("own", local(&source, Application)), ("users", local(&source, Private)), ("all", local(&source, Public))];
     let script = "touch $LOCAL_DIRS/shuffle
-        echo $PWD/container_tokens $LOCAL_DIRS/shuffle $LOG_DIRS/stdout $(readlink own users) /proc/$$/environ; sleep 600";
-    let id = Job::new(&cluster, 1, "daemon").start(with_files(files.clone(), script)).await.unwrap();
+        echo $PWD/container_tokens $LOCAL_DIRS/shuffle $LOG_DIRS/stdout $(readlink own users) /proc/$$/environ /proc/$$/cwd/own; sleep 600";
+    let id = Job::new(cluster, 1, "daemon").start(with_files(files.clone(), script)).await.unwrap();
     let paths = eventually("its paths", || Some(cluster.log(id, "stdout").split_once('\n')?.0.to_owned())).await;
-    assert_eq!(paths.split(' ').map(|path| fs::metadata(path).unwrap().uid()).collect::<Vec<_>>(), [uid("daemon"); 6]);
+    assert_eq!(
+        paths.split(' ').map(|path| fs::metadata(path).unwrap().uid()).collect::<Vec<_>>(),
+        [uid(local_user); 7]
+    );
 
     let (local_dir, logs) = (cluster.path("local").display().to_string(), cluster.path("logs").display().to_string());
     let script = format!(
         "for path in {paths} /proc/{}/environ; do cat $path >/dev/null && echo read $path; done
          for dir in {local_dir}/*/ {local_dir}/usercache/daemon; do ls $dir >/dev/null && echo listed $dir; done
          for dir in {local_dir} {local_dir}/*/ {logs} $(dirname $(readlink all)); do touch $dir/x && echo wrote $dir; done
-         chmod u+w all && echo changed; cat own users all",
+         chmod o+rx {local_dir}/usercache/daemon && echo opened; chmod u+w all && echo changed; cat own users all",
         std::process::id()
     );
-    assert_eq!(Job::new(&cluster, 2, "nobody").run(with_files(files, &script)).await.unwrap(), "content".repeat(3));
+    assert_eq!(Job::new(cluster, 2, "nobody").run(with_files(files, &script)).await.unwrap(), "content".repeat(3));
+    paths.split(' ').map(String::from).collect()
 }
 
 #[tokio::test]
