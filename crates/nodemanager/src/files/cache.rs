@@ -43,7 +43,7 @@ fn key(resource: Resource, user: &Name, application: ApplicationId) -> Key {
 struct SharedCopy {
     place: CopyDir,
     fetched_for: ApplicationId,
-    outcome: SetOnce<Result<PathBuf, Arc<FetchError>>>,
+    outcome: Arc<SetOnce<Result<PathBuf, Arc<FetchError>>>>,
     /// The users who have shown that they can read the source.
     readers: Mutex<HashSet<Name>>,
     janitor: Janitor,
@@ -231,7 +231,7 @@ impl Cache {
 
     fn insert(&self, index: &mut Index, key: &Key, place: CopyDir, user: &Name, id: ApplicationId) -> Arc<SharedCopy> {
         let (readers, janitor) = (Mutex::new([Arc::clone(user)].into()), self.disks.janitor.clone());
-        let copy = Arc::new(SharedCopy { place, fetched_for: id, outcome: SetOnce::new(), readers, janitor });
+        let copy = Arc::new(SharedCopy { place, fetched_for: id, outcome: Arc::default(), readers, janitor });
         index.slots.insert(key.clone(), Slot { copy: Arc::clone(&copy), last_used: Instant::now(), counted_bytes: 0 });
         copy
     }
@@ -244,7 +244,10 @@ impl Cache {
                 // The next container tries again.
                 cache.index().forget(&key, &copy);
             }
-            let _ = copy.outcome.set(outcome.map_err(Arc::new));
+            // By the time containers hear of it, only they hold it.
+            let announcement = Arc::clone(&copy.outcome);
+            drop(copy);
+            let _ = announcement.set(outcome.map_err(Arc::new));
             Ok(())
         };
         let _ = self.fetcher.in_turn(requester, work).await;
