@@ -42,7 +42,8 @@ async fn a_node_starts_without_a_bad_disk_and_takes_it_back_when_it_works() {
 
 #[tokio::test]
 async fn a_node_without_room_registers_as_unhealthy_and_its_containers_end_with_the_status_for_disks() {
-    let cluster = Cluster::with(&[("yarn.nodemanager.disk-health-checker.min-free-space-per-disk-mb", "999999999999")]).await;
+    let cluster =
+        Cluster::with(&[("yarn.nodemanager.disk-health-checker.min-free-space-per-disk-mb", "999999999999")]).await;
     let health = cluster.rm.script().registrations[0].node_status.clone().unwrap().node_health_status.unwrap();
     assert!(!health.is_node_healthy() && health.health_report().contains("min-free-space-per-disk-mb"), "{health:?}");
     assert_eq!(cluster.run(container(1), shell("true")).await.exit_status(), -101);
@@ -100,7 +101,7 @@ async fn a_disk_that_fills_or_turns_read_only_is_left_and_taken_back_as_root() {
     cluster.reports(true, "").await;
 
     assert_ne!(cluster.run(container(1), shell("cat /dev/zero >$LOCAL_DIRS/hog")).await.exit_status(), 0);
-    cluster.reports(false, "No space left on device").await;
+    cluster.reports(false, "1/1 local-dirs are out of use").await;
     assert_eq!(cluster.run(container(2), shell("true")).await.exit_status(), -101);
     cluster.finish_application().await;
     cluster.reports(true, "").await;

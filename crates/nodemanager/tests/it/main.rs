@@ -1,7 +1,9 @@
 //! A real NodeManager, between a ResourceManager that the tests script and a master that they play.
 
+mod aggregation;
 mod files;
 mod harness;
+mod health;
 mod heartbeats;
 mod launch;
 mod processes;

@@ -21,6 +21,7 @@ pub struct Script {
     pub registrations: Vec<proto::RegisterNodeManagerRequest>,
     pub heartbeats: Vec<proto::NodeStatus>,
     pub unanswered: Vec<proto::NodeStatus>,
+    pub log_reports: Vec<proto::LogAggregationReport>,
     pub has_unregistered: bool,
 }
 
@@ -60,6 +61,7 @@ impl Script {
             ..self.orders.pop_front().unwrap_or_default()
         };
         self.heartbeats.push(status);
+        self.log_reports.extend(request.log_aggregation_reports_for_apps);
         Ok(answer)
     }
 }
@@ -80,6 +82,7 @@ impl ResourceManager {
             registrations: Vec::new(),
             heartbeats: Vec::new(),
             unanswered: Vec::new(),
+            log_reports: Vec::new(),
             has_unregistered: false,
         })));
         let server = Server::bind(address, "the test's address", Gate::new(Vec::new())).unwrap();

@@ -6,6 +6,7 @@ use std::net::TcpStream;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
+use heddle_client::Cluster;
 use heddle_testkit::{Daemon, FRUGAL, Hdfs, Site, StockDaemon, java_program, jvm_turn, output_of, wait_until};
 use heddle_wire::proto::{AccessType, ApplicationAcl, ApplicationSubmissionContext, LogAggregationContext};
 
@@ -17,7 +18,9 @@ fn big() -> String {
     (1..=BIG_LINES).map(|number| format!("{number}\n")).collect()
 }
 
-fn with_rolling(context: &mut ApplicationSubmissionContext) {
+/// The owner is not the daemons' user, who reaches the logs through their group.
+fn with_rolling(cluster: &mut Cluster, context: &mut ApplicationSubmissionContext) {
+    cluster.user = "ada".into();
     context.log_aggregation_context =
         Some(LogAggregationContext { rolled_logs_include_pattern: Some("^part".into()), ..Default::default() });
     let acl = ApplicationAcl { access_type: Some(AccessType::ViewApp.into()), acl: Some("bob".into()) };
@@ -54,6 +57,10 @@ impl User {
     fn ends_rolling_job(&self, id: &str, status: &str) {
         fs::write(self.dir.path().join("go"), "").unwrap();
         self.finds_ended("FAILED", "FAILED");
+        self.waits_for_aggregation(id, status);
+    }
+
+    fn waits_for_aggregation(&self, id: &str, status: &str) {
         wait_until(status, || {
             self.yarn_sees(&format!("application -status {id}")).contains(&format!("Status : {status}"))
         });
@@ -104,15 +111,32 @@ fn logs_are_read_as_they_move_and_outlive_the_cluster() {
 
     let [container, node] = ["container", "node"].map(|key| listing[0][key].as_str().unwrap());
     let pages = site.get("yarn.nodemanager.webapp.address");
-    let redirect = format!("location: http://history.invalid/logs/{node}/{container}/{container}/ada/big");
+    let redirect = format!("Location: http://history.invalid/logs/{node}/{container}/{container}/ada/big");
     wait_until("the redirect", || get(pages, &format!("/node/containerlogs/{container}/ada/big")).contains(&redirect));
     assert_contains(&get(pages, &format!("/ws/v1/node/containers/{container}/logs")), "have been aggregated to");
     user.reads_the_rolling_jobs_logs(&id);
 
     drop(daemons);
     user.reads_the_rolling_jobs_logs(&id);
-    let as_another = output_of(user.heddle(&["logs", &id, "-log_files", "stdout"]).env("HADOOP_USER_NAME", "another"));
-    assert_eq!(as_another.stdout, b"a\0\xff\n");
+    assert_eq!(user.sees(&["logs", &id, "-appOwner", "ada", "-log_files", "big", "-size", "4"]), "1\n2\n");
+}
+
+#[test]
+fn an_upload_that_was_pending_when_the_node_was_killed_completes() {
+    let (user, _) = User::aggregating(&Site::default());
+    let remote = user.dir.path().join("remote");
+    fs::write(&remote, "in the way").unwrap();
+    let [_manager, node] = user.starts_cluster();
+    let id = user.submits("pending", "default", 1024, "echo precious");
+    user.waits_for_aggregation(&id, "RUNNING_WITH_FAILURE");
+    assert_eq!(user.sees(&["logs", &id, "-log_files", "stdout"]), "precious\n");
+    drop(node);
+
+    fs::remove_file(remote).unwrap();
+    let _node = user.starts("nodemanager");
+    user.waits_for_aggregation(&id, "SUCCEEDED");
+    assert_eq!(user.sees(&["logs", &id, "-log_files", "stdout"]), "precious\n");
+    wait_until("the local logs to go", || !user.dir.path().join("logs").join(&id).exists());
 }
 
 #[test]
@@ -140,7 +164,7 @@ fn heddle_and_stock_read_each_others_logs_in_hdfs() {
             .set("yarn.nodemanager.disk-health-checker.enable", false),
     );
     hdfs.site().write(user.conf.join("core-site.xml"));
-    let _manager = user.starts("resourcemanager");
+    let manager = user.starts("resourcemanager");
     let mut ids = Vec::new();
     for (is_stock, compression) in [(false, "none"), (false, "gz"), (true, "none"), (true, "gz")] {
         let site = site.clone().set("yarn.nodemanager.log-aggregation.compression-type", compression);
@@ -179,4 +203,11 @@ fn heddle_and_stock_read_each_others_logs_in_hdfs() {
         stock_text.split("\\n").zip(own_text.split("\\n")).enumerate().find(|(_, (stock, own))| stock != own);
     assert!(stock.stdout == own, "{difference:?}\n{}", String::from_utf8_lossy(&stock.stderr));
     assert_eq!(String::from_utf8_lossy(&own).matches(&big()).count(), ids.len());
+
+    let stranger = output_of(user.heddle(&["logs", &ids[0]]).env("HADOOP_USER_NAME", "stranger"));
+    assert_contains(&String::from_utf8_lossy(&stranger.stderr), "Permission denied: user=stranger");
+    drop(manager);
+    site.set("yarn.log-aggregation.retain-seconds", 0).write(user.conf.join("yarn-site.xml"));
+    let _manager = user.starts("resourcemanager");
+    wait_until("the old logs to go", || !hdfs.dfs(&["-ls", "-R", "/tmp/logs"]).contains("application_"));
 }

@@ -63,7 +63,7 @@ impl User {
 
     /// Submits an application whose master is `script`, which is tried once. Returns its id.
     fn submits(&self, name: &str, queue: &str, memory: i64, script: &str) -> String {
-        self.submits_with(name, queue, memory, script, |_| {})
+        self.submits_with(name, queue, memory, script, |_, _| {})
     }
 
     fn submits_with(
@@ -72,15 +72,14 @@ impl User {
         queue: &str,
         memory: i64,
         script: &str,
-        change: fn(&mut proto::ApplicationSubmissionContext),
+        change: fn(&mut Cluster, &mut proto::ApplicationSubmissionContext),
     ) -> String {
-        let cluster = Cluster::new(ClientSettings::read(&Configuration::load(&self.conf).unwrap()).unwrap().value);
-        let mut resource_manager = ResourceManager::new(&cluster);
+        let mut cluster = Cluster::new(ClientSettings::read(&Configuration::load(&self.conf).unwrap()).unwrap().value);
         let (_, file) = tempfile::NamedTempFile::new_in(&self.dir).unwrap().keep().unwrap();
         std::fs::write(&file, script).unwrap();
         let command = format!("bash {} 1><LOG_DIR>/stdout 2><LOG_DIR>/stderr", file.display());
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let (id, _) = resource_manager.new_application().await.unwrap();
+            let (id, _) = ResourceManager::new(&cluster).new_application().await.unwrap();
             let mut context = proto::ApplicationSubmissionContext {
                 application_id: Some(id.into()),
                 application_name: Some(name.into()),
@@ -91,9 +90,9 @@ impl User {
                 am_container_spec: Some(proto::ContainerLaunchContext { command: vec![command], ..Default::default() }),
                 ..Default::default()
             };
-            change(&mut context);
+            change(&mut cluster, &mut context);
             let request = proto::SubmitApplicationRequest { application_submission_context: Some(context) };
-            resource_manager.call(&SUBMIT_APPLICATION, &request).await.unwrap();
+            ResourceManager::new(&cluster).call(&SUBMIT_APPLICATION, &request).await.unwrap();
             id.to_string()
         })
     }
