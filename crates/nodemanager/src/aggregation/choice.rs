@@ -6,8 +6,6 @@ use heddle_wire::proto::LogAggregationContext;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::containers::Outcome;
-
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Policy {
     kind: LogPolicy,
@@ -33,8 +31,8 @@ impl Policy {
 
     /// A container that still runs has the status 0.
     pub fn wants(&self, id: ContainerId, is_master: bool, status: i32) -> bool {
-        let was_killed = matches!(status, 137 | 143 | Outcome::APPLICATION_OVER..=Outcome::STOPPED_BY_MASTER);
-        let has_failed = status != 0 && !was_killed;
+        // SIGKILL and SIGTERM are not failures.
+        let has_failed = !matches!(status, 0 | 137 | 143);
         match self.kind {
             LogPolicy::All => true,
             LogPolicy::None => false,
@@ -107,7 +105,7 @@ mod tests {
 
     #[test]
     fn each_policy_picks_its_containers() {
-        let ends = [("master", true, 0), ("fine", false, 0), ("failed", false, 1), ("killed", false, -105)];
+        let ends = [("master", true, 0), ("fine", false, 0), ("failed", false, 1), ("killed", false, 143)];
         for (name, expected) in [
             ("AllContainer", "master fine failed killed"),
             ("Unknown", "master fine failed killed"),

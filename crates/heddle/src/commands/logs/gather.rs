@@ -42,11 +42,14 @@ pub async fn gather(cluster: &Cluster, archive: &Archive, args: &Args, id: Appli
     if known.is_some_and(|report| report.log_aggregation_status() != Status::Succeeded) {
         gathered.ask_nodes(cluster, args, id, masters.clone()).await?;
     }
-    if archive.settings.is_enabled || gathered.logs.is_empty() {
+    // A client's files need not say what the nodes do, so it looks anyway before it gives up.
+    if archive.settings.is_enabled || (has_ended && gathered.logs.is_empty()) {
         let owner = args.owner.as_deref().or(known.map(|report| report.user()));
         let mut holdings = archive.search(id, owner, |node| args.choice.wants_node(node)).await;
         args.choice.narrow(&mut holdings.logs, masters.as_deref())?;
-        gathered.failures.extend(holdings.failures);
+        if archive.settings.is_enabled || !holdings.logs.is_empty() {
+            gathered.failures.extend(holdings.failures);
+        }
         gathered.merge(holdings.logs, has_ended || !archive.settings.deletes_uploaded, args.format.is_yarn());
     }
     match report {

@@ -155,6 +155,21 @@ fn old_logs_are_deleted_but_not_while_their_application_runs() {
 }
 
 #[test]
+fn a_format_that_heddle_lacks_and_a_damaged_file_are_named() {
+    let (user, _) = User::aggregating(&Site::default().set("yarn.log-aggregation.file-formats", "IFile,TFile"));
+    let warnings = String::from_utf8(output_of(&mut user.heddle(&["check"])).stdout).unwrap();
+    assert_contains(&warnings, "heddle writes only TFiles");
+    for format in ["ifile", "tfile"] {
+        let dir = user.dir.path().join(format!("remote/ada/bucket-logs-{format}/0001/application_1_0001"));
+        fs::create_dir_all(&dir).unwrap();
+        fs::write(dir.join("host_1"), "cut short").unwrap();
+    }
+    let error = user.is_refused(&["logs", "application_1_0001"], 1);
+    assert_contains(&error, "host_1 is in the format IFile");
+    assert_contains(&error, "host_1: it is not a whole TFile");
+}
+
+#[test]
 fn heddle_and_stock_read_each_others_logs_in_hdfs() {
     let _turn = jvm_turn();
     let mut hdfs = Hdfs::start();
