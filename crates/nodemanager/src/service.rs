@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 
 use crate::authority::Caller;
 use crate::containers::{Change, ContainerError, Outcome};
-use crate::plan::{known, read_plan};
+use crate::plan::{known, read_file, read_plan};
 use crate::{Node, now};
 
 impl Service for Node {
@@ -42,6 +42,19 @@ impl Service for Node {
                     context => Change::Replace { plan: Box::new(read_plan(context)?), can_roll_back },
                 };
                 reply.with(self.change(caller, id, change).await?)
+            }
+            Call::Localise(proto::LocaliseRequest { container_id, local_resources }, reply) => {
+                let files = local_resources.iter().cloned().map(read_file).collect::<Result<_, _>>()?;
+                let change = Change::AddFiles(local_resources, files);
+                reply.with(self.change(caller, required(container_id, "container")?, change).await?)
+            }
+            Call::GetLocalisationStatuses(request, reply) => {
+                let Answers { succeeded, failed } =
+                    Answers::for_each(caller, request, |id| self.containers.localisation_statuses(id))?;
+                reply.with(proto::GetLocalisationStatusesResponse {
+                    cntn_localization_statuses: succeeded,
+                    failed_requests: failed,
+                })
             }
             Call::Restart(id, reply) => reply.with(self.change(caller, id.try_into()?, Change::Restart).await?),
             Call::RollBack(id, reply) => reply.with(self.change(caller, id.try_into()?, Change::RollBack).await?),

@@ -164,6 +164,9 @@ protocol! {
     GET_STATUSES GetStatuses "getContainerStatuses": ContainersRequest => GetContainerStatusesResponse,
     UPDATE Update "updateContainer": ContainerUpdateRequest => ContainersResponse,
     SIGNAL Signal "signalToContainer": SignalContainerRequest => Empty,
+    LOCALISE Localise "localize": LocaliseRequest => Empty,
+    GET_LOCALISATION_STATUSES GetLocalisationStatuses "getLocalizationStatuses":
+        ContainersRequest => GetLocalisationStatusesResponse,
     REINITIALISE Reinitialise "reInitializeContainer": ReinitialiseRequest => Empty,
     RESTART Restart "restartContainer": ContainerId => Empty,
     ROLL_BACK RollBack "rollbackLastReInitialization": ContainerId => Empty,

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use heddle_model::{ContainerId, Timestamp};
 use heddle_wire::{Exception, proto};
 
-use super::life::{Course, Life};
+use super::course::Course;
+use super::life::Life;
 use super::record::{Phase, Record};
 use super::retry::Retries;
 use super::{Application, ContainerError, Containers, Grant, Outcome, State};
@@ -97,7 +98,7 @@ impl Containers {
                 aggregator.container_started(&grant, &Bytes::new());
                 aggregator.container_ended(id, outcome.status);
             }
-            state.records.insert(id, Record { grant, phase: Phase::Ended(outcome), is_dismissed: false });
+            state.records.insert(id, Record::new(grant, Phase::Ended(outcome)));
             state.unreported_ends.insert(id);
             return Ok(());
         }
@@ -177,9 +178,13 @@ impl Containers {
             .iter()
             .for_each(|aggregator| aggregator.container_started(&grant, &course.plan.program.credentials));
         self.services().start_container(&grant);
-        let (id, (life, controls)) = (grant.id, Life::new(self, dirs, grant.resources, course));
+        let (id, size, mut record) = (grant.id, grant.resources, Record::new(grant, Phase::Localising));
+        if adopted.is_some() {
+            record.files.set(course.plan.files.iter().map(|(name, _)| name), &Some(Ok(())));
+        }
+        let (life, controls) = Life::new(self, dirs, size, course);
         state.live.insert(id, controls);
-        state.records.insert(id, Record { grant, phase: Phase::Localising, is_dismissed: false });
+        state.records.insert(id, record);
         let containers = Arc::clone(self);
         tokio::spawn(async move { containers.record_end(id, life.run(adopted).await) });
     }

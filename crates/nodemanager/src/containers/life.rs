@@ -1,22 +1,20 @@
 //! One container's life: localise, launch, wait, explain, and perhaps launch again.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
 use heddle_model::Resources;
-use nix::sys::signal::Signal;
-use tokio::sync::{SetOnce, mpsc, oneshot};
-use tokio::task::spawn_blocking;
+use tokio::sync::{SetOnce, mpsc};
+use tokio::task::{JoinSet, spawn_blocking};
 
+use super::course::{Change, Controls, Course, Order};
 use super::record::Phase;
-use super::retry::Retries;
 use super::{ContainerError, Containers, Outcome};
 use crate::disk::ContainerDirs;
 use crate::files::{Localised, Resource};
+use crate::launch::add_links;
 use crate::limits::Allowance;
 use crate::now;
 use crate::plan::Plan;
@@ -27,67 +25,6 @@ use crate::recovery::ContainerRecord;
 const ORDER_BACKLOG: usize = 8;
 /// A command that SIGKILL or SIGTERM ended was meant to end.
 const KILLED: [i32; 2] = [137, 143];
-
-/// A change to what a running container runs.
-pub(crate) enum Change {
-    Restart,
-    Replace { plan: Box<Plan>, can_roll_back: bool },
-    RollBack,
-    Commit,
-}
-
-enum Order {
-    Signal(Signal),
-    Change(Change, oneshot::Sender<Result<(), ContainerError>>),
-}
-
-pub(super) struct Controls {
-    stop: Arc<SetOnce<Outcome>>,
-    orders: mpsc::Sender<Order>,
-}
-
-impl Controls {
-    /// The first reason given is the one reported.
-    pub fn stop(&self, reason: Outcome) {
-        let _ = self.stop.set(reason);
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        let _ = self.orders.try_send(Order::Signal(signal));
-    }
-
-    /// No answer comes if the container ends first, or has too many orders waiting.
-    pub fn change(&self, change: Change) -> oneshot::Receiver<Result<(), ContainerError>> {
-        let (answer, answered) = oneshot::channel();
-        let _ = self.orders.try_send(Order::Change(change, answer));
-        answered
-    }
-}
-
-/// What a container runs, and how far it has come.
-pub(super) struct Course {
-    pub plan: Arc<Plan>,
-    /// What a rollback would return to.
-    pub previous: Option<Arc<Plan>>,
-    pub retries: Retries,
-    /// Whether the process, if there is one, is of an earlier plan.
-    pub is_changing: bool,
-    /// Every copy that the working directory has a link to.
-    pub held: HashMap<PathBuf, Localised>,
-    /// Whether it comes from an earlier daemon.
-    pub is_recovered: bool,
-}
-
-impl Course {
-    pub fn new(plan: Plan) -> Self {
-        let (plan, retries, held) = (Arc::new(plan), Retries::default(), HashMap::new());
-        Self { plan, previous: None, retries, is_changing: false, held, is_recovered: false }
-    }
-
-    pub fn hold(&mut self, copies: impl IntoIterator<Item = Localised>) {
-        self.held.extend(copies.into_iter().map(|copy| (copy.path().to_owned(), copy)));
-    }
-}
 
 type Links = Vec<(String, Localised)>;
 
@@ -105,6 +42,8 @@ pub(super) struct Life {
     course: Course,
     stop: Arc<SetOnce<Outcome>>,
     orders: mpsc::Receiver<Order>,
+    /// Each fetches and links one file that was added while the container ran.
+    additions: JoinSet<Links>,
 }
 
 impl Life {
@@ -113,7 +52,18 @@ impl Life {
         let (sender, orders) = mpsc::channel(ORDER_BACKLOG);
         let controls = Controls { stop: Arc::clone(&stop), orders: sender };
         let allowance = Arc::new(containers.limits.admit(dirs.id, size, Arc::clone(&stop)));
-        (Self { containers: Arc::clone(containers), dirs: Arc::new(dirs), allowance, course, stop, orders }, controls)
+        (
+            Self {
+                containers: Arc::clone(containers),
+                dirs: Arc::new(dirs),
+                allowance,
+                course,
+                stop,
+                orders,
+                additions: JoinSet::new(),
+            },
+            controls,
+        )
     }
 
     /// Returns once none of the container's processes is left.
@@ -192,7 +142,10 @@ impl Life {
             return Err(Outcome::new(Outcome::DISKS_FAILED, "The node has no good local or log directory left."));
         }
         let plan = &self.course.plan;
-        let links = self.localise(&plan.files, &plan.program.credentials).await?;
+        self.report(&plan.files, None);
+        let links = self.localise(&plan.files, &plan.program.credentials).await;
+        self.report(&plan.files, Some(verdict(&links)));
+        let links = links?;
         self.containers.services().ready_for(&plan.services).await.map_err(not_launched)?;
         self.containers.journal.catch_up().await;
         Ok(links)
@@ -259,6 +212,7 @@ impl Life {
                     Order::Signal(signal) => process.signal(signal),
                     Order::Change(change, answer) => drop(answer.send(self.begin(change, &mut upgrade))),
                 },
+                Some(Ok(links)) = self.additions.join_next() => self.course.hold(links.into_iter().map(|(_, copy)| copy)),
                 Some(links) = OptionFuture::from(upgrade.as_mut().map(|upgrade| &mut upgrade.links)) => {
                     upgrade.take().into_iter().zip([links]).for_each(|(upgrade, links)| self.complete(upgrade, links));
                 }
@@ -279,6 +233,12 @@ impl Life {
                 let links = self.localise(&plan.files, &plan.program.credentials).boxed();
                 *upgrade = Some(Upgrade { plan: plan.into(), can_roll_back, links });
             }
+            Change::AddFiles(entries, files) => {
+                self.containers.with_progress(id, |progress| progress.check_room(id, files.len())).transpose()?;
+                self.note(ContainerRecord { other_files: entries, ..Default::default() });
+                self.report(&files, None);
+                files.chunks(1).for_each(|file| self.add(file));
+            }
             Change::RollBack => {
                 let previous = self.course.previous.take().ok_or(ContainerError::NothingPending(id))?;
                 self.switch_to(previous, None);
@@ -289,6 +249,22 @@ impl Life {
             }
         }
         Ok(())
+    }
+
+    fn add(&mut self, file: &[(String, Resource)]) {
+        let (fetch, name) = (self.localise(file, &self.course.plan.program.credentials), file[0].0.clone());
+        let (containers, dirs, _) = self.parts();
+        self.additions.spawn(async move {
+            let id = dirs.id;
+            let link = move |links: Links| {
+                let failure = |cause| Outcome::new(Outcome::UNSET, format!("Cannot link it: {cause}."));
+                add_links(&dirs, &links).map(|()| links).map_err(failure)
+            };
+            let fetched = fetch.await;
+            let links = spawn_blocking(move || fetched.and_then(link)).await.map_err(not_launched).flatten();
+            containers.with_progress(id, |progress| progress.set([name].iter(), &Some(verdict(&links))));
+            links.unwrap_or_default()
+        });
     }
 
     fn complete(&mut self, Upgrade { plan, can_roll_back, .. }: Upgrade, links: Result<Links, Outcome>) {
@@ -325,9 +301,18 @@ impl Life {
         self.containers.state().enter(self.dirs.id, phase);
     }
 
+    fn report(&self, files: &[(String, Resource)], outcome: Option<Result<(), String>>) {
+        self.containers
+            .with_progress(self.dirs.id, |progress| progress.set(files.iter().map(|(name, _)| name), &outcome));
+    }
+
     fn note(&self, change: ContainerRecord) {
         self.containers.journal.amend_container(self.dirs.id, &change);
     }
+}
+
+fn verdict(links: &Result<Links, Outcome>) -> Result<(), String> {
+    links.as_ref().map(drop).map_err(|failure| failure.diagnostics.clone())
 }
 
 fn not_launched(cause: impl std::fmt::Display) -> Outcome {

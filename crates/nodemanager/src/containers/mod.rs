@@ -1,6 +1,8 @@
 //! The node's containers and applications. Nothing here blocks: each container's life is a task of its own.
 
 mod admission;
+mod course;
+mod late;
 mod life;
 mod record;
 mod retry;
@@ -15,7 +17,7 @@ use heddle_wire::proto;
 use nix::sys::signal::Signal;
 use tokio::sync::{Notify, SetOnce};
 
-pub(crate) use life::Change;
+pub(crate) use course::Change;
 pub(crate) use record::{Grant, Outcome};
 
 use crate::aggregation::Aggregator;
@@ -26,7 +28,7 @@ use crate::launch::Launcher;
 use crate::limits::Limits;
 use crate::recovery::{ApplicationRecord, ContainerRecord, Journal};
 use crate::services::Services;
-use life::Controls;
+use course::Controls;
 use record::{Phase, Record};
 
 /// The default life of a container token, and so how long a late start is watched for.
@@ -53,6 +55,8 @@ pub(crate) enum ContainerError {
     NotRunning(ContainerId),
     #[error("{0} has no re-initialisation to commit or to roll back")]
     NothingPending(ContainerId),
+    #[error("{id} cannot have more than {most} local resources")]
+    TooManyFiles { id: ContainerId, most: usize },
 }
 
 struct Application {

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use heddle_model::{ContainerId, Name, ResourceTypes, Resources, Timestamp};
 use heddle_wire::{encode_resources, proto};
 
+use super::late::Progress;
 use crate::recovery::OutcomeRecord;
 
 /// What a container token entitles its holder to.
@@ -73,9 +74,14 @@ pub(super) struct Record {
     pub phase: Phase,
     /// The ResourceManager has no further use for it, once it has heard of its end.
     pub is_dismissed: bool,
+    pub files: Progress,
 }
 
 impl Record {
+    pub fn new(grant: Grant, phase: Phase) -> Self {
+        Self { grant, phase, is_dismissed: false, files: Progress::default() }
+    }
+
     pub fn status(&self, types: &ResourceTypes) -> proto::ContainerStatus {
         use proto::{ContainerState as State, ContainerSubState as SubState};
         // A ResourceManager takes every state but RUNNING for finished.

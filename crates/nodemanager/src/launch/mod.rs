@@ -147,6 +147,12 @@ impl Launcher {
     }
 }
 
+/// Links files into the working directory of a container that is running. Blocks.
+pub(crate) fn add_links(dirs: &ContainerDirs, links: &[(String, Localised)]) -> Result<(), LaunchError> {
+    let work = Tree { root: &dirs.work, directory_mode: PRIVATE };
+    dirs.application.account.act(|| links.iter().try_for_each(|(name, copy)| link(&work, name, copy.path())))
+}
+
 fn list(paths: impl Iterator<Item = PathBuf>) -> String {
     paths.map(|path| path.display().to_string()).collect::<Vec<_>>().join(",")
 }

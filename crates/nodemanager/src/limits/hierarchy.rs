@@ -21,6 +21,8 @@ pub(super) struct Host {
     pub mounts: String,
     pub memberships: String,
     pub process: u32,
+    /// Whether systemd started it.
+    pub is_service: bool,
 }
 
 /// The cgroup that holds all of a node's containers, locked for as long as the node uses it.
@@ -43,6 +45,7 @@ impl Host {
             mounts: read("/proc/self/mountinfo"),
             memberships: read("/proc/self/cgroup"),
             process: std::process::id(),
+            is_service: std::env::var_os("INVOCATION_ID").is_some(),
         }
     }
 
@@ -55,13 +58,29 @@ impl Host {
         let configured = settings.mount_paths.iter().find_map(|path| Mount::at(path, controller));
         let mount = configured.or_else(|| self.mount_of(controller)).ok_or(CgroupError::NotMounted(controller))?;
         let claim_in = |path| self.claim_in(&Cgroup { version: mount.version, path }, controller, name);
-        if let Some(hierarchy) = &settings.hierarchy {
+        let create_and_claim_in = |hierarchy: &str| {
             let path = mount.point.join(hierarchy.trim_matches('/'));
             fs::create_dir_all(&path).map_err(CgroupError::at(&path))?;
-            return claim_in(path);
+            claim_in(path)
+        };
+        if let Some(hierarchy) = &settings.hierarchy {
+            return create_and_claim_in(hierarchy);
         }
         let own = self.own_cgroup(&mount, controller).ok_or(CgroupError::NotMounted(controller));
+        // Without DelegateSubgroup, systemd could not start the next daemon above containers that outlive this one.
+        let is_bare_unit = |path: &PathBuf| self.is_alone_in(&Cgroup { version: mount.version, path: path.clone() });
+        if self.is_service
+            && mount.version == Version::Two
+            && own.as_ref().is_ok_and(is_bare_unit)
+            && let Ok(node) = create_and_claim_in(YARN_HIERARCHY)
+        {
+            return Ok(node);
+        }
         own.and_then(claim_in).or_else(|error| claim_in(mount.point.join(YARN_HIERARCHY)).map_err(|_| error))
+    }
+
+    fn is_alone_in(&self, group: &Cgroup) -> bool {
+        matches!(group.members()[..], [only] if only.as_raw().cast_unsigned() == self.process)
     }
 
     fn mount_of(&self, controller: &str) -> Option<Mount> {
@@ -103,16 +122,15 @@ impl Host {
 
     /// The daemon moves only itself. The root, which has no type, is exempt from the rule.
     fn vacate(&self, parent: &Cgroup) -> Result<(), CgroupError> {
-        match parent.members()[..] {
-            [] => Ok(()),
-            _ if !parent.path.join("cgroup.type").exists() => Ok(()),
-            [only] if only.as_raw().cast_unsigned() == self.process => {
-                let leaf = parent.child(DAEMON_LEAF);
-                fs::create_dir_all(&leaf.path).map_err(CgroupError::at(&leaf.path))?;
-                leaf.write("cgroup.procs", self.process)
-            }
-            _ => Err(CgroupError::Shared(parent.path.clone())),
+        if parent.members().is_empty() || !parent.path.join("cgroup.type").exists() {
+            return Ok(());
         }
+        if !self.is_alone_in(parent) {
+            return Err(CgroupError::Shared(parent.path.clone()));
+        }
+        let leaf = parent.child(DAEMON_LEAF);
+        fs::create_dir_all(&leaf.path).map_err(CgroupError::at(&leaf.path))?;
+        leaf.write("cgroup.procs", self.process)
     }
 }
 
@@ -193,7 +211,7 @@ mod tests {
             fs::write(service.join(format!("cgroup.{file}")), text).unwrap();
         }
         let mounts = format!("30 24 0:26 / {} rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n", root.path().display());
-        (root, Host { mounts, memberships: format!("0::/{own}\n"), process: 41 })
+        (root, Host { mounts, memberships: format!("0::/{own}\n"), process: 41, is_service: false })
     }
 
     fn claim(host: &Host, controller: &'static str) -> Result<NodeCgroup, CgroupError> {
@@ -218,6 +236,15 @@ mod tests {
     }
 
     #[test]
+    fn a_unit_without_a_subgroup_is_kept_free_for_the_next_daemon() {
+        let (root, host) = unified("41\n", SERVICE);
+        let hierarchy = root.path().join(YARN_HIERARCHY);
+        fs::create_dir(&hierarchy).and_then(|()| fs::write(hierarchy.join("cgroup.controllers"), "memory")).unwrap();
+        assert_eq!(claim(&Host { is_service: true, ..host }, "memory").unwrap().group.path, hierarchy.join("node"));
+        assert_eq!(fs::read_dir(root.path().join(SERVICE)).unwrap().count(), 3);
+    }
+
+    #[test]
     fn a_cgroup_that_holds_other_processes_is_left_alone() {
         let (root, host) = unified("40\n41\n", SERVICE);
         assert!(matches!(claim(&host, "memory"), Err(CgroupError::Shared(_))));
@@ -232,7 +259,12 @@ mod tests {
             "1 0 0:1 / /nowhere rw - cgroup cgroup rw,cpuset\n2 0 0:2 /box {} rw - cgroup cgroup rw,cpu,cpuacct\n",
             root.path().display()
         );
-        let host = Host { mounts, memberships: "3:cpuset:/\n2:cpu,cpuacct:/box/yarn\n0::/\n".into(), process: 41 };
+        let host = Host {
+            mounts,
+            memberships: "3:cpuset:/\n2:cpu,cpuacct:/box/yarn\n0::/\n".into(),
+            process: 41,
+            is_service: false,
+        };
         assert!(matches!(claim(&host, "memory"), Err(CgroupError::NotMounted("memory"))));
         let node = claim(&host, "cpu").unwrap();
         assert_eq!((node.group.version, &node.group.path), (Version::One, &root.path().join("yarn/node")));

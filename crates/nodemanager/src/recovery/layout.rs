@@ -177,3 +177,52 @@ fn named_children<Id: FromStr + Ord>(directory: &Path) -> Result<Vec<Id>, Recove
     ids.sort();
     Ok(ids)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+    use crate::plan::Plan;
+    use crate::process::{Anchor, Process};
+
+    /// As a daemon left it when it was killed, with one container dismissed, one stopped, and one yet to end.
+    fn format_1() -> (tempfile::TempDir, Layout) {
+        let dir = tempfile::tempdir().unwrap();
+        let copy = Command::new("cp").args(["-r", "tests/fixtures/format-1"]).arg(dir.path().join(DIRECTORY)).status();
+        assert!(copy.unwrap().success());
+        let layout = Layout::claim(&[dir.path().to_owned()]).unwrap().0;
+        (dir, layout)
+    }
+
+    #[tokio::test]
+    async fn format_1_is_read() {
+        let (_dir, layout) = format_1();
+        let Recovered { node, applications } = layout.load("").unwrap();
+        assert_eq!((node.id.unwrap().host(), node.container_keys.len(), node.node_keys.len()), ("127.0.0.1", 2, 2));
+        let [StoredApplication { record, containers, .. }] = &applications[..] else { panic!("there is one") };
+        assert_eq!(record.attempt_keys[&1], node.node_keys[1]);
+        assert_eq!(record.context.as_ref().unwrap().tokens(), b"HDTS\0\0\0");
+        let [(_, None), (_, Some(stopped)), (id, Some(last))] = &containers[..] else { panic!("there are three") };
+        assert_eq!([&stopped.stop_reason, &stopped.end].map(|end| end.as_ref().unwrap().status), [-105; 2]);
+        assert!(last.end.is_none() && last.work_dir().ends_with(&id.to_string()) && last.log_dir().contains("/logs/"));
+        assert!(Plan::decode(last.context()).unwrap().program.command[1].ends_with("exit 7"));
+        let claims = heddle_wire::proto::ContainerTokenIdentifier::decode(last.grant()).unwrap();
+        assert_eq!(claims.app_submitter(), "ada");
+
+        let anchor = Anchor { slot: layout.container(*id), orders: layout.orders(*id), patience: Default::default() };
+        assert_eq!(Process::adopt(&anchor).unwrap().unwrap().wait().await, Some(7));
+    }
+
+    #[test]
+    fn a_tail_of_zeros_is_damage_unless_the_host_has_gone_down_since() {
+        let (_dir, layout) = format_1();
+        let Recovered { node, applications } = layout.load("").unwrap();
+        let path = layout.application(applications[0].id);
+        let whole = fs::read(&path).unwrap();
+        fs::write(&path, [&whole[..], &[0; 64]].concat()).unwrap();
+        assert!(matches!(layout.load(&node.boot), Err(RecoveryError::Damaged(_))));
+        assert_eq!(layout.load("a later boot").unwrap().applications[0].record, applications[0].record);
+        assert_eq!(fs::read(&path).unwrap(), whole);
+    }
+}

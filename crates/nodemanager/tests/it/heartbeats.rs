@@ -133,3 +133,28 @@ async fn declared_resource_types_are_offered_and_reported() {
     cluster.master().start(cluster.sign(claims), shell("true")).await.unwrap();
     assert_eq!(cluster.end_of(container(1)).await.capability, Some(offered));
 }
+
+#[tokio::test]
+async fn a_node_fails_over_to_the_other_resource_manager_with_its_containers() {
+    let ((first, one), (second, two)) = (ResourceManager::start("127.0.0.1:0"), ResourceManager::start("127.0.0.1:0"));
+    let dir = tempfile::tempdir().unwrap();
+    let settings = [
+        ("yarn.resourcemanager.ha.enabled", "true"),
+        ("yarn.resourcemanager.ha.rm-ids", "a,b"),
+        ("yarn.resourcemanager.hostname.a", "127.0.0.1"),
+        ("yarn.resourcemanager.hostname.b", "127.0.0.1"),
+        ("yarn.resourcemanager.resource-tracker.address.a", &one),
+        ("yarn.resourcemanager.resource-tracker.address.b", &two),
+    ];
+    let manager = bind(dir.path(), &one, &settings).unwrap();
+    let (node, registered, stop) = (manager.id().clone(), manager.registered(), CancellationToken::new());
+    let mut cluster = Cluster { rm: first, node, running: tokio::spawn(manager.run(stop.clone())), stop, dir };
+    registered.await;
+    let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
+
+    second.script().orders.push_back(action(NodeAction::Resync));
+    std::mem::replace(&mut cluster.rm, second).script().is_standby = true;
+    let registration = eventually("the failover", || cluster.rm.script().registrations.first().cloned()).await;
+    assert_eq!(registration.container_statuses[0].container_state(), ContainerState::Running);
+    assert!(is_alive(process.parse().unwrap()));
+}

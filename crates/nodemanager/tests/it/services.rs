@@ -26,7 +26,21 @@ async fn metadata(cluster: &Cluster) -> Vec<proto::BytesEntry> {
     cluster.master().0.call(&containers::START, &Default::default()).await.unwrap().services_meta_data
 }
 
-fn fetch(port: u16) -> String {
+pub async fn port_of(cluster: &Cluster) -> u16 {
+    u32::from_be_bytes(metadata(cluster).await[0].value().try_into().unwrap()) as u16
+}
+
+/// A container that leaves the output that [`fetch`] asks for.
+pub fn mapping(service: &str) -> proto::ContainerLaunchContext {
+    // One partition of four bytes, and the checksum of that.
+    let index = r"\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\4\0\0\0\0\0\0\0\4\0\0\0\0\xf9\x40\x5f\x35";
+    let script = format!(
+        "echo $NM_AUX_SERVICE_{service}; mkdir -p ../output/m; cd ../output/m; printf data >file.out; printf '{index}' >file.out.index"
+    );
+    naming(service, b"\x02id\x06secret\0\0", &script)
+}
+
+pub fn fetch(port: u16) -> String {
     let target = "/mapOutput?job=job_7_0001&reduce=0&map=m";
     let hash = BASE64_STANDARD.encode(MasterKey::new(0, b"secret").sign(format!("{port}{target}").as_bytes()));
     let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
@@ -40,14 +54,9 @@ async fn a_shuffle_serves_what_a_container_wrote_until_its_application_ends() {
     let class = ("yarn.nodemanager.aux-services.mine.class", "org.apache.hadoop.mapred.ShuffleHandler");
     let mut cluster = Cluster::with(&[(NAMES, "mine"), class, ("mapreduce.shuffle.port", "0")]).await;
     let [entry] = &metadata(&cluster).await[..] else { panic!("there is one service") };
-    let port = u32::from_be_bytes(entry.value().try_into().unwrap()) as u16;
+    let port = port_of(&cluster).await;
 
-    // One partition of four bytes, and the checksum of that.
-    let index = r"\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\4\0\0\0\0\0\0\0\4\0\0\0\0\xf9\x40\x5f\x35";
-    let script = format!(
-        "echo $NM_AUX_SERVICE_mine; mkdir -p ../output/m; cd ../output/m; printf data >file.out; printf '{index}' >file.out.index"
-    );
-    cluster.run(container(1), naming("mine", b"\x02id\x06secret\0\0", &script)).await;
+    cluster.run(container(1), mapping("mine")).await;
     assert_eq!(
         (entry.key(), cluster.log(container(1), "stdout").trim()),
         ("mine", &*BASE64_STANDARD.encode(entry.value()))

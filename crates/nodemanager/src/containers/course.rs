@@ -1,0 +1,80 @@
+//! What a container runs, and the orders that change that.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use heddle_wire::proto;
+use nix::sys::signal::Signal;
+use tokio::sync::{SetOnce, mpsc, oneshot};
+
+use super::retry::Retries;
+use super::{ContainerError, Outcome};
+use crate::files::{Localised, Resource};
+use crate::plan::Plan;
+
+/// A change to what a running container runs.
+pub(crate) enum Change {
+    Restart,
+    Replace {
+        plan: Box<Plan>,
+        can_roll_back: bool,
+    },
+    RollBack,
+    Commit,
+    /// Each file as it was asked for, and as it was read.
+    AddFiles(Vec<proto::LocalResourceEntry>, Vec<(String, Resource)>),
+}
+
+pub(super) enum Order {
+    Signal(Signal),
+    Change(Change, oneshot::Sender<Result<(), ContainerError>>),
+}
+
+pub(super) struct Controls {
+    pub stop: Arc<SetOnce<Outcome>>,
+    pub orders: mpsc::Sender<Order>,
+}
+
+impl Controls {
+    /// The first reason given is the one reported.
+    pub fn stop(&self, reason: Outcome) {
+        let _ = self.stop.set(reason);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        let _ = self.orders.try_send(Order::Signal(signal));
+    }
+
+    /// No answer comes if the container ends first, or has too many orders waiting.
+    pub fn change(&self, change: Change) -> oneshot::Receiver<Result<(), ContainerError>> {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.orders.try_send(Order::Change(change, answer));
+        answered
+    }
+}
+
+/// What a container runs, and how far it has come.
+pub(super) struct Course {
+    pub plan: Arc<Plan>,
+    /// What a rollback would return to.
+    pub previous: Option<Arc<Plan>>,
+    pub retries: Retries,
+    /// Whether the process, if there is one, is of an earlier plan.
+    pub is_changing: bool,
+    /// Every copy that the working directory has a link to.
+    pub held: HashMap<PathBuf, Localised>,
+    /// Whether it comes from an earlier daemon.
+    pub is_recovered: bool,
+}
+
+impl Course {
+    pub fn new(plan: Plan) -> Self {
+        let (plan, retries, held) = (Arc::new(plan), Retries::default(), HashMap::new());
+        Self { plan, previous: None, retries, is_changing: false, held, is_recovered: false }
+    }
+
+    pub fn hold(&mut self, copies: impl IntoIterator<Item = Localised>) {
+        self.held.extend(copies.into_iter().map(|copy| (copy.path().to_owned(), copy)));
+    }
+}

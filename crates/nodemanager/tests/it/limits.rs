@@ -1,0 +1,235 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use heddle_model::ContainerId;
+use heddle_testkit::is_alive;
+use heddle_wire::proto;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::harness::{Cluster, container, eventually, shell, until};
+
+type Setting<'a> = (&'a str, &'a str);
+
+const HIERARCHY: &str = "yarn.nodemanager.linux-container-executor.cgroups.hierarchy";
+/// No cgroup can be made below a file.
+const POLLING: Setting = (HIERARCHY, "cgroup.procs/nowhere");
+const OFTEN: Setting = ("yarn.nodemanager.container-monitor.interval-ms", "50");
+const SMALL_NODE: Setting = ("yarn.nodemanager.resource.memory-mb", "300");
+const STRICT: Setting = ("yarn.nodemanager.resource.memory.enforced", "false");
+const KERNEL: Setting = ("yarn.nodemanager.resource.memory.enabled", "true");
+const CPU: Setting = ("yarn.nodemanager.resource.cpu.enabled", "true");
+const STRICT_CPU: Setting = ("yarn.nodemanager.linux-container-executor.cgroups.strict-resource-usage", "true");
+
+/// `tail` keeps a line that has no end.
+fn hog(megabytes: u32) -> String {
+    format!("{{ head -c {megabytes}M /dev/zero; echo full >&2; sleep 600; }} | tail")
+}
+
+impl Cluster {
+    fn sized(&self, id: ContainerId, memory: i64, vcores: i32, version: i32) -> proto::Token {
+        let resource =
+            Some(proto::Resource { memory: Some(memory), virtual_cores: Some(vcores), ..Default::default() });
+        self.sign(proto::ContainerTokenIdentifier { resource, version: Some(version), ..self.claims(id) })
+    }
+
+    async fn launch_sized(&self, number: i64, memory: i64, script: &str) {
+        self.master().start(self.sized(container(number), memory, 1, 0), shell(script)).await.unwrap();
+    }
+
+    async fn hold(&self, number: i64, memory: i64, megabytes: u32) {
+        self.launch_sized(number, memory, &hog(megabytes)).await;
+        until("the memory to be taken", || self.log(container(number), "stderr") == "full\n").await;
+    }
+
+    async fn is_running(&self, number: i64) -> bool {
+        self.master().status(container(number)).await.unwrap().state() == proto::ContainerState::Running
+    }
+
+    async fn hears_of_use(&self, holds: impl Fn(&proto::ResourceUtilization) -> bool) {
+        let latest = || self.rm.script().heartbeats.last()?.containers_utilization;
+        until("a report of that use", || latest().is_some_and(|used| holds(&used))).await;
+    }
+
+    async fn assert_limits(&self, expected: &str) {
+        let port = self.rm.script().registrations[0].http_port() as u16;
+        let (mut stream, mut page) =
+            (tokio::net::TcpStream::connect(("127.0.0.1", port)).await.unwrap(), String::new());
+        stream.write_all(b"GET /ws/v1/node/info HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").await.unwrap();
+        stream.read_to_string(&mut page).await.unwrap();
+        assert!(page.contains(expected), "expected `{expected}` in {page}");
+    }
+
+    async fn assert_killed(&self, number: i64, status: i32, phrases: &[&str]) {
+        let end = self.end_of(container(number)).await;
+        assert_eq!(end.exit_status(), status, "{}", end.diagnostics());
+        assert!(phrases.iter().all(|phrase| end.diagnostics().contains(phrase)), "{}", end.diagnostics());
+    }
+}
+
+/// The process's cgroup that has this file, wherever it is mounted.
+fn cgroup_with(process: &str, files: [&str; 2]) -> PathBuf {
+    let memberships = fs::read_to_string(format!("/proc/{process}/cgroup")).unwrap();
+    let mut found = memberships.lines().filter(|line| line.contains("container_")).flat_map(|line| {
+        let (controllers, path) = line.split_once(':').unwrap().1.split_once(':').unwrap();
+        files.map(|file| PathBuf::from(format!("/sys/fs/cgroup/{controllers}{path}/{file}")))
+    });
+    found.find(|path| path.exists()).unwrap()
+}
+
+fn read(path: impl AsRef<Path>) -> String {
+    fs::read_to_string(path).unwrap_or_default().trim().to_owned()
+}
+
+async fn the_worst_offender_goes_when_the_node_is_full(cluster: Cluster) {
+    cluster.hold(1, 150, 130).await;
+    cluster.hold(2, 20, 50).await;
+    cluster.hears_of_use(|used| used.pmem() >= 180).await;
+    assert!(cluster.is_running(2).await, "it is over its size, and there is room");
+
+    cluster.launch_sized(3, 30, &hog(200)).await;
+    let phrases = [" MB of 30 MB physical memory used", "used up its 300 MB", "virtual): tail\n", "Raise the memory"];
+    cluster.assert_killed(3, -104, &phrases).await;
+    cluster.hears_of_use(|used| used.pmem() < 250).await;
+    assert!(cluster.is_running(1).await && cluster.is_running(2).await);
+}
+
+#[tokio::test]
+async fn polling_lets_a_container_pass_its_size_until_the_node_is_full() {
+    let cluster = Cluster::with(&[POLLING, OFTEN, SMALL_NODE]).await;
+    cluster.assert_limits("memory limits are elastic, by polling").await;
+    the_worst_offender_goes_when_the_node_is_full(cluster).await;
+}
+
+#[tokio::test]
+async fn as_root_cgroups_let_a_container_pass_its_size_until_the_node_is_full() {
+    let cluster = Cluster::with(&[OFTEN, SMALL_NODE]).await;
+    cluster.assert_limits("memory limits are elastic, by cgroups").await;
+    the_worst_offender_goes_when_the_node_is_full(cluster).await;
+}
+
+#[tokio::test]
+async fn as_root_the_kernel_stops_a_hog_that_the_monitor_is_too_slow_for_and_no_cgroup_is_left() {
+    let mut cluster = Cluster::with(&[SMALL_NODE]).await;
+    let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
+    let node = cgroup_with(&process, ["../memory.limit_in_bytes", "../memory.max"]).canonicalize().unwrap();
+    cluster.master().stop(container(1)).await.unwrap();
+    cluster.end_of(container(1)).await;
+    assert!(read(&node).parse::<u64>().unwrap() <= 1 << 30);
+    cluster.launch_sized(2, 30, "head -c 2G /dev/zero | tail >/dev/null").await;
+    cluster.assert_killed(2, -104, &["of 30 MB physical memory used"]).await;
+    cluster.shut_down().await;
+    assert!(!node.parent().unwrap().exists());
+}
+
+#[tokio::test]
+async fn a_strict_node_kills_a_hog_that_has_detached_and_counts_shared_pages_once() {
+    let cluster = Cluster::with(&[POLLING, OFTEN, STRICT]).await;
+    let forks = "big=$(head -c 10M /dev/zero | tr '\\0' x); for each in $(seq 20); do (sleep 600; :) & done; wait";
+    cluster.launch_sized(1, 120, forks).await;
+    cluster.hears_of_use(|used| used.pmem() > 200).await;
+    cluster.launch_sized(2, 30, &format!("(setsid bash -c '{}' & echo $!); sleep 600", hog(100))).await;
+    cluster.assert_killed(2, -104, &[" MB of 30 MB physical memory used.\n  process ", ": tail\n"]).await;
+    assert!(!is_alive(cluster.log(container(2), "stdout").lines().next().unwrap().parse().unwrap()));
+    assert!(cluster.is_running(1).await);
+}
+
+#[tokio::test]
+async fn a_container_that_shrinks_is_held_to_its_new_size() {
+    let cluster = Cluster::with(&[STRICT]).await;
+    cluster.hold(1, 200, 60).await;
+    cluster.master().update(cluster.sized(container(1), 40, 1, 1)).await.unwrap();
+    cluster.assert_killed(1, -104, &["of 40 MB physical memory used"]).await;
+}
+
+#[tokio::test]
+async fn virtual_memory_kills_only_where_it_is_asked_to() {
+    let tight = [OFTEN, STRICT, ("yarn.nodemanager.vmem-pmem-ratio", "0.001")];
+    let unasked = Cluster::with(&tight).await;
+    unasked.launch_sized(1, 100, "sleep 600").await;
+    let asked = Cluster::with(&[&tight[..], &[("yarn.nodemanager.vmem-check-enabled", "true")]].concat()).await;
+    asked.launch_sized(1, 100, "sleep 600").await;
+    asked.assert_killed(1, -103, &["of 0.1 MB virtual memory used", "vmem-pmem-ratio"]).await;
+    unasked.hears_of_use(|used| used.vmem() > 0).await;
+    assert!(unasked.is_running(1).await);
+}
+
+#[tokio::test]
+async fn as_root_the_kernel_holds_a_container_to_its_size_without_its_page_cache() {
+    let cluster = Cluster::with(&[KERNEL]).await;
+    cluster.assert_limits("memory limits are strict, by cgroups").await;
+    cluster.launch_sized(1, 40, "truncate -s 200M sparse; cat sparse >/dev/null").await;
+    cluster.assert_killed(1, 0, &[]).await;
+    cluster.launch_sized(2, 40, "head -c 200M /dev/zero | tail; sleep 600").await;
+    cluster.assert_killed(2, -104, &["by the kernel at its size: 40 MB of 40 MB physical memory used"]).await;
+}
+
+#[tokio::test]
+async fn as_root_the_kernels_limits_follow_a_resizing() {
+    let cluster = Cluster::with(&[KERNEL, CPU, STRICT_CPU]).await;
+    let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
+    let files =
+        [["memory.limit_in_bytes", "memory.max"], ["cpu.shares", "cpu.weight"], ["cpu.cfs_quota_us", "cpu.max"]];
+    let files = files.map(|either| cgroup_with(&process, either));
+    let limits = || files.each_ref().map(|file| read(file).split(' ').next().unwrap().parse::<u64>().unwrap());
+    let before = limits();
+    assert_eq!(before[0], 512 << 20);
+    cluster.master().update(cluster.sized(container(1), 1024, 2, 1)).await.unwrap();
+    until("every limit to double", || limits() == before.map(|limit| limit * 2)).await;
+}
+
+#[tokio::test]
+async fn heartbeats_report_processor_time() {
+    let cluster = Cluster::with(&[OFTEN]).await;
+    cluster.launch(container(1), shell("while :; do :; done")).await;
+    cluster.hears_of_use(|used| used.cpu() > 0.0).await;
+    assert!(cluster.rm.script().heartbeats.last().unwrap().node_utilization.unwrap().pmem() > 0);
+}
+
+/// The test plays the kernel's part.
+#[tokio::test]
+async fn version_2_is_driven_through_its_files() {
+    let root = tempfile::tempdir().unwrap();
+    let parent = root.path().join("yarn");
+    fs::create_dir(&parent).unwrap();
+    [root.path(), &parent].iter().for_each(|dir| fs::write(dir.join("cgroup.controllers"), "cpu memory\n").unwrap());
+    let mount = ("yarn.nodemanager.linux-container-executor.cgroups.v2.mount-path", root.path().to_str().unwrap());
+    let half = ("yarn.nodemanager.resource.percentage-physical-cpu-limit", "50");
+    let cluster = Cluster::with(&[mount, (HIERARCHY, "/yarn"), half, OFTEN, KERNEL, CPU, STRICT_CPU]).await;
+    cluster.assert_limits("by cgroups v2").await;
+    let node = fs::read_dir(&parent).unwrap().flatten().map(|entry| entry.path()).find(|path| path.is_dir()).unwrap();
+    let quota = std::thread::available_parallelism().unwrap().get() * 50_000;
+    assert_eq!(read(node.join("cpu.max")), quota.to_string());
+    let backstop = (8192_u64 << 20) * 11 / 10;
+    assert_eq!(read(node.join("memory.max")), backstop.to_string());
+
+    let process = cluster.launch_and_hear(container(1), "echo $$; exec sleep 600").await;
+    let own = node.join(container(1).to_string());
+    let files = ["cgroup.procs", "memory.max", "memory.low", "memory.swap.max", "cpu.weight", "cpu.max"];
+    let expected = [0, 512 << 20, (512 << 20) * 9 / 10, 0, 10, quota / 8];
+    assert_eq!(files.map(|file| read(own.join(file))), expected.map(|value| value.to_string()));
+
+    fs::write(own.join("cgroup.procs"), format!("{process}\n")).unwrap();
+    fs::write(own.join("memory.stat"), "anon 104857600\nfile 999999999\nshmem 1048576\n").unwrap();
+    cluster.hears_of_use(|used| used.pmem() == 101).await;
+    fs::write(own.join("memory.events"), "max 3\noom 1\noom_kill 1\n").unwrap();
+    cluster.assert_killed(1, -104, &["512 MB of 512 MB physical memory used", &format!("process {process}, ")]).await;
+}
+
+#[tokio::test]
+async fn what_has_detached_goes_even_without_cgroups_when_its_supervisor_is_killed() {
+    let cluster = Cluster::with(&[POLLING]).await;
+    let script = "setsid bash -c 'sleep 600 >/dev/null & echo $!'; kill -9 $PPID; sleep 600";
+    let stray = cluster.launch_and_hear(container(1), script).await.parse().unwrap();
+    assert_eq!(cluster.end_of(container(1)).await.exit_status(), 137);
+    eventually("the stray to go", || (!is_alive(stray)).then_some(())).await;
+}
+
+#[tokio::test]
+async fn containers_run_on_and_start_after_the_nursery_is_killed() {
+    let cluster = Cluster::start().await;
+    let script = "read -r _ _ _ nursery _ </proc/$PPID/stat; kill -9 $nursery; echo $nursery; sleep 600";
+    let nursery = cluster.launch_and_hear(container(1), script).await.parse().unwrap();
+    until("it to die", || !is_alive(nursery)).await;
+    assert_eq!(cluster.run(container(2), shell("exit 4")).await.exit_status(), 4);
+    assert!(cluster.is_running(1).await);
+}

@@ -1,0 +1,366 @@
+//! A daemon in a process of its own, which the tests kill and start again.
+
+use std::fs;
+use std::io::Write;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use heddle_model::{ContainerId, NodeId};
+use heddle_testkit::is_alive;
+use heddle_wire::class;
+use heddle_wire::proto::{self, ContainerRetryPolicy, ContainerState, NodeHeartbeatResponse};
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
+
+use crate::harness::{
+    APPLICATION, APPLICATION_DIR, Cluster, assert_refused, bind, container, eventually, millis, shell, until,
+};
+use crate::relaunch::retrying;
+use crate::resource_manager::ResourceManager;
+
+const STATE: &str = "local/heddle-recovery";
+const STORED: &str = "local/heddle-recovery/application_7_0001";
+
+struct Daemon(Child);
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+struct Mortal {
+    daemon: Option<Daemon>,
+    settings: Vec<String>,
+    cluster: Cluster,
+}
+
+impl Deref for Mortal {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl Mortal {
+    /// `DIR` in a value stands for the test's directory.
+    async fn start(own: &[(&str, &str)]) -> Self {
+        let (dir, (rm, tracker)) = (tempfile::tempdir().unwrap(), ResourceManager::start("127.0.0.1:0"));
+        let common = [
+            ("yarn.resourcemanager.resource-tracker.address", &*tracker),
+            ("yarn.nodemanager.webapp.address", "127.0.0.1:0"),
+            ("yarn.nodemanager.local-dirs", "DIR/local"),
+            ("yarn.nodemanager.log-dirs", "DIR/logs"),
+        ];
+        let setting =
+            |(key, value): &(&str, &str)| format!("{key}={}", value.replace("DIR", dir.path().to_str().unwrap()));
+        let settings = common.iter().chain(own).map(setting).collect();
+        let (node, running) = (NodeId { host: "".into(), port: 0 }, tokio::spawn(async { Ok(()) }));
+        let cluster = Cluster { rm, node, stop: Default::default(), running, dir };
+        let mut mortal = Self { daemon: None, settings, cluster };
+        mortal.cluster.node = mortal.revive().await.node_id.as_ref().unwrap().try_into().unwrap();
+        mortal
+    }
+
+    fn kill(&mut self) {
+        self.daemon = None;
+    }
+
+    async fn terminate(&mut self) {
+        let Daemon(child) = &mut self.daemon.take().unwrap();
+        child.stdin.take().unwrap().write_all(b".").unwrap();
+        assert!(eventually("the daemon to end", || child.try_wait().unwrap()).await.success());
+    }
+
+    async fn revive(&mut self) -> proto::RegisterNodeManagerRequest {
+        let earlier = self.rm.script().registrations.len();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_heddle-supervisor"));
+        let Daemon(child) =
+            self.daemon.insert(Daemon(command.args(&self.settings).stdin(Stdio::piped()).spawn().unwrap()));
+        eventually("the node to register", || {
+            assert_eq!(child.try_wait().unwrap(), None);
+            self.cluster.rm.script().registrations.get(earlier).cloned()
+        })
+        .await
+    }
+
+    /// Starts a container that ends with `status` once [`Self::release`] is called, and returns its process.
+    async fn launch_waiting(&self, id: ContainerId, status: i32) -> u32 {
+        self.launch_and_hear(id, &format!("echo $$; {}; exit {status}", self.waiting(id))).await.parse().unwrap()
+    }
+
+    fn waiting(&self, id: ContainerId) -> String {
+        format!("until [ -e {:?} ]; do sleep 0.02; done", self.path(&id.to_string()))
+    }
+
+    fn release(&self, id: ContainerId) {
+        fs::write(self.path(&id.to_string()), "").unwrap();
+    }
+
+    fn refusal(&self) -> String {
+        bind(self.dir.path(), "127.0.0.1:1", &[]).err().unwrap().to_string()
+    }
+}
+
+fn needing(url: proto::Url, timestamp: i64, script: &str) -> proto::ContainerLaunchContext {
+    let file = proto::LocalResource {
+        resource: Some(url),
+        timestamp: Some(timestamp),
+        r#type: Some(proto::LocalResourceType::File.into()),
+        visibility: Some(proto::LocalResourceVisibility::Private.into()),
+        ..Default::default()
+    };
+    let local_resources = vec![proto::LocalResourceEntry { key: Some("data".into()), value: Some(file) }];
+    proto::ContainerLaunchContext { local_resources, ..shell(script) }
+}
+
+pub fn needing_file(path: &Path, script: &str) -> proto::ContainerLaunchContext {
+    let url = proto::Url { scheme: Some("file".into()), file: path.to_str().map(Into::into), ..Default::default() };
+    needing(url, millis(path.metadata().unwrap().modified().unwrap()), script)
+}
+
+#[tokio::test]
+async fn a_killed_daemons_containers_are_adopted_with_their_exit_codes() {
+    let mut node = Mortal::start(&[]).await;
+    let (early, meanwhile, late, stopped) = (container(1), container(2), container(3), container(4));
+    node.run(early, shell("echo oops >&2; exit 1")).await;
+    let ending = node.launch_waiting(meanwhile, 2).await;
+    let running = [node.launch_waiting(late, 3).await, node.launch_waiting(stopped, 4).await];
+    let resource = Some(proto::Resource { memory: Some(640), virtual_cores: Some(1), ..Default::default() });
+    let larger = proto::ContainerTokenIdentifier { resource, version: Some(1), ..node.claims(late) };
+    node.master().update(node.sign(larger)).await.unwrap();
+
+    node.kill();
+    node.release(meanwhile);
+    until("it to end", || !is_alive(ending)).await;
+    let (again, first) = (node.revive().await, node.rm.script().registrations[0].clone());
+    assert_eq!((&again.node_id, again.http_port), (&first.node_id, first.http_port));
+    assert_eq!(again.running_applications, [APPLICATION.into()]);
+    let told =
+        |id: ContainerId| again.container_statuses.iter().find(|told| told.container_id == Some(id.into())).unwrap();
+    assert!(told(early).container_exit_status() == 1 && told(early).diagnostics().contains("oops"));
+    assert_eq!(told(late).container_state(), ContainerState::Running);
+    assert_eq!((told(late).resource.as_ref().unwrap().memory(), told(late).version()), (640, 1));
+    assert_eq!(node.end_of(meanwhile).await.exit_status(), 2);
+
+    node.kill();
+    node.revive().await;
+    assert_eq!(running.map(is_alive), [true; 2]);
+    node.release(late);
+    assert_eq!(node.end_of(late).await.exit_status(), 3);
+    node.master().stop(stopped).await.unwrap();
+    assert_eq!(node.end_of(stopped).await.exit_status(), -105);
+    assert_eq!(running.map(is_alive), [false; 2]);
+
+    node.finish_application().await;
+    until("all of it to go", || !node.path(APPLICATION_DIR).exists() && !node.path(STORED).exists()).await;
+}
+
+#[tokio::test]
+async fn old_nm_tokens_still_work_and_used_container_tokens_do_not() {
+    let mut node = Mortal::start(&[]).await;
+    let old_token = node.master_token(node.master_claims());
+    node.run(container(1), shell("true")).await;
+    node.launch_waiting(container(2), 0).await;
+    let containers_to_be_removed_from_nm = vec![container(1).into()];
+    node.order(NodeHeartbeatResponse { containers_to_be_removed_from_nm, ..Default::default() }).await;
+    node.rm.script().node_keys.roll();
+    node.order(Default::default()).await;
+    let unused_token = node.master_token(proto::NmTokenIdentifier {
+        app_attempt_id: Some(APPLICATION.attempt(2).into()),
+        ..node.master_claims()
+    });
+
+    node.kill();
+    node.rm.script().node_keys.roll();
+    assert_eq!(node.revive().await.container_statuses.len(), 1);
+    for token in [old_token, unused_token] {
+        node.master_with(token).status(container(2)).await.unwrap();
+    }
+    for id in [1, 2].map(container) {
+        assert_refused(node.master().start(node.token(id), shell("true")).await, class::YARN, "already been used");
+    }
+}
+
+#[tokio::test]
+async fn a_container_that_was_localising_starts_once() {
+    let mut node = Mortal::start(&[]).await;
+    let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = proto::Url {
+        scheme: Some("http".into()),
+        host: Some("127.0.0.1".into()),
+        port: Some(server.local_addr().unwrap().port().into()),
+        file: Some("/data".into()),
+        ..Default::default()
+    };
+    node.launch(container(1), needing(url, 0, "cat data >>../runs; cat ../runs")).await;
+    let _unanswered = server.accept().await.unwrap();
+    node.kill();
+    node.revive().await;
+    let (mut answered, _) = server.accept().await.unwrap();
+    assert!(answered.read(&mut [0; 4096]).await.unwrap() > 0);
+    answered.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nonce").await.unwrap();
+    let end = node.end_of(container(1)).await;
+    assert_eq!((end.diagnostics(), &*node.log(container(1), "stdout")), ("", "once"));
+}
+
+#[tokio::test]
+async fn a_supervised_daemon_leaves_containers_and_their_files_when_it_is_told_to_stop() {
+    let tiny_cache = ("yarn.nodemanager.localizer.cache.target-size-mb", "0");
+    let mut node = Mortal::start(&[("yarn.nodemanager.recovery.supervised", "true"), tiny_cache]).await;
+    let (id, source) = (container(1), node.path("source"));
+    fs::write(&source, "cached").unwrap();
+    node.launch(id, needing_file(&source, &format!("printf own >own; echo up; {}; cat data own", node.waiting(id))))
+        .await;
+    until("it to run", || node.log(id, "stdout") == "up\n").await;
+    node.terminate().await;
+    assert!(!node.rm.script().has_unregistered);
+
+    node.revive().await;
+    node.run(container(2), shell("true")).await;
+    until("the deletions", || !node.path(APPLICATION_DIR).join(container(2).to_string()).exists()).await;
+    node.release(id);
+    assert_eq!((node.end_of(id).await.exit_status(), &*node.log(id, "stdout")), (0, "up\ncachedown"));
+}
+
+#[tokio::test]
+async fn an_unsupervised_daemon_ends_its_containers_and_keeps_only_its_port() {
+    let mut node = Mortal::start(&[]).await;
+    let process = node.launch_waiting(container(1), 0).await;
+    node.terminate().await;
+    assert!(!is_alive(process) && !node.path(STORED).exists());
+    let again = node.revive().await;
+    assert_eq!((again.node_id, again.container_statuses.len()), (Some((&node.node).into()), 0));
+}
+
+#[tokio::test]
+async fn containers_end_when_no_daemon_can_come() {
+    let (off, brief) =
+        (("yarn.nodemanager.recovery.enabled", "false"), ("yarn.nm.liveness-monitor.expiry-interval-ms", "100"));
+    for settings in [&[off][..], &[brief], &[]] {
+        let mut node = Mortal::start(settings).await;
+        let process = node.launch_waiting(container(1), 0).await;
+        node.kill();
+        if settings.is_empty() {
+            fs::remove_dir_all(node.path(STATE)).unwrap();
+        }
+        until("it to end", || !is_alive(process)).await;
+        if settings == [brief] {
+            node.revive().await;
+            let end = node.end_of(container(1)).await;
+            assert!(end.exit_status() == -100 && end.diagnostics().contains("stayed away"), "{end:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_stop_and_the_count_of_relaunches_outlast_the_daemon() {
+    let patient = ("yarn.nodemanager.sleep-delay-before-sigkill.ms", "600000");
+    let mut node = Mortal::start(&[patient, ("yarn.nodemanager.container-retry-minimum-interval-ms", "0")]).await;
+    let (stopped, failing) = (container(1), container(2));
+    let script = format!("trap 'echo told' TERM; echo up; {}", node.waiting(stopped));
+    node.launch_and_hear(stopped, &script).await;
+    node.master().stop(stopped).await.unwrap();
+    until("the signal", || node.log(stopped, "stdout").contains("told")).await;
+    let script = format!("printf x >>runs; cat runs; [ $(cat runs) = x ] || {}; exit 1", node.waiting(failing));
+    node.launch(failing, retrying(ContainerRetryPolicy::RetryOnAllErrors, 2, &script)).await;
+    until("the second launch", || node.log(failing, "stdout") == "xx").await;
+    node.order(Default::default()).await;
+
+    node.kill();
+    [stopped, failing].into_iter().for_each(|id| node.release(id));
+    node.revive().await;
+    assert_eq!(node.end_of(stopped).await.exit_status(), -105);
+    assert_eq!((node.end_of(failing).await.exit_status(), &*node.log(failing, "stdout")), (1, "xxx"));
+}
+
+#[tokio::test]
+async fn the_shuffle_keeps_its_port_and_its_secrets() {
+    let mut node =
+        Mortal::start(&[("yarn.nodemanager.aux-services", "mapreduce_shuffle"), ("mapreduce.shuffle.port", "0")]).await;
+    let port = crate::services::port_of(&node).await;
+    node.run(container(1), crate::services::mapping("mapreduce_shuffle")).await;
+    let containers_to_be_removed_from_nm = vec![container(1).into()];
+    node.order(NodeHeartbeatResponse { containers_to_be_removed_from_nm, ..Default::default() }).await;
+    node.kill();
+    node.revive().await;
+    assert!(crate::services::fetch(port).ends_with("data"));
+}
+
+#[tokio::test]
+async fn a_finished_applications_logs_are_uploaded_by_the_next_daemon() {
+    let remote = ("yarn.nodemanager.remote-app-log-dir", "file://DIR/blocked/remote");
+    let mut node = Mortal::start(&[("yarn.log-aggregation-enable", "true"), remote]).await;
+    fs::write(node.path("blocked"), "").unwrap();
+    node.run(container(1), shell("echo precious")).await;
+    node.finish_application().await;
+    node.kill();
+    fs::remove_file(node.path("blocked")).unwrap();
+    assert_eq!(node.revive().await.running_applications, []);
+    let name = node.node.to_string().replace(':', "_");
+    let upload = node.path(&format!("blocked/remote/ada/bucket-logs-tfile/0001/{APPLICATION}/{name}"));
+    until("the upload", || upload.exists() && !node.path(STORED).exists()).await;
+    assert!(String::from_utf8_lossy(&fs::read(upload).unwrap()).contains("precious"));
+}
+
+#[tokio::test]
+async fn a_newer_or_damaged_store_or_a_taken_port_is_refused_and_nothing_is_lost() {
+    let mut node = Mortal::start(&[]).await;
+    let process = node.launch_waiting(container(1), 6).await;
+    node.kill();
+    let stock = node.path("local/yarn-nm-state/CURRENT");
+    fs::create_dir(stock.parent().unwrap()).and_then(|()| fs::write(&stock, "LevelDB")).unwrap();
+    let record = node.path(STORED).join(container(1).to_string());
+    let title = "heddle NodeManager state, format ".len();
+    for (path, at, cause) in [
+        (node.path(STATE).join("node"), title, "is in format 3"),
+        (node.path(STATE).join("node"), title + 20, "node is damaged"),
+        (node.path(STORED).join("application"), 20, "application is damaged"),
+        (record, 30, "000001 is damaged"),
+    ] {
+        let (whole, mut changed) = (fs::read(&path).unwrap(), fs::read(&path).unwrap());
+        changed[at] ^= 2;
+        fs::write(&path, &changed).unwrap();
+        assert!(node.refusal().contains(cause), "{}", node.refusal());
+        assert_eq!(fs::read(&path).unwrap(), changed);
+        fs::write(&path, whole).unwrap();
+    }
+    let squatter = TcpListener::bind(("127.0.0.1", node.node.port)).await.unwrap();
+    assert!(node.refusal().contains("the port that it had before"), "{}", node.refusal());
+    drop(squatter);
+
+    node.revive().await;
+    assert!(is_alive(process));
+    node.release(container(1));
+    assert_eq!((node.end_of(container(1)).await.exit_status(), &*fs::read_to_string(stock).unwrap()), (6, "LevelDB"));
+}
+
+struct SmallDisk(PathBuf);
+
+impl Drop for SmallDisk {
+    fn drop(&mut self) {
+        let _ = umount2(&self.0, MntFlags::MNT_DETACH);
+    }
+}
+
+#[tokio::test]
+async fn as_root_a_full_disk_ends_no_container_and_loses_no_exit_code() {
+    let dir = tempfile::tempdir().unwrap();
+    mount(Some("tmpfs"), dir.path(), Some("tmpfs"), MsFlags::empty(), Some("size=64k,mode=755"))
+        .expect("this needs root");
+    let disk = SmallDisk(dir.path().to_owned());
+    let mut node = Mortal::start(&[("yarn.nodemanager.recovery.dir", disk.0.to_str().unwrap())]).await;
+    let process = node.launch_waiting(container(1), 9).await;
+    fs::write(disk.0.join("filler"), [0; 1 << 17]).unwrap_err();
+    assert_eq!(node.run(container(2), shell("exit 2")).await.exit_status(), 2);
+    let unrecorded = node.launch_waiting(container(3), 0).await;
+
+    node.kill();
+    node.release(container(1));
+    until("both to end", || !is_alive(process) && !is_alive(unrecorded)).await;
+    assert_eq!(node.revive().await.container_statuses.len(), 1);
+    assert_eq!(node.end_of(container(1)).await.exit_status(), 9);
+}
