@@ -206,6 +206,8 @@ impl Cluster {
                 let diagnostics = status.diagnostics.as_ref().map(tail);
                 self.end_stray(app, Completion { id, exit_status, diagnostics, reporter: Some(key) });
             }
+            // Its master may not have heard yet, and after a restart only the node could tell it.
+            (None, Some(_)) if self.applications.find_live(id.application()).is_some() => {}
             (None, Some(_)) => self.nodes[key].orders.forget.push(id),
             (owner, None) => {
                 self.nodes[key].orders.stop.push(id);

@@ -1,6 +1,6 @@
 //! Restarts of the ResourceManager.
 
-use heddle_cluster::{AllocateRequest, CallError, Decommission, FinalStatus, NodeState, Settings, exit_status};
+use heddle_cluster::{AllocateRequest, CallError, Decommission, FinalStatus, HeartbeatReply, NodeState, Settings, exit_status};
 
 use crate::harness::*;
 
@@ -69,6 +69,8 @@ fn an_end_during_the_outage_is_told_once() {
     for _ in 0..2 {
         w.register("n1", "/r1", size(4, 4)).unwrap();
     }
+    // Told to forget it now, the node could not report it after another restart.
+    assert!(matches!(w.heartbeat("n1"), HeartbeatReply::Normal { orders: None, .. }));
     w.register_master(app.attempt(1));
     w.pass(3);
     assert_eq!((ends(&mut w, app), w.has(app)), (vec![3], 1));

@@ -100,7 +100,9 @@ fn apply(world: &mut World, reason: &Reason) -> Option<()> {
 
 fn is_same(a: &Cause, b: &Cause) -> bool {
     let resource = |cause: &Cause| cause.shortfall().map(|shortfall| shortfall.resource);
-    a.kind() == b.kind() && queue_of(a) == queue_of(b) && resource(a) == resource(b)
+    // A higher factor can let another user's master in, and sharing with that user is a new reason.
+    let competitors = |cause: &Cause| if let Cause::UserLimit { competitors, .. } = cause { *competitors } else { 0 };
+    a.kind() == b.kind() && queue_of(a) == queue_of(b) && resource(a) == resource(b) && competitors(a) == competitors(b)
 }
 
 #[test]
