@@ -206,9 +206,10 @@ impl Scheduler {
             let node = &self.nodes[node_ix];
             let lawful = if claim { self.is_claim_lawful(ix) } else { self.may_fulfil(ix) };
             let possible = node.status == NodeStatus::Open && (claim || node.fits_beside_masters(&self.asks[ask].need));
-            if !lawful || !possible || (claim && lapses_at <= self.now) {
+            if !possible || (claim && (!lawful || lapses_at <= self.now)) {
                 self.drop_hold(ix);
-            } else if lapses_at <= self.now {
+            } else if !lawful || lapses_at <= self.now {
+                // A hold can itself move a user limit. Merely dropped, it would be made anew for ever.
                 self.lapse(ix);
             } else if claim {
                 // A claim can also wait for a limit, which gains room without its node doing so.

@@ -167,7 +167,9 @@ impl Scheduler {
         };
         let leaf = self.apps[owner].queue;
         let rules = &self.queues[leaf].policy.preemption;
-        let exposed = if leaf == self.apps[ask.app].queue { rules.by_own } else { rules.by_others };
+        // A victim in a queue within its share would be reprieved at the kill, and warned again for ever.
+        let is_open_to_others = || rules.by_others && !self.is_within_share(leaf, victim.partition);
+        let exposed = if leaf == self.apps[ask.app].queue { rules.by_own } else { is_open_to_others() };
         exposed
             && (!victim.master || (masters && rules.masters))
             && plan.may_take(self, ask.app, &ask.size, victim, owner)

@@ -4,7 +4,7 @@ use heddle_model::policy::Guarantees;
 use heddle_model::{Resources, Timestamp};
 
 use crate::ledger::Gates;
-use crate::table::{ContainerIx, HoldIx, NodeIx};
+use crate::table::{ContainerIx, HoldIx, NodeIx, PartitionIx, QueueIx};
 use crate::{Container, Decision, Scheduler, Usage};
 
 impl Scheduler {
@@ -92,13 +92,17 @@ impl Scheduler {
     fn is_back_within_share(&self, victim: ContainerIx) -> bool {
         let Container { app: Some(app), node, partition, .. } = self.containers[victim] else { return false };
         let leaf = self.apps[app].queue;
+        let is_own = |&hold: &HoldIx| self.apps[self.asks[self.holds[hold].ask].app].queue == leaf;
+        self.is_within_share(leaf, partition) && !self.nodes[node].holds.iter().any(is_own)
+    }
+
+    pub(super) fn is_within_share(&self, leaf: QueueIx, partition: PartitionIx) -> bool {
         let lane = &self.queues[leaf].lanes[partition];
         let (scale, due) = match self.policy.guarantees {
             Guarantees::DivideParent => (self.partitions[partition].scale, &lane.limits.guarantee),
             Guarantees::Minimums => (self.scale_in(leaf, partition), &lane.limits.fair_share),
         };
-        let is_own = |&hold: &HoldIx| self.apps[self.asks[self.holds[hold].ask].app].queue == leaf;
-        scale.weigh(&lane.usage.load()) <= scale.weigh(due) && !self.nodes[node].holds.iter().any(is_own)
+        scale.weigh(&lane.usage.load()) <= scale.weigh(due)
     }
 
     pub(crate) fn drop_claims(&mut self) {
