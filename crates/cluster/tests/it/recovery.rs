@@ -1,6 +1,8 @@
 //! Restarts of the ResourceManager.
 
-use heddle_cluster::{AllocateRequest, CallError, Decommission, FinalStatus, HeartbeatReply, NodeState, Settings, exit_status};
+use heddle_cluster::{
+    AllocateRequest, CallError, Decommission, FinalStatus, HeartbeatReply, NodeState, Settings, exit_status,
+};
 
 use crate::harness::*;
 

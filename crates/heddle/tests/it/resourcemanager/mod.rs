@@ -4,6 +4,7 @@ mod access;
 mod admin;
 mod fuzz;
 mod inputs;
+mod restarts;
 mod stock_clients;
 
 use std::net::TcpStream;
