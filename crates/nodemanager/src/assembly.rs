@@ -60,7 +60,7 @@ impl NodeManager {
             services,
             node: id.clone(),
             http_port,
-            spawner: Spawner::start(host.supervisor.clone(), limits.cgroups()).map_err(NodeError::Helper)?,
+            spawner: Spawner::start(host.supervisor.clone(), &limits).map_err(NodeError::Helper)?,
             environment: NodeEnvironment::new(settings, host.environment),
             home: settings.user_home.clone(),
             grace: settings.kill_delay,

@@ -25,10 +25,10 @@ pub(super) struct Host {
     pub is_service: bool,
 }
 
-/// The cgroup that holds all of a node's containers, locked for as long as the node uses it.
+/// The cgroup that holds all of a node's containers. The daemon and its nursery share a lock on it while they use it.
 pub(super) struct NodeCgroup {
     pub group: Cgroup,
-    lock: File,
+    pub lock: File,
 }
 
 struct Mount {
@@ -173,20 +173,28 @@ fn create_locked(path: &Path) -> io::Result<File> {
             opened => opened?,
         };
         directory.lock_shared()?;
-        let locked = directory.metadata()?.ino();
-        if path.metadata().is_ok_and(|found| found.ino() == locked) {
+        if is_still_at(&directory, path) {
             return Ok(directory);
         }
     }
 }
 
-/// Removes a node's cgroup with its empty children, unless a daemon has it locked.
+/// While its lock was awaited, a directory may have been removed, and another made in its place.
+fn is_still_at(directory: &File, path: &Path) -> bool {
+    directory.metadata().is_ok_and(|locked| path.metadata().is_ok_and(|found| found.ino() == locked.ino()))
+}
+
+/// Removes a node's cgroup with its empty children, unless a daemon or another nursery has it locked.
 pub(crate) fn remove_if_unused(path: &Path) {
     let Ok(directory) = File::open(path) else { return };
     // A daemon that is dying closes its files one by one.
     let pauses = (0..10).map(|doublings| Duration::from_millis(1 << doublings));
     for pause in pauses {
-        if directory.try_lock().is_ok() {
+        let is_locked = directory.try_lock().is_ok();
+        if !is_still_at(&directory, path) {
+            return;
+        }
+        if is_locked {
             fs::read_dir(path).into_iter().flatten().flatten().for_each(|child| drop(fs::remove_dir(child.path())));
             let _ = fs::remove_dir(path);
             return;

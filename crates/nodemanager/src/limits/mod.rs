@@ -7,6 +7,7 @@ mod usage;
 mod verdict;
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -131,9 +132,9 @@ impl Limits {
         *lock(&self.utilisation)
     }
 
-    /// The node's own cgroups, for [`remove_if_unused`].
-    pub fn cgroups(&self) -> Vec<PathBuf> {
-        self.node_cgroups().map(|group| group.path.clone()).collect()
+    /// The node's own cgroups with their locks, for [`remove_if_unused`].
+    pub fn cgroups(&self) -> io::Result<Vec<(PathBuf, File)>> {
+        self.memory.iter().chain(&self.cpu).map(|node| Ok((node.group.path.clone(), node.lock.try_clone()?))).collect()
     }
 
     /// Gives up the node's cgroups, once no container is left.

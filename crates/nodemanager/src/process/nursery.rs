@@ -28,13 +28,15 @@ const MAX_REQUEST_BYTES: usize = 128 << 10;
 struct Nursery {
     /// Absent once the daemon has gone.
     requests: Option<OwnedFd>,
+    _cgroup_locks: Vec<OwnedFd>,
     child_signals: SignalFd,
     supervisors: HashSet<Pid>,
     /// When a supervisor last died and may have left processes behind.
     orphaned: Option<Instant>,
 }
 
-/// Takes requests on standard input. In the end it removes the node's cgroups, unless a daemon is using them.
+/// Takes the cgroups' locks and then requests on standard input.
+/// In the end it removes the node's cgroups, unless a daemon is using them.
 pub(super) fn run(cgroups: &[PathBuf]) -> io::Result<()> {
     let mut nursery = Nursery::open()?;
     let mut buffer = vec![0; MAX_REQUEST_BYTES];
@@ -44,6 +46,7 @@ pub(super) fn run(cgroups: &[PathBuf]) -> io::Result<()> {
         }
         nursery.reap();
     }
+    drop(nursery);
     cgroups.iter().for_each(|group| crate::limits::remove_if_unused(group));
     Ok(())
 }
@@ -53,6 +56,7 @@ impl Nursery {
         // Whatever started the daemon may have left it open files.
         open_files().into_iter().filter(|file| *file > 2).for_each(|file| _ = close(file));
         let requests = stdin().as_fd().try_clone_to_owned()?;
+        let (_, _cgroup_locks) = system::receive(&requests, &mut [0])?;
         dup2_stdin(File::open("/dev/null")?)?;
         setsid()?;
         prctl::set_name(c"heddle-nursery")?;
@@ -67,7 +71,7 @@ impl Nursery {
         (Signal::SIGCHLD | Signal::SIGTERM | Signal::SIGINT | Signal::SIGHUP).thread_block()?;
         let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
         let child_signals = SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), flags)?;
-        Ok(Self { requests: Some(requests), child_signals, supervisors: HashSet::new(), orphaned: None })
+        Ok(Self { requests: Some(requests), _cgroup_locks, child_signals, supervisors: HashSet::new(), orphaned: None })
     }
 
     /// Waits for a request, or for a child's end.

@@ -1,7 +1,8 @@
 //! The daemon's end of the nursery.
 
+use std::fs::File;
 use std::io::{self, IoSlice};
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{Mutex, MutexGuard};
@@ -12,6 +13,7 @@ use tokio::process::{Child, Command};
 
 use super::request::Request;
 use super::supervisor::{FOR_CONTAINERS, NAME};
+use crate::limits::Limits;
 use crate::spawns::spawning;
 
 struct Nursery {
@@ -21,15 +23,15 @@ struct Nursery {
 
 pub(crate) struct Spawner {
     program: PathBuf,
-    /// The node's cgroups, which the nursery removes if the daemon cannot.
-    cgroups: Vec<PathBuf>,
+    /// The node's cgroups, which the last nursery to use them removes, and their locks.
+    cgroups: Vec<(PathBuf, File)>,
     nursery: Mutex<Option<Nursery>>,
 }
 
 impl Spawner {
     /// `program` must call [`super::supervise_if_asked`]. Blocks.
-    pub fn start(program: PathBuf, cgroups: Vec<PathBuf>) -> io::Result<Self> {
-        let spawner = Self { program, cgroups, nursery: Mutex::default() };
+    pub fn start(program: PathBuf, limits: &Limits) -> io::Result<Self> {
+        let spawner = Self { program, cgroups: limits.cgroups()?, nursery: Mutex::default() };
         *spawner.nursery() = Some(spawner.start_nursery()?);
         Ok(spawner)
     }
@@ -44,13 +46,7 @@ impl Spawner {
     /// Blocks while the nursery is far behind.
     pub(super) fn send(&self, request: &Request, files: [BorrowedFd<'_>; 4]) -> io::Result<()> {
         let (text, files) = (serde_json::to_vec(request)?, files.map(|file| file.as_raw_fd()));
-        let send_to = |nursery: &Nursery| loop {
-            let (socket, files) = (nursery.requests.as_raw_fd(), [ControlMessage::ScmRights(&files)]);
-            match sendmsg::<()>(socket, &[IoSlice::new(&text)], &files, MsgFlags::MSG_NOSIGNAL, None) {
-                Err(Errno::EINTR) => {}
-                outcome => break outcome.map(drop),
-            }
-        };
+        let send_to = |nursery: &Nursery| send_message(&nursery.requests, &text, &files);
         let mut nursery = self.nursery();
         match nursery.as_ref().map(send_to) {
             None | Some(Err(Errno::EPIPE | Errno::ECONNRESET)) => {
@@ -63,8 +59,15 @@ impl Spawner {
 
     fn start_nursery(&self) -> io::Result<Nursery> {
         let (requests, inbox) = socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
+        // A launch may still be on its way when the daemon dies, and its cgroup must not be taken for unused.
+        send_message(&requests, b"locks", &Vec::from_iter(self.cgroups.iter().map(|(_, lock)| lock.as_raw_fd())))?;
         let mut command = Command::new(&self.program);
-        command.arg0(NAME).arg(FOR_CONTAINERS).args(&self.cgroups).env_clear().current_dir("/");
+        command
+            .arg0(NAME)
+            .arg(FOR_CONTAINERS)
+            .args(self.cgroups.iter().map(|(path, _)| path))
+            .env_clear()
+            .current_dir("/");
         // It may outlive the daemon, and must not hold the daemon's output open.
         command.stdin(inbox).stdout(Stdio::null()).stderr(Stdio::null());
         Ok(Nursery { requests, process: spawning(|| command.spawn())? })
@@ -72,5 +75,15 @@ impl Spawner {
 
     fn nursery(&self) -> MutexGuard<'_, Option<Nursery>> {
         self.nursery.lock().expect("nothing panics while it holds the nursery")
+    }
+}
+
+fn send_message(socket: &OwnedFd, text: &[u8], files: &[RawFd]) -> nix::Result<()> {
+    let (text, files) = ([IoSlice::new(text)], [ControlMessage::ScmRights(files)]);
+    loop {
+        match sendmsg::<()>(socket.as_raw_fd(), &text, &files, MsgFlags::MSG_NOSIGNAL, None) {
+            Err(Errno::EINTR) => {}
+            outcome => return outcome.map(drop),
+        }
     }
 }

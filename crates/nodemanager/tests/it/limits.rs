@@ -226,10 +226,11 @@ async fn what_has_detached_goes_even_without_cgroups_when_its_supervisor_is_kill
 
 #[tokio::test]
 async fn containers_run_on_and_start_after_the_nursery_is_killed() {
-    let cluster = Cluster::start().await;
+    let mut cluster = Cluster::start().await;
     let script = "read -r _ _ _ nursery _ </proc/$PPID/stat; kill -9 $nursery; echo $nursery; sleep 600";
     let nursery = cluster.launch_and_hear(container(1), script).await.parse().unwrap();
     until("it to die", || !is_alive(nursery)).await;
     assert_eq!(cluster.run(container(2), shell("exit 4")).await.exit_status(), 4);
     assert!(cluster.is_running(1).await);
+    cluster.shut_down().await;
 }

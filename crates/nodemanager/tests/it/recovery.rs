@@ -5,6 +5,7 @@ use std::io::Write;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use heddle_model::{ContainerId, NodeId};
 use heddle_testkit::is_alive;
@@ -363,4 +364,29 @@ async fn as_root_a_full_disk_ends_no_container_and_loses_no_exit_code() {
     until("both to end", || !is_alive(process) && !is_alive(unrecorded)).await;
     assert_eq!(node.revive().await.container_statuses.len(), 1);
     assert_eq!(node.end_of(container(1)).await.exit_status(), 9);
+}
+
+#[tokio::test]
+async fn whenever_the_daemon_is_killed_each_acknowledged_container_runs_once_and_is_reported() {
+    const BURST: i64 = 6;
+    let (mut node, mut random) = (Mortal::start(&[]).await, fastrand::Rng::with_seed(8));
+    let (runs, mut numbers) = (node.path("runs"), Vec::new());
+    for round in 0..15 {
+        let mut master = node.master();
+        for number in (1..=BURST).map(|each| round * BURST + each) {
+            let script = format!("echo {number} >>{runs:?}; exit {number}");
+            master.start(node.token(container(number)), shell(&script)).await.unwrap();
+            numbers.push(number);
+        }
+        tokio::time::sleep(Duration::from_millis(random.u64(..8).saturating_sub(3))).await;
+        node.kill();
+        node.revive().await;
+    }
+    for &number in &numbers {
+        let end = node.end_of(container(number)).await;
+        assert_eq!(i64::from(end.exit_status()), number, "{}", end.diagnostics());
+    }
+    let mut ran: Vec<i64> = fs::read_to_string(runs).unwrap().lines().map(|line| line.parse().unwrap()).collect();
+    ran.sort_unstable();
+    assert_eq!(ran, numbers);
 }
