@@ -1,12 +1,13 @@
 //! The directories of one application, and of its containers.
 
-use std::fs::{self, Metadata, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use heddle_model::{ApplicationId, ContainerId, Name};
+use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 
 use super::claim::set_aside;
@@ -165,8 +166,20 @@ impl ApplicationDirs {
             let mode = readers.map(|_| GROUP_READS).or(fence.map(|_| FENCED)).unwrap_or(PRIVATE);
             fs::set_permissions(path, Permissions::from_mode(mode))?;
             fence.filter(|_| readers.is_some()).map_or(Ok(()), |fence| admit_by_acl(path, fence))?;
+            readers.map_or(Ok(()), |readers| self.regroup(&path.join(APP_CACHE), readers))?;
             // This comes last, as it makes the directory count as ready. A directory keeps its set-group bit.
             lchown(path, Some(uid), Some(gid))?;
+        }
+        Ok(())
+    }
+
+    /// Gives a directory that was made before a restart the group that has been configured since. The user could not.
+    fn regroup(&self, path: &Path, readers: u32) -> io::Result<()> {
+        let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW;
+        let Ok(directory) = File::options().read(true).custom_flags(flags.bits()).open(path) else { return Ok(()) };
+        if directory.metadata()?.uid() == self.account.uid() {
+            fchown(&directory, None, Some(readers))?;
+            directory.set_permissions(Permissions::from_mode(GROUP_READS))?;
         }
         Ok(())
     }

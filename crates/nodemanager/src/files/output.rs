@@ -1,7 +1,7 @@
 //! Writes one copy, within the limits of size and number. Everything here blocks.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufWriter, Read};
 use std::path::{Path, PathBuf};
 
 use heddle_config::FileSettings;
@@ -13,6 +13,7 @@ use crate::worker::WorkerError;
 
 /// How much is copied between two looks at whether the copy is still wanted.
 const STRIDE: u64 = 16 << 20;
+const BUFFER: usize = 64 << 10;
 /// What an entry takes on a disk even if it is empty.
 const ENTRY_BYTES: u64 = 4096;
 
@@ -84,7 +85,7 @@ impl<'a> Output<'a> {
     pub fn file(&mut self, name: &Path, length: u64, content: &mut impl Read) -> Result<File, FetchError> {
         self.check_room(length, 0)?;
         let mode = if self.is_public { 0o555 } else { 0o500 };
-        let mut file = self.named(name, |tree| tree.file(name, mode))?;
+        let mut file = BufWriter::with_capacity(BUFFER, self.named(name, |tree| tree.file(name, mode))?);
         let failure = |error: io::Error| match error.downcast::<WorkerError>() {
             Ok(error) => FetchError::from(error),
             Err(error) => TreeError::at(name)(error).into(),
@@ -94,7 +95,7 @@ impl<'a> Output<'a> {
             self.bytes += copied;
             self.check_room(0, 0)?;
             if copied < STRIDE {
-                return Ok(file);
+                return file.into_inner().map_err(|error| failure(error.into_error()));
             }
         }
     }

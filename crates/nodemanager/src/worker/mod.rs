@@ -12,6 +12,7 @@ use std::marker::PhantomData;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -119,6 +120,8 @@ impl Workers {
         let mut command = Command::new(&self.program);
         command.arg0(NAME).arg(&**user).env_clear().env("HADOOP_TOKEN_FILE_LOCATION", "/proc/self/fd/0");
         command.stdin(tokens).stdout(OwnedFd::from(far_end)).process_group(0).kill_on_drop(true);
+        // Through /proc/self, a user could read what the daemon's directory or its log file would lead to.
+        command.current_dir("/").stderr(Stdio::null());
         let process = crate::spawns::spawning(|| command.spawn())?;
         drop(command);
         let (identity, file_systems) = (account.identity().cloned(), self.file_systems.clone());

@@ -1,6 +1,7 @@
 //! The worker's own side.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::io::{self, stdout};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -71,14 +72,26 @@ pub(crate) fn serve_if_asked() {
     if env::args_os().next().is_none_or(|name| name != NAME) {
         return;
     }
+    std::panic::set_hook(Box::new(|panic| fail(panic)));
     if let Err(error) = serve() {
-        eprintln!("{NAME}: {error}");
+        fail(&error);
     }
+    process::exit(0);
+}
+
+/// Ends the job at hand, and the worker.
+fn fail(cause: &dyn Display) {
+    let outcome = Err::<(), _>(format!("the worker process failed: {cause}"));
+    let _ = link_to_daemon().and_then(|link| link::write_message(link, Kind::Done, &outcome));
     process::exit(1);
 }
 
+fn link_to_daemon() -> io::Result<UnixStream> {
+    stdout().as_fd().try_clone_to_owned().map(UnixStream::from)
+}
+
 fn serve() -> io::Result<()> {
-    let link = UnixStream::from(stdout().as_fd().try_clone_to_owned()?);
+    let link = link_to_daemon()?;
     let Hello { user, identity, file_systems } = or_exit(read_order(&link));
     identity.map_or(Ok(()), |identity| identity.assume())?;
     // The user's containers must not reach into a process that may fetch a file for everyone.

@@ -176,3 +176,26 @@ async fn as_root_the_daemon_follows_no_link_of_a_container_with_its_own_rights()
     assert_eq!(fs::read_dir(decoy.parent().unwrap()).unwrap().count(), 1);
     assert_eq!(fs::read_to_string(&decoy).unwrap(), "the daemon's secret");
 }
+
+#[tokio::test]
+async fn as_root_a_users_directory_follows_the_settings_through_restarts() {
+    need_root();
+    let dir = open_dir();
+    // What a daemon with recovery leaves: first one that ran containers as itself, then one without a group.
+    for cache in ["usercache/ada/appcache", "filecache", "heddle-cache"] {
+        fs::create_dir_all(dir.path().join("local").join(cache)).unwrap();
+    }
+    let mut cluster = Cluster::in_dir(dir, &[LINUX_EXECUTOR]).await;
+    Job::new(&cluster, 1, "ada").run(shell("touch $LOCAL_USER_DIRS/kept")).await.unwrap();
+    cluster.shut_down().await;
+
+    let dir = open_dir();
+    fs::create_dir(dir.path().join("local")).unwrap();
+    for cache in ["usercache", "filecache", "heddle-cache"] {
+        fs::rename(cluster.path("local").join(cache), dir.path().join("local").join(cache)).unwrap();
+    }
+    let cluster =
+        Cluster::in_dir(dir, &[LINUX_EXECUTOR, ("yarn.nodemanager.linux-container-executor.group", "sys")]).await;
+    let script = "ls $LOCAL_USER_DIRS/kept >&2 && stat -c %G.%a $LOCAL_DIRS/.. $LOCAL_DIRS";
+    assert_eq!(Job::new(&cluster, 2, "ada").run(shell(script)).await.unwrap(), "sys.2750\nsys.2750\n");
+}
