@@ -6,8 +6,9 @@ use heddle_hdfs::{Credentials, FileSystems, Location, SerializedFormat};
 use heddle_testkit::{Hdfs, Site, free_port, jvm_turn};
 use heddle_wire::proto::LocalResourceVisibility::{Application, Private, Public};
 use heddle_wire::proto::{self, LocalResourceType};
+use nix::unistd::geteuid;
 
-use super::jobs::{Job, assert_not_localised, resource, with_files};
+use super::jobs::{Job, assert_not_localised, open_dir, resource, with_files};
 use crate::harness::Cluster;
 
 #[tokio::test]
@@ -15,14 +16,17 @@ async fn files_come_from_a_real_hdfs() {
     let _turn = jvm_turn();
     let tokens = Site::default().set("dfs.namenode.delegation.token.always-use", true);
     let hdfs = Hdfs::start_at([127, 0, 0, 1].into(), &tokens.set("dfs.blocksize", 1 << 20));
-    let cluster = Cluster::with(&[
+    // Where it can, the node runs its workers as another user, who must still find the tokens.
+    let executor = if geteuid().is_root() { "LinuxContainerExecutor" } else { "DefaultContainerExecutor" };
+    let settings = [
+        ("yarn.nodemanager.container-executor.class", executor),
         ("fs.defaultFS", "hdfs://pair"),
         ("dfs.ha.namenodes.pair", "dead, alive"),
         ("dfs.namenode.rpc-address.pair.dead", &format!("127.0.0.1:{}", free_port())),
         ("dfs.namenode.rpc-address.pair.alive", &hdfs.address().to_string()),
         ("fs.viewfs.mounttable.view.link./data", "hdfs://pair/open"),
-    ])
-    .await;
+    ];
+    let cluster = Cluster::in_dir(open_dir(), &settings).await;
     every_kind_of_name_finds_a_file(&hdfs, &mut Job::new(&cluster, 1, "ada")).await;
     directories_and_archives_come_whole(&hdfs, &mut Job::new(&cluster, 2, "ada")).await;
     a_missing_or_changed_file_is_refused(&hdfs, &mut Job::new(&cluster, 3, "ada")).await;
