@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use comfy_table::{CellAlignment, Table, presets};
 use heddle_testkit::{Daemon, Site, StockDaemon, descendants};
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
@@ -125,12 +126,18 @@ async fn run(heddle: Option<&Path>, warm_up: Duration, duration: Duration) -> an
     let stop = CancellationToken::new();
     let (tracker, news) = Tracker::start(stop.clone())?;
     let _stop = stop.drop_guard();
-    let daemon = Daemon::start(&mut configure(dir.path(), &tracker.address, heddle)?, &dir.path().join("output.log"));
+    let mut daemon = Daemon::start(&mut configure(dir.path(), &tracker.address, heddle)?, &dir.path().join("output.log"));
     let figures = async {
         let master = Master::meet(tracker, news).await?;
         Run { master, pid: daemon.pid(), dir: dir.path(), warm_up, duration }.measure().await
     };
-    figures.await.map_err(|error| with_log(&error, &daemon))
+    let figures = figures.await.map_err(|error| with_log(&error, &daemon))?;
+    if heddle.is_some() {
+        // If it were killed, it would leave its cgroup for a successor.
+        daemon.signal(Signal::SIGTERM);
+        spawn_blocking(move || daemon.wait()).await?;
+    }
+    Ok(figures)
 }
 
 fn configure(dir: &Path, tracker: &str, heddle: Option<&Path>) -> anyhow::Result<Command> {

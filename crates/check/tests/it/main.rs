@@ -62,7 +62,7 @@ fn a_slip_is_answered_with_the_key_that_was_meant() {
 #[test]
 fn keys_of_yarn_of_other_programs_and_of_variables_are_never_misspelt() {
     let review = site(
-        "yarn.nodemanager.vmem-check-enabled=false yarn.nodemanager.aux-services.manifest=x
+        "yarn.nodemanager.amrmproxy.address=x yarn.nodemanager.aux-services.manifest=x
          dfs.replication=3 mapreduce.framework.name=yarn spark.yarn.queue=a yarn.app.mapreduce.am.env=x
          yarn.acme.turbo=1 yarn.nodemanager.local-dir=/data yarn.nodemanager.local-dirs=${yarn.nodemanager.local-dir}/a",
     );
