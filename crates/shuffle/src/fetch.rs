@@ -62,7 +62,11 @@ impl Fetch<'_> {
 
     fn send(&mut self, reply: &mut Reply<'_>, map: &str, promised: u64) -> Result<(), Fault> {
         let index = self.outputs.index(map).map_err(Fault::CutShort)?;
-        let file = self.outputs.data(map, index.disk);
+        let mut opened = None;
+        let file = match index.kept_data() {
+            Some(kept) => Ok(kept),
+            None => self.outputs.data(map, index.disk).map(|file| &*opened.insert(file)),
+        };
         let lost = |cause: Cause| {
             self.outputs.forget(map);
             Fault::CutShort(self.outputs.blame(map)(cause))
@@ -81,7 +85,7 @@ impl Fetch<'_> {
         }
         for (offset, length) in stretches(partitions) {
             reply.make_room()?;
-            reply.add_file(&file, offset, length)?.map_err(|error| lost(error.into()))?;
+            reply.add_file(file, offset, length)?.map_err(|error| lost(error.into()))?;
         }
         Ok(())
     }

@@ -1,10 +1,12 @@
 //! Where each partition lies in a map's output, and a cache of that.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 
 use heddle_model::ApplicationId;
+use nix::sys::resource::{Resource, getrlimit};
 
 use crate::budget::{Budget, Share};
 use crate::lock;
@@ -14,6 +16,9 @@ use crate::outputs::Cause;
 pub(crate) const MAX_INDEX_BYTES: u64 = 24 << 20;
 /// For the indexes that fetches are using, beyond those in the cache.
 const IN_USE_BYTES: usize = 256 << 20;
+/// Data files stay open if their partitions are at most this large on average, as opening then costs more than sending.
+const SMALL_PARTITION_BYTES: u64 = 64 << 10;
+const MAX_OPEN_FILES: u64 = 4096;
 /// Roughly what the cache spends on an entry, beside its name and partitions.
 const ENTRY_BYTES: usize = 160;
 
@@ -29,6 +34,7 @@ pub(crate) struct Index {
     pub disk: usize,
     partitions: Box<[Partition]>,
     _memory: Share,
+    open: Option<(File, Share)>,
 }
 
 impl Index {
@@ -43,7 +49,18 @@ impl Index {
             let fits = length == 0 || offset.checked_add(length).is_some_and(|end| end <= data_bytes);
             fits.then_some(Partition { offset, raw_length, length }).ok_or(Cause::Truncated)
         });
-        Ok(Self { disk, partitions: records.collect::<Result<_, _>>()?, _memory: memory })
+        Ok(Self { disk, partitions: records.collect::<Result<_, _>>()?, _memory: memory, open: None })
+    }
+
+    /// Fetchers of large partitions each open the file, so that the kernel reads ahead for each.
+    pub fn keep_if_small(&mut self, data: File, data_bytes: u64, open_files: &Budget) {
+        if data_bytes <= self.partitions.len() as u64 * SMALL_PARTITION_BYTES {
+            self.open = open_files.take(1).map(|share| (data, share));
+        }
+    }
+
+    pub fn kept_data(&self) -> Option<&File> {
+        self.open.as_ref().map(|(file, _)| file)
     }
 
     pub fn select(&self, range: &RangeInclusive<usize>) -> Result<&[Partition], Cause> {
@@ -71,14 +88,17 @@ pub(crate) struct IndexCache {
     generations: Mutex<Generations>,
     generation_bytes: usize,
     pub memory: Budget,
+    pub open_files: Budget,
 }
 
 impl IndexCache {
     pub fn new(bytes: usize) -> Self {
+        let open_files = getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(limit, _)| MAX_OPEN_FILES.min(limit / 8));
         Self {
             generations: Mutex::default(),
             generation_bytes: bytes / 2,
             memory: Budget::new(bytes.saturating_add(IN_USE_BYTES)),
+            open_files: Budget::new(open_files as usize),
         }
     }
 
@@ -93,24 +113,37 @@ impl IndexCache {
         };
         let index = old.map_or_else(|| load().map(Arc::new), Ok)?;
         let bytes = ENTRY_BYTES + id.map.len() + size_of_val(&*index.partitions);
+        let mut dropped = HashMap::new();
         if bytes <= self.generation_bytes {
             let mut generations = lock(&self.generations);
             if generations.young_bytes + bytes > self.generation_bytes {
-                generations.old = std::mem::take(&mut generations.young);
+                let young = std::mem::take(&mut generations.young);
+                dropped = std::mem::replace(&mut generations.old, young);
                 generations.young_bytes = 0;
             }
             generations.young_bytes += bytes;
             generations.young.insert(id, Arc::clone(&index));
         }
+        // Closing a deleted file waits for its disk, so it is never done under the lock.
+        drop(dropped);
         Ok(index)
     }
 
-    pub fn forget(&self, is_stale: impl Fn(&OutputId) -> bool) {
+    pub fn remove(&self, id: &OutputId) {
+        let mut generations = lock(&self.generations);
+        let _removed = (generations.young.remove(id), generations.old.remove(id));
+        drop(generations);
+    }
+
+    /// Returns what it took out, to be dropped where waiting for a disk does no harm.
+    pub fn forget(&self, is_stale: impl Fn(&OutputId) -> bool) -> Vec<Arc<Index>> {
         let Generations { young, old, .. } = &mut *lock(&self.generations);
+        let mut stale = Vec::new();
         for generation in [young, old] {
-            generation.retain(|id, _| !is_stale(id));
+            stale.extend(generation.extract_if(|id, _| is_stale(id)).map(|(_, index)| index));
             generation.shrink_to(2 * generation.len());
         }
+        stale
     }
 }
 

@@ -17,6 +17,7 @@ use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use heddle_config::{Access, ShuffleSettings};
@@ -44,6 +45,7 @@ struct Job {
     id: ApplicationId,
     owner: Owner,
     secret: MasterKey,
+    has_ended: Arc<AtomicBool>,
 }
 
 /// What every connection draws on.
@@ -95,14 +97,16 @@ impl Shuffle {
     /// Serves the application's outputs to those who know the password in `token`, in place of any earlier one.
     pub fn add_application(&self, id: ApplicationId, owner: Owner, token: &[u8]) -> Result<(), InvalidToken> {
         let secret = MasterKey::new(0, writable::token_password(token).ok_or(InvalidToken)?);
-        lock(&self.service.jobs).insert(id, Arc::new(Job { id, owner, secret }));
+        let mut jobs = lock(&self.service.jobs);
+        let has_ended = jobs.get(&id).map(|earlier| Arc::clone(&earlier.has_ended)).unwrap_or_default();
+        jobs.insert(id, Arc::new(Job { id, owner, secret, has_ended }));
         Ok(())
     }
 
-    pub fn remove_application(&self, id: ApplicationId) {
-        if lock(&self.service.jobs).remove(&id).is_some() {
-            self.service.indexes.forget(|output| output.application == id);
-        }
+    /// Returns the application's open files, if it has any. Dropping them may wait for a disk.
+    pub fn remove_application(&self, id: ApplicationId) -> Option<impl Send + use<>> {
+        lock(&self.service.jobs).remove(&id)?.has_ended.store(true, SeqCst);
+        Some(self.service.indexes.forget(|output| output.application == id)).filter(|indexes| !indexes.is_empty())
     }
 }
 

@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use heddle_model::ApplicationId;
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, open, openat, unlinkat};
@@ -91,7 +92,12 @@ impl<'a> Outputs<'a> {
 
     pub fn index(&mut self, map: &str) -> Result<Arc<Index>, OutputError> {
         let service = self.service;
-        service.indexes.get(self.id(map), || self.read_index(map)).map_err(self.blame(map))
+        let index = service.indexes.get(self.id(map), || self.read_index(map)).map_err(self.blame(map))?;
+        // A fetch can outlast its application, and must not leave that application's files open.
+        if self.job.has_ended.load(SeqCst) {
+            self.forget(map);
+        }
+        Ok(index)
     }
 
     pub fn data(&mut self, map: &str, disk: usize) -> Result<File, Cause> {
@@ -99,8 +105,7 @@ impl<'a> Outputs<'a> {
     }
 
     pub fn forget(&self, map: &str) {
-        let stale = self.id(map);
-        self.service.indexes.forget(|id| *id == stale);
+        self.service.indexes.remove(&self.id(map));
     }
 
     pub fn blame(&self, map: &str) -> impl FnOnce(Cause) -> OutputError {
@@ -147,8 +152,10 @@ impl<'a> Outputs<'a> {
         let memory = self.service.indexes.memory.take(length as usize).ok_or(Cause::NoMemory)?;
         let mut bytes = vec![0; length as usize];
         (&file).read_exact(&mut bytes)?;
-        let (disk, _, data_bytes) = self.find(map, DATA)?;
-        Index::parse(&bytes, disk, data_bytes, memory)
+        let (disk, data, data_bytes) = self.find(map, DATA)?;
+        let mut index = Index::parse(&bytes, disk, data_bytes, memory)?;
+        index.keep_if_small(data, data_bytes, &self.service.indexes.open_files);
+        Ok(index)
     }
 
     /// A disk that fails is passed over, and blamed only if no other has the file.

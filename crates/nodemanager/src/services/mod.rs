@@ -141,7 +141,9 @@ impl Services {
     }
 
     pub fn finish_application(&self, id: ApplicationId) {
-        self.shuffles.values().for_each(|shuffle| shuffle.remove_application(id));
+        for files in self.shuffles.values().filter_map(|shuffle| shuffle.remove_application(id)) {
+            tokio::task::spawn_blocking(move || drop(files));
+        }
         self.tell(|| Event::ApplicationFinished(id));
     }
 

@@ -75,7 +75,8 @@ fn fetchers_that_stall_hold_up_no_other() {
 #[test]
 fn a_damaged_output_is_refused_with_the_cause() {
     let node = Node::start(MapReduce);
-    ["gone", "short", "corrupt", "whole"].iter().for_each(|map| node.write(&format!("output/{map}"), &[b"zero"]));
+    node.write("output/gone", &[b"zero", &[0; 1 << 20]]);
+    ["short", "corrupt", "whole"].iter().for_each(|map| node.write(&format!("output/{map}"), &[b"zero"]));
     // These two are damaged after their indexes have been cached.
     node.get("reduce=0&map=gone,short").assert_says(200, "zero");
     fs::remove_file(node.path(0, "output/gone/file.out")).unwrap();
@@ -89,9 +90,16 @@ fn a_damaged_output_is_refused_with_the_cause() {
 }
 
 #[test]
-fn nothing_is_served_after_the_application_has_ended() {
+fn nothing_is_served_or_kept_open_after_the_application_has_ended() {
     let node = Node::start(MapReduce);
     node.write("output/m", &[b"zero"]);
+    node.get("reduce=0&map=m").assert_says(200, "zero");
+    let is_open = || {
+        let mut files = fs::read_dir("/proc/self/fd").unwrap().filter_map(|fd| fs::read_link(fd.ok()?.path()).ok());
+        files.any(|file| file.starts_with(node.dir.path()) && file.ends_with("file.out"))
+    };
+    assert!(is_open());
     node.shuffle.remove_application(APPLICATION);
+    wait_until("the file to be closed", || !is_open());
     node.get("reduce=0&map=m").assert_says(401, "no secret for application_17_0003");
 }

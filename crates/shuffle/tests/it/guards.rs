@@ -48,7 +48,7 @@ fn a_map_id_cannot_name_another_directory() {
 #[test]
 fn no_link_is_followed_at_any_step() {
     for step in ["output/m/file.out", "output/m", "output", "", ".."] {
-        let node = Node::start(MapReduce);
+        let node = Node::with(MapReduce, |settings| settings.index_cache_bytes = 0);
         node.write("output/m", &[b"zero"]);
         node.get("reduce=0&map=m").assert_says(200, "zero");
         let (inside, outside) = (node.path(0, step).canonicalize().unwrap(), node.dir.path().join("outside"));
