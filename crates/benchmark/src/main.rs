@@ -5,6 +5,7 @@ mod node;
 mod overload;
 mod results;
 mod setup;
+mod store;
 mod sweep;
 mod trial;
 
@@ -61,9 +62,18 @@ struct Args {
     /// Instead, compare the NodeManagers: starting containers, idle memory and the shuffle
     #[arg(long, conflicts_with_all = ["overload", "listing", "sweep", "runs"])]
     node: bool,
+    /// Instead, compare the stores of stock-fair-tuned and heddle-fair: durable submissions, and a restart
+    #[arg(long, conflicts_with_all = ["overload", "listing", "sweep", "runs", "node"])]
+    store: bool,
     /// The binary to measure [default: the heddle beside this program]
     #[arg(long, value_name = "FILE")]
     heddle: Option<PathBuf>,
+}
+
+impl Args {
+    fn warm_up_of(&self, setup: Setup) -> Duration {
+        seconds(if setup.is_heddle() { self.heddle_warm_up } else { self.warm_up })
+    }
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -93,6 +103,9 @@ async fn compare(args: &Args) -> anyhow::Result<()> {
     if args.node {
         let [stock_warm_up, heddle_warm_up, duration] = [args.warm_up, args.heddle_warm_up, args.duration].map(seconds);
         return save(args, &node::compare(&heddle, &node::Timing { stock_warm_up, heddle_warm_up, duration }).await?);
+    }
+    if args.store {
+        return save(args, &store::compare(&heddle, &args.setups, |setup| args.warm_up_of(setup)).await?);
     }
     if args.overload {
         overload::throttled(&heddle).await.context("the throttled run failed")?;
@@ -132,7 +145,7 @@ async fn run_workload(args: &Args, workload: Workload, heddle: &Path) -> Vec<Ser
     for run in 1..=args.runs {
         for Series { setup, runs, failures, .. } in &mut all {
             eprintln!("{}, {}, run {run} of {}", workload.name, setup.name(), args.runs);
-            let warm_up = seconds(if setup.is_heddle() { args.heddle_warm_up } else { args.warm_up });
+            let warm_up = args.warm_up_of(*setup);
             match (Trial { workload, setup: *setup, heddle, warm_up, duration: seconds(args.duration) }).run().await {
                 Ok(figures) => runs.push(figures),
                 Err(error) => {

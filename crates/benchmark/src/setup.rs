@@ -28,10 +28,17 @@ pub enum Setup {
     HeddleFair,
     /// heddle with its defaults and a Capacity file
     HeddleCapacity,
+    /// heddle-fair with recovery off
+    HeddleWithoutStore,
 }
 
 pub fn queues() -> Vec<String> {
-    (0..QUEUES).map(|number| format!("q{number}")).collect()
+    (0..QUEUES).map(queue).collect()
+}
+
+/// Each in turn.
+pub fn queue(number: usize) -> String {
+    format!("q{}", number % QUEUES)
 }
 
 impl Setup {
@@ -40,11 +47,11 @@ impl Setup {
     }
 
     pub fn is_heddle(self) -> bool {
-        matches!(self, Self::HeddleFair | Self::HeddleCapacity)
+        matches!(self, Self::HeddleFair | Self::HeddleCapacity | Self::HeddleWithoutStore)
     }
 
     fn is_fair(self) -> bool {
-        matches!(self, Self::StockFairTuned | Self::StockFair | Self::StockSmallHeap | Self::HeddleFair)
+        !matches!(self, Self::StockCapacityTuned | Self::StockCapacity | Self::HeddleCapacity)
     }
 
     fn is_tuned(self) -> bool {
@@ -61,6 +68,10 @@ impl Setup {
 
     /// Writes the files of `dir/conf`.
     pub fn configure(self, dir: &Path) -> std::io::Result<()> {
+        self.configure_with(dir, &Site::default())
+    }
+
+    pub fn configure_with(self, dir: &Path, more: &Site) -> std::io::Result<()> {
         let conf = dir.join("conf");
         let mut site = if self.is_heddle() { Site::on_loopback(dir) } else { Site::for_stock(dir) };
         if self.is_fair() {
@@ -71,7 +82,10 @@ impl Setup {
                 .set("yarn.scheduler.fair.dynamic.max.assign", false)
                 .set("yarn.scheduler.fair.max.assign", 100);
         }
-        site.write(conf.join("yarn-site.xml"));
+        if self == Self::HeddleWithoutStore {
+            site = site.set("yarn.resourcemanager.recovery.enabled", false);
+        }
+        site.with(more).write(conf.join("yarn-site.xml"));
         Site::default().write(conf.join("core-site.xml"));
         if self.is_fair() {
             let queues: String = queues().iter().map(|queue| format!("  <queue name=\"{queue}\"/>\n")).collect();

@@ -6,7 +6,7 @@ use heddle_load::Workload;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
-use crate::results::Series;
+use crate::results::{self, Series};
 use crate::trial::Figures;
 
 const NODES: [u32; 4] = [250, 1_000, 4_000, 16_000];
@@ -34,11 +34,7 @@ fn panel(
     by_size: &[Vec<Series>],
     figure: fn(&Figures) -> Option<f64>,
 ) -> anyhow::Result<()> {
-    let median = |series: &Series| {
-        let mut values: Vec<f64> = series.runs.iter().filter_map(figure).collect();
-        values.sort_by(f64::total_cmp);
-        values.get(values.len() / 2).copied()
-    };
+    let median = |series: &Series| results::median(series.runs.iter().filter_map(figure).collect());
     let (low, high) = (by_size.iter().flatten().filter_map(median))
         .fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
     anyhow::ensure!(low <= high, "no run passed");
