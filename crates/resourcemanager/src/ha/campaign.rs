@@ -48,20 +48,26 @@ impl Campaign<'_> {
 
     async fn use_session(&self, session: &Session) -> Result<(), TermError> {
         let mut election = None;
+        let outcome = self.serve_terms(session, &mut election).await;
+        // One that is refused at its first start must not keep stock from coming back.
+        if let Some(election) = election.filter(|_| outcome.is_err() || self.stop.is_cancelled())
+            && !matches!(timeout(FAREWELL, election.leave()).await, Ok(Ok(())))
+        {
+            tracing::warn!("could not leave the election, so a standby must wait for this session to end");
+        }
+        outcome
+    }
+
+    async fn serve_terms(&self, session: &Session, election: &mut Option<Election>) -> Result<(), TermError> {
         while self.stop.run_until_cancelled(session.reconnected()).await == Some(true) {
             let outcome = match &self.seat.settings.ha {
-                Some(ha) => self.take_part(session, ha, &mut election).await,
+                Some(ha) => self.take_part(session, ha, election).await,
                 None => self.lead(session, None).await,
             };
             if let Err(error) = outcome {
                 self.seat.follow(None);
                 self.weather(error).await?;
             }
-        }
-        if let Some(election) = election.filter(|_| self.stop.is_cancelled())
-            && !matches!(timeout(FAREWELL, election.leave()).await, Ok(Ok(())))
-        {
-            tracing::warn!("could not leave the election, so a standby must wait for this session to end");
         }
         Ok(())
     }
