@@ -88,7 +88,8 @@ impl Limits {
             Ok(node)
         });
         let summary = summarise(settings.memory, memory.as_ref(), cpu.as_ref());
-        if memory.iter().chain(&cpu).any(Result::is_err) {
+        let is_asked_for = settings.memory == MemoryPolicy::Kernel || settings.hierarchy.is_some();
+        if memory.iter().filter(|_| is_asked_for).chain(&cpu).any(Result::is_err) {
             tracing::warn!("{summary}");
         } else {
             tracing::info!("{summary}");

@@ -36,6 +36,7 @@ struct Nursery {
 }
 
 /// Takes the cgroups' locks and then requests on standard input.
+///
 /// In the end it removes the node's cgroups, unless a daemon is using them.
 pub(super) fn run(cgroups: &[PathBuf]) -> io::Result<()> {
     let mut nursery = Nursery::open()?;

@@ -31,6 +31,8 @@ impl Request {
         match self.enter() {
             Ok(()) => {
                 let mut bash = Command::new("/bin/bash");
+                // Without this, each start of bash would ask the user database for it.
+                bash.env("SHELL", "/bin/bash");
                 let cause = bash.arg(&self.script).current_dir(&self.directory).process_group(0).exec();
                 because(format_args!("cannot run /bin/bash in {}", self.directory.display()), cause)
             }

@@ -390,3 +390,16 @@ async fn whenever_the_daemon_is_killed_each_acknowledged_container_runs_once_and
     ran.sort_unstable();
     assert_eq!(ran, numbers);
 }
+
+#[tokio::test]
+async fn a_daemon_with_another_address_or_without_recovery_ends_the_earlier_ones_containers() {
+    let moved = format!("yarn.nodemanager.address=127.0.0.1:{}", heddle_testkit::free_port());
+    for setting in [&*moved, "yarn.nodemanager.recovery.enabled=false"] {
+        let mut node = Mortal::start(&[]).await;
+        let process = node.launch_waiting(container(1), 0).await;
+        node.kill();
+        node.settings.push(setting.to_owned());
+        node.revive().await;
+        until("it to end", || !is_alive(process)).await;
+    }
+}
