@@ -126,7 +126,8 @@ async fn run(heddle: Option<&Path>, warm_up: Duration, duration: Duration) -> an
     let stop = CancellationToken::new();
     let (tracker, news) = Tracker::start(stop.clone())?;
     let _stop = stop.drop_guard();
-    let mut daemon = Daemon::start(&mut configure(dir.path(), &tracker.address, heddle)?, &dir.path().join("output.log"));
+    let mut daemon =
+        Daemon::start(&mut configure(dir.path(), &tracker.address, heddle)?, &dir.path().join("output.log"));
     let figures = async {
         let master = Master::meet(tracker, news).await?;
         Run { master, pid: daemon.pid(), dir: dir.path(), warm_up, duration }.measure().await
