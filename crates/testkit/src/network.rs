@@ -14,11 +14,10 @@ use std::rc::Rc;
 
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, setns, unshare};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, geteuid, sethostname};
+use nix::unistd::{geteuid, sethostname};
 use tempfile::NamedTempFile;
 
-use crate::process::{Daemon, pids, stdout_of, wait_until};
+use crate::process::{Daemon, kill_together, pids, stdout_of, wait_until};
 
 /// A bridge, and the hosts on it.
 ///
@@ -133,15 +132,11 @@ impl Host {
         pids().filter(|pid| *pid != process::id()).filter(is_here).collect()
     }
 
-    /// Kills every process on this host at once: all are stopped first, so that none sees another die.
+    /// Kills every process on this host at once.
     pub fn kill_all(&self) {
         wait_until("a host's processes to end", || {
             let processes = self.processes();
-            for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
-                for pid in &processes {
-                    let _ = kill(Pid::from_raw(pid.cast_signed()), signal);
-                }
-            }
+            kill_together(&processes);
             processes.is_empty()
         });
     }

@@ -103,9 +103,7 @@ impl Drop for Daemon {
         if let Ok(None) = self.child.try_wait() {
             // Stopped first, so that it starts nothing more while its descendants are listed.
             let _ = kill(Pid::from_raw(self.pid() as i32), Signal::SIGSTOP);
-            for pid in descendants(self.pid()).into_iter().chain([self.pid()]) {
-                let _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL);
-            }
+            kill_together(&[descendants(self.pid()), vec![self.pid()]].concat());
             let _ = self.child.wait();
         }
         if thread::panicking() {
@@ -113,6 +111,19 @@ impl Drop for Daemon {
             let lines: Vec<_> = log.lines().collect();
             let tail = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n");
             eprintln!("--- the end of {}\n{tail}", self.log.display());
+        }
+    }
+}
+
+/// All are stopped first, so that none sees another die.
+///
+/// A NodeManager's nursery is spared: it removes the node's cgroups once the others are gone, and then ends.
+pub(crate) fn kill_together(pids: &[u32]) {
+    let is_nursery = |pid| fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "heddle-nursery\n");
+    let victims: Vec<_> = pids.iter().filter(|pid| !is_nursery(**pid)).collect();
+    for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
+        for pid in &victims {
+            let _ = kill(Pid::from_raw(pid.cast_signed()), signal);
         }
     }
 }

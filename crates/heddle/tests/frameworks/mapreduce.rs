@@ -96,7 +96,10 @@ fn as_root_teragen_terasort_and_teravalidate_each_outlive_a_node() {
     bring_back(&mut cluster, victim);
 
     let gate = Gate::new(cluster.dir().join("teravalidate-gate"), 0);
+    // The second master takes over the first one's maps, and learns that their output is lost only from the reducer.
     let settings = Site::default()
+        .set("mapreduce.reduce.shuffle.connect.timeout", 2000)
+        .set("mapreduce.reduce.shuffle.max-fetch-failures-notifications", 1)
         .set("mapreduce.job.reduce.slowstart.completedmaps", 1)
         .set("mapreduce.reduce.env", gate.as_java_home());
     let mut check = validate(&cluster, release, &settings);
