@@ -11,5 +11,5 @@ mod tfile;
 pub use format::{Entry, Heading, LogReader, LogWriter};
 pub use layout::{ApplicationDir, NodeFile, prepare_root};
 pub use retention::{Expired, find_expired};
-pub use store::{Draft, Store, StoreError, if_found};
+pub use store::{Draft, Store, StoreError, file_systems, if_found};
 pub use tfile::{Compression, FormatError, Source};

@@ -1,5 +1,6 @@
 //! The directory of aggregated logs, in HDFS or on a mounted disk. Paths here are relative to it.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
@@ -42,6 +43,13 @@ pub(crate) struct Item {
     pub is_dir: bool,
     pub mode: u32,
     pub modified: Timestamp,
+}
+
+/// Unless the site says otherwise, a NameNode that is away gets seconds, and not the client's usual minutes: a daemon
+/// tries again by itself, and a reader is waiting.
+pub fn file_systems(mut properties: BTreeMap<String, String>) -> FileSystems {
+    properties.entry("dfs.client.failover.max.attempts".into()).or_insert_with(|| "3".into());
+    FileSystems::new(properties)
 }
 
 #[derive(Clone)]

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use heddle_cluster::ApplicationReport;
 use heddle_config::{AggregationSettings, FileSystemSettings, LogPlace, LogRetention};
-use heddle_hdfs::FileSystems;
 use heddle_logs::{Expired, Store, find_expired};
 use heddle_model::{ApplicationId, Caller, NodeId, Timestamp};
 use heddle_wire::proto::{LogAggregationReport, LogAggregationStatus as Status};
@@ -125,7 +124,7 @@ async fn delete_expired(shell: &Shell, place: &LogPlace, retention: LogRetention
     let now = shell.core.clock.to_wire(shell.core.clock.now());
     let cutoff = Timestamp(now - retention.age.as_millis() as i64);
     let search = move || -> Result<_, Failure> {
-        let file_systems = FileSystems::new(FileSystemSettings::read(&conf)?.properties);
+        let file_systems = heddle_logs::file_systems(FileSystemSettings::read(&conf)?.properties);
         let store = Store::open(&file_systems, &place.root, &own_name().ok_or("the daemon's user has no name")?)?;
         let (mut expired, mut outcome) = (Vec::new(), Ok(()));
         find_expired(&store, &place.suffix, cutoff, |found| match found {

@@ -82,7 +82,10 @@ impl Aggregator {
             node: node.clone(),
             local_life: if own.deletes_uploaded { debug_delay } else { settings.log_retention },
             disks: Arc::clone(disks),
-            workers: Arc::clone(workers),
+            workers: Arc::new(Workers {
+                program: workers.program.clone(),
+                file_systems: heddle_logs::file_systems(settings.files.file_systems.properties.clone()),
+            }),
             turns: Semaphore::new(own.uploads_at_once),
             has_root: AtomicBool::new(false),
             applications: Mutex::default(),
