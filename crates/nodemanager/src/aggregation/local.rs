@@ -18,6 +18,7 @@ pub(super) struct LocalLog {
     pub container: ContainerId,
     pub path: PathBuf,
     pub fingerprint: Fingerprint,
+    pub is_empty: bool,
 }
 
 impl LocalLog {
@@ -61,7 +62,12 @@ pub(super) fn find(application_dirs: &[PathBuf], faults: &mut Vec<String>) -> Ve
     for (dir, _) in application_dirs.iter().flat_map(|dir| list(dir)).collect::<Vec<_>>() {
         let Some(container) = dir.file_name().and_then(|name| name.to_str()?.parse().ok()) else { continue };
         let files = list(&dir).into_iter().filter(|(_, found)| found.is_file());
-        logs.extend(files.map(|(path, found)| LocalLog { container, path, fingerprint: fingerprint(&found) }));
+        logs.extend(files.map(|(path, found)| LocalLog {
+            container,
+            path,
+            fingerprint: fingerprint(&found),
+            is_empty: found.len() == 0,
+        }));
     }
     logs.sort_by(|one, other| (one.container, one.path.file_name()).cmp(&(other.container, other.path.file_name())));
     logs

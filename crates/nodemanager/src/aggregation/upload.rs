@@ -105,7 +105,8 @@ impl Upload {
                 Scope::Roll { running, ended } => (running.contains(&id), ended.contains(&id)),
                 Scope::AllBut(unwanted) => (false, !unwanted.contains(&id)),
             };
-            (runs && is_rolled && !open.contains(&log.path)) || (has_ended && (is_rolled || is_included(&name)))
+            (runs && is_rolled && !log.is_empty && !open.contains(&log.path))
+                || (has_ended && (is_rolled || is_included(&name)))
         }
     }
 
@@ -137,6 +138,8 @@ impl Upload {
             url = Some(out.into_inner().map_err(io::IntoInnerError::into_error)?.0.publish()?);
         }
         if let Some(rolling) = rolling {
+            // A file may have been opened again meanwhile.
+            let is_due = self.due();
             safe.iter().filter(|log| rolling.deletes_uploaded && is_due(log)).for_each(LocalLog::delete_if_unchanged);
             let surplus = (earlier.len() + usize::from(url.is_some())).saturating_sub(rolling.max_files);
             earlier[..surplus].iter().try_for_each(|file| store.delete(&file.path))?;

@@ -129,7 +129,7 @@ fn an_upload_that_was_pending_when_the_node_was_killed_completes() {
     let [_manager, node] = user.starts_cluster();
     let id = user.submits("pending", "default", 1024, "echo precious");
     user.waits_for_aggregation(&id, "RUNNING_WITH_FAILURE");
-    assert_eq!(user.sees(&["logs", &id, "-log_files", "stdout"]), "precious\n");
+    assert_eq!(output_of(&mut user.heddle(&["logs", &id, "-log_files", "stdout"])).stdout, b"precious\n");
     drop(node);
 
     fs::remove_file(remote).unwrap();
