@@ -1,11 +1,12 @@
-use std::fs;
-use std::io::Read;
+use std::fs::{self, File, Permissions};
+use std::io::{Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 
 use heddle_hdfs::FileSystems;
-use heddle_logs::{ApplicationDir, NodeFile, Store};
+use heddle_logs::{ApplicationDir, Store};
 use heddle_wire::proto::{self, LogAggregationContext, LogAggregationStatus as Status};
 
-use crate::harness::{APPLICATION, Cluster, container, eventually, shell, until};
+use crate::harness::{APPLICATION, APPLICATION_DIR, Cluster, container, eventually, shell, until};
 
 const LOGS: &str = "logs/application_7_0001";
 const ROLLING: [(&str, &str); 2] = [
@@ -16,6 +17,7 @@ const ROLLING: [(&str, &str); 2] = [
 impl Cluster {
     async fn aggregating(settings: &[(&str, &str)]) -> Self {
         let dir = tempfile::tempdir().unwrap();
+        fs::set_permissions(&dir, Permissions::from_mode(0o755)).unwrap();
         let root = format!("file://{}/remote", dir.path().display());
         let own = [("yarn.log-aggregation-enable", "true"), ("yarn.nodemanager.remote-app-log-dir", &root)];
         Self::in_dir(dir, &[&own, settings].concat()).await
@@ -41,7 +43,7 @@ impl Cluster {
     /// `NUMBER/NAME=TEXT` for each uploaded log that is not empty, the oldest first.
     fn uploaded(&self) -> Vec<String> {
         let (dir, mut logs) = (self.remote(), Vec::new());
-        for mut reader in dir.files().unwrap().iter().filter_map(|file: &NodeFile| dir.store.read(&file.path).ok()) {
+        for mut reader in dir.files().unwrap().iter().filter_map(|file| dir.store.read(&file.path).ok()) {
             for entry in reader.entries().0.iter().filter(|entry| entry.length > 0 && !entry.name.ends_with(".sh")) {
                 let mut text = String::new();
                 reader.read(entry, 0).unwrap().read_to_string(&mut text).unwrap();
@@ -85,7 +87,7 @@ async fn a_failed_upload_keeps_the_logs_says_why_and_is_tried_again() {
     cluster.finish_application().await;
     let report = cluster.hears(Status::RunningWithFailure).await;
     assert!(report.contains("stay there") && report.contains("Not a directory"), "{report}");
-    until("the application's files to go", || !cluster.path(crate::harness::APPLICATION_DIR).exists()).await;
+    until("the application's files to go", || !cluster.path(APPLICATION_DIR).exists()).await;
     assert_eq!(cluster.log(container(1), "stdout"), "precious\n");
 
     fs::remove_file(cluster.path("remote")).unwrap();
@@ -137,4 +139,18 @@ async fn what_is_already_uploaded_is_not_uploaded_again_even_under_another_name(
     cluster.hears(Status::Succeeded).await;
     assert_eq!(cluster.uploaded(), ["1/part.1=one", "1/part.1=two"]);
     assert!(part("part.2").exists());
+}
+
+#[tokio::test]
+async fn an_upload_has_only_the_rights_of_the_containers_user_as_root() {
+    let executor = ("yarn.nodemanager.container-executor.class", "LinuxContainerExecutor");
+    let cluster = Cluster::aggregating(&[ROLLING[0], ROLLING[1], executor]).await;
+    cluster.launch_with(1, &rolled("^(part|stdout)"), "echo open; echo one >$LOG_DIRS/part; sleep 600").await;
+    until("the first roll", || cluster.uploaded() == ["1/part=one"]).await;
+    let secret = cluster.path(&format!("{LOGS}/{}/secret", container(1)));
+    File::options().write(true).create_new(true).mode(0o600).open(&secret).unwrap().write_all(b"root's").unwrap();
+    cluster.finish_application().await;
+    assert!(cluster.hears(Status::RunningWithFailure).await.contains("secret: Permission denied"));
+    assert_eq!(cluster.uploaded(), ["1/part=one", "1/stdout=open"]);
+    assert!(secret.exists() && cluster.path("remote/ada").metadata().unwrap().uid() != 0);
 }
