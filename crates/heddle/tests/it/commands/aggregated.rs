@@ -224,5 +224,7 @@ fn heddle_and_stock_read_each_others_logs_in_hdfs() {
     drop(manager);
     site.set("yarn.log-aggregation.retain-seconds", 0).write(user.conf.join("yarn-site.xml"));
     let _manager = user.starts("resourcemanager");
-    wait_until("the old logs to go", || !hdfs.dfs(&["-ls", "-R", "/tmp/logs"]).contains("application_"));
+    // The listing fails if a directory goes while it is made.
+    let listing = || hdfs.dfs_as(Hdfs::SUPERUSER, &["-ls", "-R", "/tmp/logs"]);
+    wait_until("the old logs to go", || listing().is_ok_and(|listing| !listing.contains("application_")));
 }
