@@ -129,8 +129,11 @@ impl Application {
 
     /// Whether this container was given to any of its masters.
     pub fn was_master(&self, id: ContainerId) -> bool {
-        let mut earlier = self.earlier_attempts.iter().filter_map(|attempt| attempt.master.as_ref());
-        !self.is_unmanaged() && (id.sequence() == 1 || earlier.any(|(master, _)| *master == id))
+        let masters = self.earlier_attempts.iter().map(|attempt| &attempt.master).chain([&self.attempt.master]);
+        let known = masters.flatten().map(|(master, _)| *master).find(|master| master.attempt == id.attempt);
+        // After a restart, stock YARN gives the number 1 to the next container of an attempt that has its master.
+        let is_first = id.sequence() == 1 && known.is_none_or(|master| id.epoch() <= master.epoch());
+        !self.is_unmanaged() && (is_first || known == Some(id))
     }
 
     /// For a container from before a restart.
