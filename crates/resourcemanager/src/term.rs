@@ -87,14 +87,14 @@ impl Term {
         let host_lists = reload::host_lists(&settings.host_files)?;
         let (mut store, entries) = opened.unzip();
         let stored = Stored::read(entries.unwrap_or_default(), &settings.resources.types)?;
-        let stock_epoch = import::check_start(conf, &settings, stored.cluster.as_ref()).await?;
+        let stock_mark = import::check_start(conf, &settings, stored.cluster.as_ref()).await?;
 
         // Application ids must be new even if the time of day has gone back.
         let clock = Clock::start_after(Timestamp(stored.cluster.as_ref().map_or(0, |last| last.timestamp)));
         let (started, epoch) = (clock.started(), stored.cluster.as_ref().map_or(0, |last| last.epoch + 1));
         let keys = Keys::restore(&stored.keys, clock.to_wire(started));
         let own =
-            records::Cluster { format: stored::FORMAT, epoch, timestamp: started.0, stock_epoch, ..Default::default() };
+            records::Cluster { format: stored::FORMAT, epoch, timestamp: started.0, stock_mark, ..Default::default() };
         let changes =
             [stored::put(stored::CLUSTER.to_owned(), &own)].into_iter().chain(keys.changes()).chain(stored.leftovers);
         let changes: Vec<_> = changes.collect();

@@ -3,42 +3,46 @@
 use std::time::Duration;
 
 use heddle_config::{Configuration, ResourceManagerSettings};
-use prost::Message;
 use tokio::time::timeout;
 
+use super::ImportError;
 use super::site::Site;
 use super::stock::{self, Stock};
-use super::{ImportError, records};
-use crate::stored::records::Cluster;
+use crate::stored::{self, records::Cluster};
 
 /// A takeover waits no longer than this to learn whether stock has run.
 const GLANCE: Duration = Duration::from_secs(2);
 
-/// Refuses a start that would end stock's applications. Returns the `stock_epoch` to store.
-///
-/// Stock raises its epoch at every start, so while that stands still it has run nothing that is new.
+/// Refuses a start that would end stock's applications. Returns the `stock_mark` to store.
 pub(crate) async fn check_start(
     conf: &Configuration,
     settings: &ResourceManagerSettings,
     last: Option<&Cluster>,
-) -> Result<Option<i64>, ImportError> {
+) -> Result<Option<String>, ImportError> {
     let site = Site { conf, settings };
-    if let Some(last) = last
-        && stock_epoch(&site).await.is_none_or(|epoch| Some(epoch) == last.stock_epoch)
-    {
-        return Ok(last.stock_epoch);
+    // A cluster that has moved in must not depend on stock's place.
+    if let Some(last) = last {
+        let mark = timeout(GLANCE, stock_mark(&site)).await.ok().flatten();
+        if mark.is_none() || mark == last.stock_mark {
+            return Ok(last.stock_mark.clone());
+        }
     }
     let Some(source) = site.state().await? else { return Ok(None) };
     let stock = Stock::read(source.read_all().await?, &source)?;
     match stock.applications.values().filter(|application| application.is_live()).count() {
-        0 => Ok(stock.next_epoch),
+        0 => Ok(stock_mark(&site).await),
         live if last.is_some() => Err(ImportError::Overtaken { place: source.to_string(), live }),
         live => Err(ImportError::NotImported { place: source.to_string(), live }),
     }
 }
 
-/// `None` also if it cannot be told quickly: a cluster that has moved in must not depend on stock's place.
-pub(super) async fn stock_epoch(site: &Site<'_>) -> Option<i64> {
-    let read = async { site.state().await.ok()??.read_one(stock::EPOCH).await.ok()? };
-    Some(records::Epoch::decode(timeout(GLANCE, read).await.ok()??).ok()?.next)
+/// It changes whenever stock starts: that raises the epoch or, on an emptied store, makes a new key.
+///
+/// `None` if stock has no state, or that cannot be read.
+pub(super) async fn stock_mark(site: &Site<'_>) -> Option<String> {
+    let (source, mut records) = (site.state().await.ok()??, Vec::new());
+    for path in [stock::EPOCH, stock::MASTER_KEYS, stock::MASTER_KEYS_FILE] {
+        records.extend(source.read_one(path).await.ok()?.unwrap_or_default());
+    }
+    (!records.is_empty()).then(|| stored::digest(&records))
 }

@@ -98,7 +98,7 @@ pub async fn import(conf: &Configuration, options: &ImportOptions) -> Result<Imp
         epoch: stock.next_epoch.unwrap_or(0).saturating_add(EPOCH_GAP - 1),
         timestamp: stock.applications.keys().map(|id| id.cluster_timestamp).max().unwrap_or(0),
         has_unknown_nodes: !plan.imported.live.is_empty(),
-        stock_epoch: guard::stock_epoch(&plan.site).await.or(stock.next_epoch),
+        stock_mark: guard::stock_mark(&plan.site).await,
         is_importing: false,
     };
     let cluster = if options.dry_run { cluster } else { plan.store(cluster).await? };

@@ -16,6 +16,9 @@ use crate::stored::records::DelegationToken;
 
 pub(super) const EPOCH: &str = "EpochNode";
 pub(super) const VERSION: &str = "RMVersionNode";
+pub(super) const MASTER_KEYS: &str = "AMRMTokenSecretManagerRoot";
+/// In ZooKeeper, the node above holds them itself.
+pub(super) const MASTER_KEYS_FILE: &str = "AMRMTokenSecretManagerRoot/AMRMTokenSecretManagerNode";
 /// Minor versions only add, by stock's own rule.
 const MAJOR_VERSION: i32 = 1;
 
@@ -69,7 +72,7 @@ impl Stock {
         let (top, below) = path.split_once('/').unwrap_or((path, ""));
         match top {
             EPOCH => self.next_epoch = Some(records::Epoch::decode(contents)?.next),
-            "AMRMTokenSecretManagerRoot" => {
+            MASTER_KEYS => {
                 let records::MasterKeys { current, next } = Message::decode(contents)?;
                 self.master_keys = [current.ok_or("it holds no key")?].into_iter().chain(next).collect();
             }

@@ -13,8 +13,6 @@ use super::records::{self, ApplicationEnd, AttemptEnd};
 use super::*;
 use crate::stored::Stored;
 
-const MASTER_KEYS: &str = "AMRMTokenSecretManagerRoot/AMRMTokenSecretManagerNode";
-
 struct Files {
     dir: TempDir,
     conf: Configuration,
@@ -35,7 +33,7 @@ impl Files {
         files.put(stock::VERSION, &records::Version { major: 1, minor: 3 });
         files.put(stock::EPOCH, &records::Epoch { next: 5 });
         let key = |id| Some(proto::MasterKey { key_id: Some(id), bytes: Some(vec![7; 8].into()) });
-        files.put(MASTER_KEYS, &records::MasterKeys { current: key(-3), next: key(-2) });
+        files.put(stock::MASTER_KEYS_FILE, &records::MasterKeys { current: key(-3), next: key(-2) });
         files
     }
 
@@ -90,7 +88,7 @@ impl Files {
         Stored::read(Store::open_directory(&self.path("heddle")).await.unwrap().1, &ResourceTypes::default())
     }
 
-    async fn check_start(&self) -> Result<Option<i64>, ImportError> {
+    async fn check_start(&self) -> Result<Option<String>, ImportError> {
         let settings = ResourceManagerSettings::read(&self.conf).unwrap().value;
         check_start(&self.conf, &settings, self.stored().await.unwrap().cluster.as_ref()).await
     }
@@ -215,14 +213,15 @@ async fn a_state_that_cannot_be_used_is_refused_and_can_be_given_up() {
 #[tokio::test]
 async fn the_daemon_does_not_start_over_stocks_applications() {
     let files = Files::new(&[]);
-    assert_eq!(files.check_start().await.unwrap(), Some(5));
+    let mark = files.check_start().await.unwrap();
     files.add(1, |_| {});
     files.import(ImportOptions { dry_run: true, ..Default::default() }).await.unwrap();
     assert!(matches!(files.check_start().await, Err(ImportError::NotImported { live: 1, .. })));
     files.import(ImportOptions { no_applications: true, ..Default::default() }).await.unwrap();
     assert!(files.stored().await.unwrap().state.live.is_empty());
-    assert_eq!(files.check_start().await.unwrap(), Some(5));
-    files.put(stock::EPOCH, &records::Epoch { next: 6 });
+    assert_eq!(files.check_start().await.unwrap(), mark);
+    // Stock was formatted, and has come to the same epoch again.
+    files.put(stock::MASTER_KEYS_FILE, &records::MasterKeys { current: Some(Default::default()), next: None });
     assert!(matches!(files.check_start().await, Err(ImportError::Overtaken { live: 1, .. })));
 }
 

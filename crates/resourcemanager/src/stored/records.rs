@@ -17,9 +17,9 @@ pub(crate) struct Cluster {
     pub timestamp: i64,
     #[prost(bool, tag = "4")]
     pub has_unknown_nodes: bool,
-    /// What stock's own store said when heddle last looked. It rises if stock runs again.
-    #[prost(int64, optional, tag = "5")]
-    pub stock_epoch: Option<i64>,
+    /// A digest of stock's own epoch and key, when heddle last looked. It changes if stock runs again.
+    #[prost(string, optional, tag = "5")]
+    pub stock_mark: Option<String>,
     /// Set by an import's first write, and cleared by its last.
     #[prost(bool, tag = "6")]
     pub is_importing: bool,
