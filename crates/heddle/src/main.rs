@@ -4,6 +4,7 @@ mod commands;
 mod logging;
 mod names;
 mod signals;
+mod systemd;
 mod terminal;
 mod yarn;
 

@@ -6,6 +6,7 @@ use heddle_config::{Configuration, Daemons, NodeManagerSettings};
 use heddle_nodemanager::{Host, NodeManager};
 
 use crate::signals::StopSignals;
+use crate::systemd;
 
 #[derive(clap::Args)]
 pub struct Args {}
@@ -16,6 +17,7 @@ pub async fn run(Args {}: Args) -> anyhow::Result<ExitCode> {
     super::check::log_warnings(&conf, Daemons::NodeManager);
     let node = NodeManager::bind(&NodeManagerSettings::read(&conf)?.value, Host::this_process())?;
     tracing::info!("the NodeManager {} has started", node.id());
+    systemd::notify_ready();
     node.run(signals.into_token()).await?;
     Ok(ExitCode::SUCCESS)
 }

@@ -6,6 +6,7 @@ use heddle_config::{Configuration, Daemons};
 use heddle_resourcemanager::{Ports, ResourceManager};
 
 use crate::signals::StopSignals;
+use crate::systemd;
 
 #[derive(clap::Args)]
 pub struct Args {}
@@ -20,6 +21,7 @@ pub async fn run(Args {}: Args) -> anyhow::Result<ExitCode> {
         "the ResourceManager has started: clients call {client}, masters {scheduler}, nodes {tracker}, admins {admin}"
     );
     tracing::info!("its pages are at http://{}/cluster", manager.web_address());
+    systemd::notify_ready();
     manager.run(signals.into_token()).await?;
     Ok(ExitCode::SUCCESS)
 }

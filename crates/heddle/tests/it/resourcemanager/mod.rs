@@ -3,8 +3,10 @@
 mod access;
 mod admin;
 mod fuzz;
+mod import;
 mod inputs;
 mod restarts;
+mod service;
 mod stock_clients;
 
 use std::net::TcpStream;
