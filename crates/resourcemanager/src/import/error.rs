@@ -31,7 +31,7 @@ pub enum ImportError {
     )]
     Elected(String),
     #[error(
-        "heddle's store already holds {0} applications. To discard all that it holds and take stock's state, \
+        "heddle's store already holds applications ({0}). To discard all that it holds and take stock's state, \
          add --replace"
     )]
     Occupied(usize),
@@ -67,12 +67,12 @@ pub enum ImportError {
     )]
     Refused(Vec<(ApplicationId, String)>),
     #[error(
-        "stock's state in {place} has {live} unfinished applications, and starting with an empty store would end \
+        "stock's state in {place} has unfinished applications ({live}), and starting with an empty store would end \
          them. Stop stock's ResourceManager and run `heddle import`; to start afresh, run {AFRESH}"
     )]
     NotImported { place: String, live: usize },
     #[error(
-        "stock's ResourceManager has run since heddle's did, and has {live} unfinished applications in {place}. \
+        "stock's ResourceManager has run since heddle's did, and has unfinished applications ({live}) in {place}. \
          To carry on with those, run `heddle import --replace`; to keep heddle's store instead, move stock's state away"
     )]
     Overtaken { place: String, live: usize },

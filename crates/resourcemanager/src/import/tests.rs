@@ -230,7 +230,7 @@ async fn an_interrupted_import_is_no_store_and_can_be_repeated() {
     let files = Files::new(&[]);
     files.add(1, |_| {});
     let cluster = files.imported().await.cluster.unwrap();
-    assert!(files.refusal().await.contains("already holds 1 applications"));
+    assert!(files.refusal().await.contains("already holds applications (1)"));
 
     let mark = stored::put(stored::CLUSTER.to_owned(), &Cluster { is_importing: true, epoch: 9000, ..cluster });
     Store::open_directory(&files.path("heddle")).await.unwrap().0.commit(&[mark]).await.unwrap();
