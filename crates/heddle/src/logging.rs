@@ -5,6 +5,8 @@ use std::io::{self, IsTerminal};
 
 use anyhow::anyhow;
 use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 const LEVEL_VARIABLE: &str = "HEDDLE_LOG";
 
@@ -22,6 +24,9 @@ pub fn start(default: Level) -> anyhow::Result<()> {
         .with_ansi(io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()))
         .with_writer(io::stderr)
         .log_internal_errors(false)
+        .finish()
+        // Below its warnings, this crate tells of every reconnection, and at last of the session's password.
+        .with(Targets::new().with_default(level).with_target("zookeeper_client", level.min(Level::WARN)))
         .init();
     Ok(())
 }

@@ -63,6 +63,7 @@ async fn a_standby_redirects_and_takes_over_and_the_old_leader_leads_again() {
 
     second.signal(Signal::SIGTERM);
     assert!(second.wait().success());
+    assert!(!second.log().contains("session established"), "ZooKeeper's client is too talkative");
     first.wait_until("it to lead again", |first| first.log().matches(ACTIVE).count() == 2);
     for id in [id, later] {
         client.application(id).await.unwrap();
