@@ -54,8 +54,7 @@ impl NodeManager {
         let heirs = find_heirs(recovered.applications, &authority, &accounts, &journal)?;
 
         let disks = claim_disks(settings, &accounts, &heirs)?;
-        let limits =
-            Limits::start(&settings.limits, settings.capacity, &settings.local_dirs[0]).map_err(NodeError::Helper)?;
+        let limits = Limits::start(settings).map_err(NodeError::Helper)?;
         let launcher = Launcher {
             services,
             node: id.clone(),

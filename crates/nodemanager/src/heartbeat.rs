@@ -58,8 +58,8 @@ impl Heartbeat {
             self.beat_until_resync().await?;
             if !self.keeps_work_on_resync {
                 let reason = "Container killed as its node must register again, and work is not to be preserved.";
-                self.node.containers.stop_all(&Outcome::new(Outcome::ABORTED, reason));
-                self.node.containers.all_ended().await;
+                self.node.authority.begin_registration();
+                self.node.containers.end_all(&Outcome::new(Outcome::ABORTED, reason)).await;
             }
             sleep(PAUSE_BEFORE_RESYNC).await;
         }

@@ -1,6 +1,6 @@
 //! How a container comes to the node: by a start, or from the records of an earlier daemon.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -8,6 +8,7 @@ use heddle_model::{ContainerId, Timestamp};
 use heddle_wire::{Exception, proto};
 
 use super::course::Course;
+use super::late::{Progress, status_of};
 use super::life::Life;
 use super::record::{Phase, Record};
 use super::retry::Retries;
@@ -50,7 +51,7 @@ impl Containers {
         };
         self.journal.create_container(id, &record);
         let (user, size) = (Arc::clone(&grant.user), self.types.describe(&grant.resources));
-        self.give_life(&mut state, grant, dirs, Course::new(plan), None);
+        self.give_life(&mut state, Record::new(grant, Phase::Localising), dirs, Course::new(plan), None);
         drop(state);
         tracing::info!("starting {id} for {user}, with {size}");
         Ok(())
@@ -88,7 +89,7 @@ impl Containers {
         application: &Arc<ApplicationDirs>,
         authority: &Authority,
     ) -> Result<(), Exception> {
-        let (grant, course) = (authority.read_claims(record.grant())?, self.read_course(&record, application)?);
+        let (grant, mut course) = (authority.read_claims(record.grant())?, self.read_course(&record, application)?);
         let anchor = self.journal.anchor(id).filter(|_| record.end.is_none());
         let process = anchor.as_ref().map(Process::adopt).transpose().map_err(Exception::yarn)?.flatten();
         let dirs = application.container_at(id, record.work_dir().into(), record.log_dir().into());
@@ -103,9 +104,17 @@ impl Containers {
             return Ok(());
         }
         tracing::info!("{} {id}", if process.is_some() { "adopting" } else { "starting again" });
+        let mut files = Progress::default();
+        if process.is_some() {
+            files.extend(course.plan.files.iter().map(|(name, _)| status_of(name, Some(&Ok(())))));
+        }
+        files.extend(record.additions);
+        let mut latest: BTreeMap<_, _> = record.other_files.into_iter().flat_map(read_file).collect();
+        latest.retain(|name, _| files.is_pending(name));
+        course.unfinished_additions = latest.into_iter().collect();
         // Its life waits for the state or for the first orders, so it finds any reason to stop in place.
-        self.give_life(&mut state, grant, dirs, course, process);
-        record.stop_reason.into_iter().for_each(|reason| state.live[&id].stop(reason.into()));
+        self.give_life(&mut state, Record { files, ..Record::new(grant, Phase::Localising) }, dirs, course, process);
+        record.stop_reason.into_iter().for_each(|reason| state.live[&id].stop.set(reason.into()));
         Ok(())
     }
 
@@ -169,20 +178,15 @@ impl Containers {
     fn give_life(
         self: &Arc<Self>,
         state: &mut State,
-        grant: Grant,
+        record: Record,
         dirs: ContainerDirs,
         course: Course,
         adopted: Option<Process>,
     ) {
-        self.aggregator
-            .iter()
-            .for_each(|aggregator| aggregator.container_started(&grant, &course.plan.program.credentials));
-        self.services().start_container(&grant);
-        let (id, size, mut record) = (grant.id, grant.resources, Record::new(grant, Phase::Localising));
-        if adopted.is_some() {
-            record.files.set(course.plan.files.iter().map(|(name, _)| name), &Some(Ok(())));
-        }
-        let (life, controls) = Life::new(self, dirs, size, course);
+        let (id, grant, credentials) = (dirs.id, &record.grant, &course.plan.program.credentials);
+        self.aggregator.iter().for_each(|aggregator| aggregator.container_started(grant, credentials));
+        self.services().start_container(grant);
+        let (life, controls) = Life::new(self, dirs, grant.resources, course);
         state.live.insert(id, controls);
         state.records.insert(id, record);
         let containers = Arc::clone(self);

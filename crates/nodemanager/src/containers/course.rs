@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use heddle_model::ContainerId;
 use heddle_wire::proto;
 use nix::sys::signal::Signal;
 use tokio::sync::{SetOnce, mpsc, oneshot};
@@ -12,6 +13,7 @@ use super::retry::Retries;
 use super::{ContainerError, Outcome};
 use crate::files::{Localised, Resource};
 use crate::plan::Plan;
+use crate::recovery::{ContainerRecord, Journal};
 
 /// A change to what a running container runs.
 pub(crate) enum Change {
@@ -31,17 +33,42 @@ pub(super) enum Order {
     Change(Change, oneshot::Sender<Result<(), ContainerError>>),
 }
 
+/// Why a container is to end, once someone has said so.
+pub(crate) struct Stop {
+    id: ContainerId,
+    reason: SetOnce<Outcome>,
+    journal: Journal,
+}
+
+impl Stop {
+    pub(super) fn new(id: ContainerId, journal: &Journal) -> Arc<Self> {
+        Arc::new(Self { id, reason: SetOnce::new(), journal: journal.clone() })
+    }
+
+    /// The first reason given is the one reported, also by the next daemon.
+    pub fn set(&self, reason: Outcome) {
+        if self.get().is_none() {
+            let change = ContainerRecord { stop_reason: Some((&reason).into()), ..Default::default() };
+            self.journal.amend_container(self.id, &change);
+            let _ = self.reason.set(reason);
+        }
+    }
+
+    pub fn get(&self) -> Option<&Outcome> {
+        self.reason.get()
+    }
+
+    pub(super) async fn wait(&self) -> &Outcome {
+        self.reason.wait().await
+    }
+}
+
 pub(super) struct Controls {
-    pub stop: Arc<SetOnce<Outcome>>,
+    pub stop: Arc<Stop>,
     pub orders: mpsc::Sender<Order>,
 }
 
 impl Controls {
-    /// The first reason given is the one reported.
-    pub fn stop(&self, reason: Outcome) {
-        let _ = self.stop.set(reason);
-    }
-
     pub fn signal(&self, signal: Signal) {
         let _ = self.orders.try_send(Order::Signal(signal));
     }
@@ -66,12 +93,22 @@ pub(super) struct Course {
     pub held: HashMap<PathBuf, Localised>,
     /// Whether it comes from an earlier daemon.
     pub is_recovered: bool,
+    /// The files that such a daemon was adding.
+    pub unfinished_additions: Vec<(String, Resource)>,
 }
 
 impl Course {
     pub fn new(plan: Plan) -> Self {
         let (plan, retries, held) = (Arc::new(plan), Retries::default(), HashMap::new());
-        Self { plan, previous: None, retries, is_changing: false, held, is_recovered: false }
+        Self {
+            plan,
+            previous: None,
+            retries,
+            is_changing: false,
+            held,
+            is_recovered: false,
+            unfinished_additions: Vec::new(),
+        }
     }
 
     pub fn hold(&mut self, copies: impl IntoIterator<Item = Localised>) {

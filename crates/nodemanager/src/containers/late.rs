@@ -3,20 +3,34 @@
 use std::collections::BTreeMap;
 
 use heddle_model::ContainerId;
-use heddle_wire::proto::{self, LocalisationState};
+use heddle_wire::proto::{self, LocalisationState, LocalisationStatus};
 
 use super::{ContainerError, Containers};
 
 /// The most names that one container's files may have, once its master has added to them.
 const MAX_FILES: usize = 10_000;
 
-/// For each link's name, `None` while it is being fetched, or else whether that worked.
+/// A file without an outcome is being fetched.
+pub(super) fn status_of(name: &str, outcome: Option<&Result<(), String>>) -> LocalisationStatus {
+    let (state, diagnostics) = match outcome {
+        None => (LocalisationState::Pending, None),
+        Some(Ok(())) => (LocalisationState::Completed, None),
+        Some(Err(cause)) => (LocalisationState::Failed, Some(cause.clone())),
+    };
+    LocalisationStatus { resource_key: Some(name.to_owned()), localization_state: Some(state.into()), diagnostics }
+}
+
+/// The latest status for each link's name.
 #[derive(Default)]
-pub(super) struct Progress(BTreeMap<String, Option<Result<(), String>>>);
+pub(super) struct Progress(BTreeMap<String, LocalisationStatus>);
 
 impl Progress {
-    pub fn set<'a>(&mut self, names: impl Iterator<Item = &'a String>, outcome: &Option<Result<(), String>>) {
-        self.0.extend(names.map(|name| (name.clone(), outcome.clone())));
+    pub fn extend(&mut self, statuses: impl IntoIterator<Item = LocalisationStatus>) {
+        self.0.extend(statuses.into_iter().map(|status| (status.resource_key().to_owned(), status)));
+    }
+
+    pub fn is_pending(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|status| status.localization_state() == LocalisationState::Pending)
     }
 
     pub fn check_room(&self, id: ContainerId, more: usize) -> Result<(), ContainerError> {
@@ -28,19 +42,8 @@ impl Containers {
     pub fn localisation_statuses(&self, id: ContainerId) -> Result<proto::LocalisationStatuses, ContainerError> {
         let state = self.state();
         let Progress(files) = &state.records.get(&id).ok_or_else(|| state.missing(id))?.files;
-        let statuses = files.iter().map(|(name, outcome)| {
-            let (state, diagnostics) = match outcome {
-                None => (LocalisationState::Pending, None),
-                Some(Ok(())) => (LocalisationState::Completed, None),
-                Some(Err(cause)) => (LocalisationState::Failed, Some(cause.clone())),
-            };
-            proto::LocalisationStatus {
-                resource_key: Some(name.clone()),
-                localization_state: Some(state.into()),
-                diagnostics,
-            }
-        });
-        Ok(proto::LocalisationStatuses { container_id: Some(id.into()), localization_statuses: statuses.collect() })
+        let localization_statuses = files.values().cloned().collect();
+        Ok(proto::LocalisationStatuses { container_id: Some(id.into()), localization_statuses })
     }
 
     pub(super) fn with_progress<T>(&self, id: ContainerId, act: impl FnOnce(&mut Progress) -> T) -> Option<T> {

@@ -1,15 +1,18 @@
 //! One container's life: localise, launch, wait, explain, and perhaps launch again.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use heddle_model::Resources;
-use tokio::sync::{SetOnce, mpsc};
+use tokio::sync::mpsc;
 use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{sleep, timeout};
 
-use super::course::{Change, Controls, Course, Order};
+use super::course::{Change, Controls, Course, Order, Stop};
+use super::late::status_of;
 use super::record::Phase;
 use super::{ContainerError, Containers, Outcome};
 use crate::disk::ContainerDirs;
@@ -18,13 +21,17 @@ use crate::launch::add_links;
 use crate::limits::Allowance;
 use crate::now;
 use crate::plan::Plan;
-use crate::process::{Custody, Process};
+use crate::process::{Anchor, Custody, Process};
 use crate::recovery::ContainerRecord;
 
 /// Orders that may wait for one container. Equal signals merge in the kernel anyway.
 const ORDER_BACKLOG: usize = 8;
 /// A command that SIGKILL or SIGTERM ended was meant to end.
 const KILLED: [i32; 2] = [137, 143];
+/// How many of a container's cached files are checked at once. A check may be a call to a NameNode.
+const CHECKS_AT_ONCE: usize = 8;
+/// How long a disk that hangs may hold up a container's end.
+const DISK_PATIENCE: Duration = Duration::from_secs(30);
 
 type Links = Vec<(String, Localised)>;
 
@@ -40,7 +47,7 @@ pub(super) struct Life {
     dirs: Arc<ContainerDirs>,
     allowance: Arc<Allowance>,
     course: Course,
-    stop: Arc<SetOnce<Outcome>>,
+    stop: Arc<Stop>,
     orders: mpsc::Receiver<Order>,
     /// Each fetches and links one file that was added while the container ran.
     additions: JoinSet<Links>,
@@ -48,7 +55,7 @@ pub(super) struct Life {
 
 impl Life {
     pub fn new(containers: &Arc<Containers>, dirs: ContainerDirs, size: Resources, course: Course) -> (Self, Controls) {
-        let stop = Arc::new(SetOnce::new());
+        let stop = Stop::new(dirs.id, &containers.journal);
         let (sender, orders) = mpsc::channel(ORDER_BACKLOG);
         let controls = Controls { stop: Arc::clone(&stop), orders: sender };
         let allowance = Arc::new(containers.limits.admit(dirs.id, size, Arc::clone(&stop)));
@@ -100,7 +107,7 @@ impl Life {
             self.enter(Phase::Localising);
             self.course.is_changing = true;
             self.note(ContainerRecord { retries: vec![now.0], is_changing: Some(true), ..Default::default() });
-            let _ = tokio::time::timeout(pause, self.stop.wait()).await;
+            let _ = timeout(pause, self.stop.wait()).await;
             return true;
         }
         let Some(previous) = previous.take() else { return false };
@@ -110,22 +117,26 @@ impl Life {
     }
 
     async fn launch(&mut self) -> Result<Process, Outcome> {
-        let links = tokio::select! {
+        let (links, anchor) = tokio::select! {
             biased;
             reason = self.stop.wait() => return Err(reason.clone()),
-            links = self.prepare() => links?,
+            prepared = self.prepare() => prepared?,
         };
         let (containers, dirs, allowance) = self.parts();
-        let program = self.course.plan.program.clone();
+        let (program, stop) = (self.course.plan.program.clone(), Arc::clone(&self.stop));
         let launching = spawn_blocking(move || {
             let launch = |cgroups| {
-                let custody = Custody { cgroups, anchor: containers.journal.anchor(dirs.id) };
+                let custody = Custody { cgroups, anchor, stop };
                 containers.launcher.launch(&dirs, program, &links, custody).map_err(not_launched)
             };
             let process = allowance.open().map_err(not_launched).and_then(launch);
             (process.inspect_err(|_| allowance.close(false)), links)
         });
-        let (process, links) = launching.await.map_err(not_launched)?;
+        let (process, links) = tokio::select! {
+            biased;
+            launched = launching => launched.map_err(not_launched)?,
+            () = self.stop.wait().then(|_| sleep(DISK_PATIENCE)) => return Err(not_launched("a disk hangs")),
+        };
         self.course.hold(links.into_iter().map(|(_, copy)| copy));
         if std::mem::take(&mut self.course.is_changing) {
             self.note(ContainerRecord { is_changing: Some(false), ..Default::default() });
@@ -133,7 +144,7 @@ impl Life {
         process
     }
 
-    async fn prepare(&self) -> Result<Links, Outcome> {
+    async fn prepare(&self) -> Result<(Links, Option<Anchor>), Outcome> {
         if self.course.is_recovered {
             // The ResourceManager may have given the container up while no daemon ran.
             self.containers.first_orders.wait().await;
@@ -147,8 +158,7 @@ impl Life {
         self.report(&plan.files, Some(verdict(&links)));
         let links = links?;
         self.containers.services().ready_for(&plan.services).await.map_err(not_launched)?;
-        self.containers.journal.catch_up().await;
-        Ok(links)
+        Ok((links, self.containers.journal.anchor_for_launch(self.dirs.id).await))
     }
 
     fn localise(
@@ -158,17 +168,14 @@ impl Life {
     ) -> impl Future<Output = Result<Links, Outcome>> + use<> {
         let begin = |(name, resource): (String, Resource)| {
             let location = resource.location.clone();
-            (name, location, self.containers.cache.localise(resource, &self.dirs.application, credentials))
+            let fetch = self.containers.cache.localise(resource, &self.dirs.application, credentials);
+            async move {
+                let failure = |cause| Outcome::new(Outcome::UNSET, format!("Cannot localise {location}: {cause}."));
+                Ok((name, fetch.await.map_err(failure)?))
+            }
         };
         let fetches: Vec<_> = files.iter().cloned().map(begin).collect();
-        async move {
-            let mut links = Vec::with_capacity(fetches.len());
-            for (name, location, fetch) in fetches {
-                let failure = |cause| Outcome::new(Outcome::UNSET, format!("Cannot localise {location}: {cause}."));
-                links.push((name, fetch.await.map_err(failure)?));
-            }
-            Ok(links)
-        }
+        stream::iter(fetches).buffered(CHECKS_AT_ONCE).try_collect()
     }
 
     /// `None` if the node ended the process, to stop the container or to launch it anew.
@@ -179,19 +186,24 @@ impl Life {
             process.stop();
         }
         let status = process.wait().await;
-        let (containers, dirs, allowance) = self.parts();
-        let concluding = spawn_blocking(move || {
-            allowance.close(has_ended && status != Some(0));
-            has_ended.then(|| match status {
-                Some(0) => Outcome::new(0, ""),
-                Some(Outcome::ABORTED) => {
-                    Outcome::new(Outcome::ABORTED, "Container killed as its NodeManager stayed away too long.")
-                }
-                Some(status) => Outcome::new(status, containers.launcher.examine_failure(&dirs, status)),
-                None => Outcome::new(Outcome::ABORTED, "The container vanished while its NodeManager was down."),
-            })
-        });
-        concluding.await.unwrap_or_else(|panic| Some(Outcome::new(Outcome::ABORTED, panic.to_string())))
+        let allowance = Arc::clone(&self.allowance);
+        let _ = spawn_blocking(move || allowance.close(has_ended && status != Some(0))).await;
+        Some(match has_ended.then_some(status)? {
+            Some(0) => Outcome::new(0, ""),
+            Some(Outcome::ABORTED) => {
+                Outcome::new(Outcome::ABORTED, "Container killed as its NodeManager stayed away too long.")
+            }
+            Some(status) => Outcome::new(status, self.examine_failure(status).await),
+            None => Outcome::new(Outcome::ABORTED, "The container vanished while its NodeManager was down."),
+        })
+    }
+
+    async fn examine_failure(&self, status: i32) -> String {
+        let (containers, dirs, _) = self.parts();
+        let examining = spawn_blocking(move || containers.launcher.examine_failure(&dirs, status));
+        let explanation = timeout(DISK_PATIENCE, examining).await.ok().and_then(Result::ok);
+        explanation
+            .unwrap_or_else(|| format!("Container exited with a non-zero exit code {status}. Its logs cannot be read."))
     }
 
     /// Returns true when the process has ended by itself, and false when it is to be ended.
@@ -199,14 +211,12 @@ impl Life {
         let mut upgrade: Option<Upgrade> = None;
         if !self.course.is_changing {
             self.enter(Phase::Running);
+            std::mem::take(&mut self.course.unfinished_additions).chunks(1).for_each(|file| self.add(file));
         }
         while !self.course.is_changing {
             tokio::select! {
                 biased;
-                reason = self.stop.wait() => {
-                    self.note(ContainerRecord { stop_reason: Some(reason.into()), ..Default::default() });
-                    break;
-                }
+                _ = self.stop.wait() => break,
                 _ = process.wait() => return true,
                 Some(order) = self.orders.recv() => match order {
                     Order::Signal(signal) => process.signal(signal),
@@ -235,7 +245,8 @@ impl Life {
             }
             Change::AddFiles(entries, files) => {
                 self.containers.with_progress(id, |progress| progress.check_room(id, files.len())).transpose()?;
-                self.note(ContainerRecord { other_files: entries, ..Default::default() });
+                let additions = files.iter().map(|(name, _)| status_of(name, None)).collect();
+                self.note(ContainerRecord { other_files: entries, additions, ..Default::default() });
                 self.report(&files, None);
                 files.chunks(1).for_each(|file| self.add(file));
             }
@@ -262,7 +273,10 @@ impl Life {
             };
             let fetched = fetch.await;
             let links = spawn_blocking(move || fetched.and_then(link)).await.map_err(not_launched).flatten();
-            containers.with_progress(id, |progress| progress.set([name].iter(), &Some(verdict(&links))));
+            let status = status_of(&name, Some(&verdict(&links)));
+            let change = ContainerRecord { additions: vec![status.clone()], ..Default::default() };
+            containers.journal.amend_container(id, &change);
+            containers.with_progress(id, |progress| progress.extend([status]));
             links.unwrap_or_default()
         });
     }
@@ -302,8 +316,8 @@ impl Life {
     }
 
     fn report(&self, files: &[(String, Resource)], outcome: Option<Result<(), String>>) {
-        self.containers
-            .with_progress(self.dirs.id, |progress| progress.set(files.iter().map(|(name, _)| name), &outcome));
+        let statuses = files.iter().map(|(name, _)| status_of(name, outcome.as_ref()));
+        self.containers.with_progress(self.dirs.id, |progress| progress.extend(statuses));
     }
 
     fn note(&self, change: ContainerRecord) {

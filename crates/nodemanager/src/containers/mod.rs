@@ -17,7 +17,7 @@ use heddle_wire::proto;
 use nix::sys::signal::Signal;
 use tokio::sync::{Notify, SetOnce};
 
-pub(crate) use course::Change;
+pub(crate) use course::{Change, Stop};
 pub(crate) use record::{Grant, Outcome};
 
 use crate::aggregation::Aggregator;
@@ -141,18 +141,21 @@ impl Containers {
     }
 
     pub fn stop(&self, id: ContainerId, reason: Outcome) -> Result<(), ContainerError> {
-        self.control(id, |controls| controls.stop(reason))
+        self.control(id, |controls| controls.stop.set(reason))
     }
 
-    pub fn stop_all(&self, reason: &Outcome) {
-        self.state().live.values().for_each(|controls| controls.stop(reason.clone()));
+    /// Says whether there were any.
+    pub fn stop_all(&self, reason: &Outcome) -> bool {
+        let state = self.state();
+        state.live.values().for_each(|controls| controls.stop.set(reason.clone()));
+        !state.live.is_empty()
     }
 
     /// Stops a container that the ResourceManager has taken back, or refuses its start if that is yet to come.
     pub fn revoke(&self, id: ContainerId, reason: Outcome, now: Timestamp) {
         let mut state = self.state();
         if let Some(controls) = state.live.get(&id) {
-            controls.stop(reason);
+            controls.stop.set(reason);
         } else if let ContainerError::Unknown(_) = state.missing(id) {
             state.revoked.insert(id, now + TOKEN_LIFE);
         }
@@ -213,7 +216,8 @@ impl Containers {
         for id in own {
             if let Some(controls) = state.live.get(&id) {
                 controls
-                    .stop(Outcome::new(Outcome::APPLICATION_OVER, "Container killed as its application has ended."));
+                    .stop
+                    .set(Outcome::new(Outcome::APPLICATION_OVER, "Container killed as its application has ended."));
             }
             state.dismiss(id, &self.journal);
         }
@@ -268,9 +272,10 @@ impl Containers {
         (containers.collect(), state.applications.keys().map(|&id| id.into()).collect())
     }
 
-    /// Waits until no container is left. It takes the wake-ups of [`Self::urgent_news`], so one task calls both.
-    pub async fn all_ended(&self) {
-        while !self.state().live.is_empty() {
+    /// Stops containers until none is left, as a start may be under way. It takes the wake-ups of
+    /// [`Self::urgent_news`], so one task calls both.
+    pub async fn end_all(&self, reason: &Outcome) {
+        while self.stop_all(reason) {
             self.news.notified().await;
         }
     }
@@ -278,8 +283,7 @@ impl Containers {
     /// Stops every container, refuses new ones, and waits until their processes are gone.
     pub async fn close(&self) {
         self.state().is_closed = true;
-        self.stop_all(&Outcome::new(Outcome::ABORTED, "Container killed as its NodeManager is shutting down."));
-        self.all_ended().await;
+        self.end_all(&Outcome::new(Outcome::ABORTED, "Container killed as its NodeManager is shutting down.")).await;
     }
 
     /// Deletes all but the logs, once the node is closed. An application whose logs are yet to be uploaded stays stored.

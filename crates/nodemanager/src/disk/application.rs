@@ -145,19 +145,25 @@ impl ApplicationDirs {
         let mode = if self.disks.group.is_some() { GROUP_READS } else { PRIVATE };
         // The user's containers ran under another account before a restart, and this one could not use what they left.
         let evict = || set_aside(&user_dir, root, USER_CACHE).map(|doomed| self.disks.janitor.delete(doomed));
-        self.hand_over(&user_dir, self.disks.group, evict).map_err(TreeError::at(&user_dir))?;
+        self.hand_over(root, &user_dir, self.disks.group, evict).map_err(TreeError::at(&user_dir))?;
         self.account.act(|| create_dirs(&local_dir, mode)).map_err(TreeError::at(&local_dir))
     }
 
     /// Makes a directory of the account's within one of the daemon's, which `readers` may read too.
-    fn hand_over(&self, path: &Path, readers: Option<u32>, if_foreign: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    fn hand_over(
+        &self,
+        root: &Path,
+        path: &Path,
+        readers: Option<u32>,
+        if_foreign: impl Fn() -> io::Result<()>,
+    ) -> io::Result<()> {
         let fence = self.account.fence();
         let (uid, gid) = (fence.unwrap_or(self.account.uid()), readers.unwrap_or(self.account.gid()));
         let is_ready = |found: Metadata| found.uid() == uid && (!self.disks.is_shared || found.gid() == gid);
         if path.symlink_metadata().is_ok_and(is_ready) {
             return Ok(());
         }
-        let _alone = self.disks.handing_over.lock();
+        let _alone = self.disks.handing_over[root].lock();
         if path.symlink_metadata().is_ok_and(|found| found.uid() != uid) {
             if_foreign()?;
         }
@@ -213,8 +219,9 @@ impl ContainerDirs {
     pub fn create(&self) -> Result<(), TreeError> {
         let application = &self.application;
         self.local_roots.iter().try_for_each(|root| application.create_local_dir(root))?;
-        for logs in self.log_roots.iter().map(|root| application.log_dir(root)) {
-            application.hand_over(&logs, None, || Ok(())).map_err(TreeError::at(&logs))?;
+        for root in &self.log_roots {
+            let logs = application.log_dir(root);
+            application.hand_over(root, &logs, None, || Ok(())).map_err(TreeError::at(&logs))?;
         }
         let mut own = [self.work.join("tmp")].into_iter().chain(self.log_dirs());
         application.account.act(|| own.try_for_each(|path| create_dirs(&path, PRIVATE).map_err(TreeError::at(&path))))

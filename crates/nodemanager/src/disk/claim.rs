@@ -29,6 +29,8 @@ pub enum DiskError {
     Foreign { path: PathBuf, owner: u32 },
     #[error("containers run as other users, who cannot reach {path} as {closed} is closed to them; choose another")]
     Unreachable { path: PathBuf, closed: PathBuf },
+    #[error("containers run as other users, who could plant links in {0} as anyone may write there; `chmod o-w` it")]
+    OpenToAll(PathBuf),
     #[error("the directory {0} is in use by another NodeManager; give each its own local-dirs and log-dirs")]
     InUse(PathBuf),
     #[error("cannot start the thread that deletes files: {0}")]
@@ -61,7 +63,6 @@ fn check_steps(directory: &Path, is_ours: impl Fn(&Metadata) -> bool) -> Result<
     // A slash at the end would hide a link.
     let written: PathBuf = std::path::absolute(directory).map_err(unusable(directory))?.components().collect();
     let real = directory.canonicalize().map_err(unusable(directory))?;
-    let is_open_to_all = |parent: &Path| parent.metadata().is_ok_and(|found| found.mode() & 0o002 != 0);
     for step in written.ancestors().chain(real.ancestors()) {
         let found = step.symlink_metadata().map_err(unusable(step))?;
         if !is_ours(&found) && (step == real || step.parent().is_some_and(is_open_to_all)) {
@@ -69,6 +70,10 @@ fn check_steps(directory: &Path, is_ours: impl Fn(&Metadata) -> bool) -> Result<
         }
     }
     Ok(())
+}
+
+fn is_open_to_all(directory: &Path) -> bool {
+    directory.metadata().is_ok_and(|found| found.mode() & 0o002 != 0)
 }
 
 impl Disks {
@@ -80,7 +85,7 @@ impl Disks {
         create_dirs(root, PUBLIC).map_err(unusable(root))?;
         check_custody(root)?;
         if self.is_shared {
-            check_reachable(root)?;
+            check_shareable(root)?;
         }
         self.lock(root)?;
         let is_first_time = !self.claims().cleared.contains(root);
@@ -153,8 +158,12 @@ impl Disks {
     }
 }
 
-fn check_reachable(root: &Path) -> Result<(), DiskError> {
+/// Other users must be able to pass through it, and to do no more: the daemon makes their directories there as root.
+fn check_shareable(root: &Path) -> Result<(), DiskError> {
     let real = root.canonicalize().map_err(unusable(root))?;
+    if is_open_to_all(&real) {
+        return Err(DiskError::OpenToAll(root.to_owned()));
+    }
     let is_closed = |step: &&Path| step.metadata().is_ok_and(|found| found.mode() & 0o011 == 0);
     let closed = root.ancestors().chain(real.ancestors()).find(is_closed);
     closed.map_or(Ok(()), |closed| Err(DiskError::Unreachable { path: root.to_owned(), closed: closed.to_owned() }))

@@ -1,13 +1,16 @@
-//! Deletes directories on a thread of its own, each when its time comes.
+//! Deletes directories, each when its time comes. Each root has a thread, so that a disk which hangs holds up no other.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use futures::future::join_all;
 use tokio::sync::oneshot;
 
+use super::Roots;
 use super::removal::Remover;
 
 enum Order {
@@ -19,13 +22,21 @@ enum Order {
 
 /// What is not yet due when the last clone is dropped stays on disk, for the next start to find.
 #[derive(Clone)]
-pub(crate) struct Janitor(Sender<Order>);
+pub(crate) struct Janitor {
+    kinds: [Roots; 2],
+    /// By root.
+    threads: Arc<BTreeMap<PathBuf, Sender<Order>>>,
+}
 
 impl Janitor {
-    pub(super) fn start(remover: Remover) -> io::Result<Self> {
-        let (orders, inbox) = mpsc::channel();
-        thread::Builder::new().name("janitor".into()).spawn(move || work(&inbox, &remover))?;
-        Ok(Self(orders))
+    pub(super) fn start(kinds: [Roots; 2], fenced_uid: Option<u32>) -> io::Result<Self> {
+        let roots: Vec<_> = kinds.iter().flat_map(Roots::all).map(Path::to_owned).collect();
+        let start = |root: &PathBuf| {
+            let ((orders, inbox), remover) = (mpsc::channel(), Remover { roots: roots.clone(), fenced_uid });
+            thread::Builder::new().name("janitor".into()).spawn(move || work(&inbox, &remover))?;
+            Ok((root.clone(), orders))
+        };
+        Ok(Self { threads: Arc::new(roots.iter().map(start).collect::<io::Result<_>>()?), kinds })
     }
 
     pub fn delete(&self, path: PathBuf) {
@@ -34,30 +45,40 @@ impl Janitor {
 
     pub fn delete_after(&self, delay: Duration, path: PathBuf) {
         if let Some(due) = Instant::now().checked_add(delay) {
-            self.order(Order::Delete(due, path));
+            order(self.thread_for(&path), Order::Delete(due, path));
         }
     }
 
     /// Calls off the deletion of a path that is in use again.
     pub fn spare(&self, path: PathBuf) {
-        self.order(Order::Spare(path));
+        order(self.thread_for(&path), Order::Spare(path));
     }
 
     /// Deletes nothing more, as the files are left to the next daemon.
     pub fn retire(&self) {
-        self.order(Order::Retire);
+        self.threads.values().for_each(|thread| order(thread, Order::Retire));
     }
 
-    /// Waits until all that is due has been deleted.
+    /// Waits until all that is due has been deleted, on the disks that have not failed.
     pub async fn catch_up(&self) {
-        let (report, done) = oneshot::channel();
-        self.order(Order::Report(report));
-        let _ = done.await;
+        let ask = |root: &Path| {
+            let (report, done) = oneshot::channel();
+            order(&self.threads[root], Order::Report(report));
+            done
+        };
+        let reports: Vec<_> = self.kinds.iter().flat_map(Roots::readable).map(ask).collect();
+        join_all(reports).await;
     }
 
-    fn order(&self, order: Order) {
-        self.0.send(order).expect("the janitor works while it has a handle");
+    /// A container that was adopted may be in a directory that is no longer configured.
+    fn thread_for(&self, path: &Path) -> &Sender<Order> {
+        let own = path.ancestors().find_map(|root| self.threads.get(root));
+        own.or_else(|| self.threads.values().next()).expect("each kind has a directory")
     }
+}
+
+fn order(thread: &Sender<Order>, order: Order) {
+    thread.send(order).expect("the janitor works while it has a handle");
 }
 
 fn work(inbox: &Receiver<Order>, remover: &Remover) {
@@ -78,5 +99,29 @@ fn work(inbox: &Receiver<Order>, remover: &Remover) {
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::disk::Condition;
+
+    #[tokio::test]
+    async fn a_disk_that_hangs_holds_up_no_other() {
+        let [hung, good] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let kinds = [&hung, &good].map(|dir| Roots::new(vec![dir.path().to_owned()]));
+        let mut janitor = Janitor::start(kinds.clone(), None).unwrap();
+        let (orders, _unread) = mpsc::channel();
+        Arc::make_mut(&mut janitor.threads).insert(hung.path().to_owned(), orders);
+        kinds[0].set(hung.path(), Condition::Failed);
+
+        let files = [&hung, &good].map(|dir| dir.path().join("file"));
+        for file in &files {
+            std::fs::write(file, "").unwrap();
+            janitor.delete(file.clone());
+        }
+        janitor.catch_up().await;
+        assert_eq!(files.map(|file| file.exists()), [true, false]);
     }
 }

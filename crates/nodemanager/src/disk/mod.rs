@@ -36,7 +36,6 @@ pub(crate) use roots::{Condition, Roots};
 pub(crate) use tree::{Tree, TreeError};
 
 use crate::users::Accounts;
-use removal::Remover;
 
 pub(crate) const PRIVATE: u32 = 0o700;
 pub(crate) const PUBLIC: u32 = 0o755;
@@ -75,8 +74,8 @@ pub(crate) struct Disks {
     /// Spreads new directories over the disks.
     turn: AtomicUsize,
     claims: Mutex<Claims>,
-    /// Held while a directory is between being made and being its user's.
-    handing_over: Mutex<()>,
+    /// Held while a directory is between being made and being its user's. Each root has its own, as a disk may hang.
+    handing_over: HashMap<PathBuf, Mutex<()>>,
 }
 
 impl Disks {
@@ -90,18 +89,20 @@ impl Disks {
         kept: Option<&[(ApplicationId, Name)]>,
     ) -> Result<Self, DiskError> {
         let (local, logs) = (claim::absolute(local, "local-dirs")?, claim::absolute(logs, "log-dirs")?);
-        let remover = Remover { roots: [&*local, &*logs].concat(), fenced_uid: accounts.fenced_uid() };
+        let handing_over = local.iter().chain(&logs).map(|root| (root.clone(), Mutex::default())).collect();
+        let (local, logs) = (Roots::new(local), Roots::new(logs));
         let disks = Self {
-            janitor: Janitor::start(remover).map_err(DiskError::Janitor)?,
-            local: Roots::new(local),
-            logs: Roots::new(logs),
+            janitor: Janitor::start([local.clone(), logs.clone()], accounts.fenced_uid())
+                .map_err(DiskError::Janitor)?,
+            local,
+            logs,
             retention,
             is_shared: accounts.are_separate(),
             group: accounts.group(),
             kept: kept.map(|applications| applications.iter().cloned().collect()),
             turn: AtomicUsize::new(0),
             claims: Mutex::default(),
-            handing_over: Mutex::default(),
+            handing_over,
         };
         [&disks.local, &disks.logs].into_iter().try_for_each(|roots| disks.adopt_all(roots))?;
         Ok(disks)

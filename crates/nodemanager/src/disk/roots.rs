@@ -1,6 +1,7 @@
 //! The configured directories of one kind, each with what is known of its disk.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,8 +13,9 @@ pub(crate) enum Condition {
     Failed,
 }
 
-/// Nothing here blocks, or touches a disk.
-pub(crate) struct Roots(Vec<(PathBuf, AtomicU8)>);
+/// Nothing here blocks, or touches a disk. Clones share what is known.
+#[derive(Clone)]
+pub(crate) struct Roots(Arc<[(PathBuf, AtomicU8)]>);
 
 impl Roots {
     /// All begin as good.

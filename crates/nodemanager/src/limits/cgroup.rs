@@ -23,6 +23,11 @@ pub(crate) enum CgroupError {
     NotDelegated { controller: &'static str, path: PathBuf },
     #[error("the daemon shares the cgroup {0} with other processes (under systemd, give it a unit with Delegate=yes)")]
     Shared(PathBuf),
+    #[error(
+        "systemd could not start the next daemon above containers in {0} (run it as root, or with \
+         DelegateSubgroup=heddle-daemon)"
+    )]
+    BareUnit(PathBuf),
     #[error("cannot write {path}: {cause}")]
     Io { path: PathBuf, cause: io::Error },
 }
@@ -67,13 +72,23 @@ impl Cgroup {
     /// Kills whatever is still in it.
     pub fn remove(&self) {
         for _ in 0..KILL_ROUNDS {
-            if fs::remove_dir(&self.path).err().is_none_or(|error| error.kind() != io::ErrorKind::ResourceBusy) {
+            if self.try_removing() {
                 return;
             }
-            self.members().into_iter().for_each(|member| _ = kill(member, Signal::SIGKILL));
             thread::sleep(KILL_ROUND);
         }
         tracing::warn!("cannot remove {}, as SIGKILL does not empty it", self.path.display());
+    }
+
+    /// False while it is busy. A container that runs as the daemon's user can make cgroups within its own.
+    fn try_removing(&self) -> bool {
+        if fs::remove_dir(&self.path).err().is_none_or(|error| error.kind() != io::ErrorKind::ResourceBusy) {
+            return true;
+        }
+        self.members().into_iter().for_each(|member| _ = kill(member, Signal::SIGKILL));
+        let children = fs::read_dir(&self.path).into_iter().flatten().flatten().map(|entry| entry.path());
+        children.filter(|path| path.is_dir()).for_each(|path| _ = Self { version: self.version, path }.try_removing());
+        false
     }
 
     /// Hands a controller down to the children.

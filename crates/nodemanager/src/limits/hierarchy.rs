@@ -21,8 +21,8 @@ pub(super) struct Host {
     pub mounts: String,
     pub memberships: String,
     pub process: u32,
-    /// Whether systemd started it.
-    pub is_service: bool,
+    /// Whether systemd started it, and may have to start the next while its containers run.
+    pub is_lasting_service: bool,
 }
 
 /// The cgroup that holds all of a node's containers. The daemon and its nursery share a lock on it while they use it.
@@ -39,44 +39,50 @@ struct Mount {
 }
 
 impl Host {
-    pub fn this_process() -> Self {
+    pub fn this_process(has_recovery: bool) -> Self {
         let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
         Self {
             mounts: read("/proc/self/mountinfo"),
             memberships: read("/proc/self/cgroup"),
             process: std::process::id(),
-            is_service: std::env::var_os("INVOCATION_ID").is_some(),
+            is_lasting_service: has_recovery && std::env::var_os("INVOCATION_ID").is_some(),
         }
     }
 
+    /// `earlier` is what has been claimed for another controller.
     pub fn claim(
         &self,
         settings: &LimitSettings,
         controller: &'static str,
         name: &str,
+        earlier: Option<&Cgroup>,
     ) -> Result<NodeCgroup, CgroupError> {
         let configured = settings.mount_paths.iter().find_map(|path| Mount::at(path, controller));
         let mount = configured.or_else(|| self.mount_of(controller)).ok_or(CgroupError::NotMounted(controller))?;
-        let claim_in = |path| self.claim_in(&Cgroup { version: mount.version, path }, controller, name);
+        let (own, is_unified) = (self.own_cgroup(&mount, controller), mount.version == Version::Two);
+        let claim_in = |path: &Path| {
+            own.iter().filter(|_| is_unified).try_for_each(|own| check_passage(own, path))?;
+            self.claim_in(&Cgroup { version: mount.version, path: path.to_owned() }, controller, name)
+        };
         let create_and_claim_in = |hierarchy: &str| {
             let path = mount.point.join(hierarchy.trim_matches('/'));
             fs::create_dir_all(&path).map_err(CgroupError::at(&path))?;
-            claim_in(path)
+            claim_in(&path)
         };
+        // In version 2 a process is in one cgroup, so joining a second would free it from the first.
+        let earlier = earlier.filter(|earlier| is_unified && earlier.version == Version::Two);
+        if let Some(parent) = earlier.and_then(|earlier| earlier.path.parent()) {
+            return claim_in(parent);
+        }
         if let Some(hierarchy) = &settings.hierarchy {
             return create_and_claim_in(hierarchy);
         }
-        let own = self.own_cgroup(&mount, controller).ok_or(CgroupError::NotMounted(controller));
-        // Without DelegateSubgroup, systemd could not start the next daemon above containers that outlive this one.
-        let is_bare_unit = |path: &PathBuf| self.is_alone_in(&Cgroup { version: mount.version, path: path.clone() });
-        if self.is_service
-            && mount.version == Version::Two
-            && own.as_ref().is_ok_and(is_bare_unit)
-            && let Ok(node) = create_and_claim_in(YARN_HIERARCHY)
-        {
-            return Ok(node);
+        let is_bare_unit = |own: &&PathBuf| self.is_alone_in(&Cgroup { version: Version::Two, path: own.into() });
+        if let Some(unit) = own.as_ref().filter(|_| is_unified && self.is_lasting_service).filter(is_bare_unit) {
+            return create_and_claim_in(YARN_HIERARCHY).map_err(|_| CgroupError::BareUnit(unit.clone()));
         }
-        own.and_then(claim_in).or_else(|error| claim_in(mount.point.join(YARN_HIERARCHY)).map_err(|_| error))
+        let in_own = own.as_deref().ok_or(CgroupError::NotMounted(controller)).and_then(claim_in);
+        in_own.or_else(|error| claim_in(&mount.point.join(YARN_HIERARCHY)).map_err(|_| error))
     }
 
     fn is_alone_in(&self, group: &Cgroup) -> bool {
@@ -153,6 +159,15 @@ impl NodeCgroup {
     }
 }
 
+/// Version 2 moves a process only for one who may write the `cgroup.procs` of a cgroup that holds both places.
+fn check_passage(from: &Path, to: &Path) -> Result<(), CgroupError> {
+    let common = from.ancestors().find(|above| to.starts_with(above)).unwrap_or(from).join("cgroup.procs");
+    match File::options().write(true).open(&common) {
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(CgroupError::at(&common)(cause)),
+        _ => Ok(()),
+    }
+}
+
 fn names(list: &str, controller: &str) -> bool {
     list.trim().split([',', ' ']).any(|name| name == controller)
 }
@@ -219,11 +234,19 @@ mod tests {
             fs::write(service.join(format!("cgroup.{file}")), text).unwrap();
         }
         let mounts = format!("30 24 0:26 / {} rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n", root.path().display());
-        (root, Host { mounts, memberships: format!("0::/{own}\n"), process: 41, is_service: false })
+        (root, Host { mounts, memberships: format!("0::/{own}\n"), process: 41, is_lasting_service: false })
     }
 
     fn claim(host: &Host, controller: &'static str) -> Result<NodeCgroup, CgroupError> {
-        host.claim(&LimitSettings::default(), controller, "node")
+        host.claim(&LimitSettings::default(), controller, "node", None)
+    }
+
+    /// As stock leaves it.
+    fn yarn_hierarchy(root: &Path) -> PathBuf {
+        let hierarchy = root.join(YARN_HIERARCHY);
+        fs::create_dir(&hierarchy).unwrap();
+        fs::write(hierarchy.join("cgroup.controllers"), "cpu memory").unwrap();
+        hierarchy
     }
 
     #[test]
@@ -246,10 +269,30 @@ mod tests {
     #[test]
     fn a_unit_without_a_subgroup_is_kept_free_for_the_next_daemon() {
         let (root, host) = unified("41\n", SERVICE);
-        let hierarchy = root.path().join(YARN_HIERARCHY);
-        fs::create_dir(&hierarchy).and_then(|()| fs::write(hierarchy.join("cgroup.controllers"), "memory")).unwrap();
-        assert_eq!(claim(&Host { is_service: true, ..host }, "memory").unwrap().group.path, hierarchy.join("node"));
+        let (host, hierarchy) = (Host { is_lasting_service: true, ..host }, yarn_hierarchy(root.path()));
+        assert_eq!(claim(&host, "memory").unwrap().group.path, hierarchy.join("node"));
+        fs::remove_dir_all(hierarchy).unwrap();
+        assert!(matches!(claim(&host, "memory"), Err(CgroupError::BareUnit(_))));
         assert_eq!(fs::read_dir(root.path().join(SERVICE)).unwrap().count(), 3);
+    }
+
+    #[test]
+    fn version_2_has_both_controllers_in_one_place_or_goes_without_the_second() {
+        let (root, host) = unified("41\n", SERVICE);
+        yarn_hierarchy(root.path());
+        let memory = claim(&host, "memory").unwrap();
+        let cpu = host.claim(&LimitSettings::default(), "cpu", "node", Some(&memory.group));
+        assert!(matches!(cpu, Err(CgroupError::NotDelegated { .. })));
+    }
+
+    #[test]
+    fn a_place_that_no_process_could_be_moved_to_is_not_taken() {
+        let (root, host) = unified("40\n41\n", SERVICE);
+        let hierarchy = yarn_hierarchy(root.path());
+        assert_eq!(claim(&host, "memory").unwrap().group.path, hierarchy.join("node"));
+        // Not even root can open a directory for writing.
+        fs::create_dir(root.path().join("cgroup.procs")).unwrap();
+        assert!(matches!(claim(&host, "memory"), Err(CgroupError::Shared(_))));
     }
 
     #[test]
@@ -271,7 +314,7 @@ mod tests {
             mounts,
             memberships: "3:cpuset:/\n2:cpu,cpuacct:/box/yarn\n0::/\n".into(),
             process: 41,
-            is_service: false,
+            is_lasting_service: false,
         };
         assert!(matches!(claim(&host, "memory"), Err(CgroupError::NotMounted("memory"))));
         let node = claim(&host, "cpu").unwrap();

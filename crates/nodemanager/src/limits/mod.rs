@@ -11,16 +11,15 @@ use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::thread::{self, Thread};
 
-use heddle_config::{LimitSettings, MemoryPolicy};
+use heddle_config::{LimitSettings, MemoryPolicy, NodeManagerSettings};
 use heddle_model::{ContainerId, Resources};
 use heddle_wire::proto::ResourceUtilization;
-use tokio::sync::SetOnce;
 
-use crate::containers::Outcome;
+use crate::containers::Stop;
 use crate::process::Slot;
 use cgroup::Cgroup;
 pub(crate) use cgroup::CgroupError;
@@ -38,7 +37,7 @@ pub(crate) struct Utilisation {
 
 struct Member {
     id: ContainerId,
-    stop: Arc<SetOnce<Outcome>>,
+    stop: Arc<Stop>,
     state: Mutex<MemberState>,
 }
 
@@ -76,14 +75,19 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    /// `home` is a directory of this node's alone, which gives its cgroups a name that outlasts a restart. Blocks.
-    pub fn start(settings: &LimitSettings, capacity: Resources, home: &Path) -> io::Result<Arc<Self>> {
+    /// Blocks.
+    pub fn start(node: &NodeManagerSettings) -> io::Result<Arc<Self>> {
+        // That directory is this node's alone, which gives its cgroups a name that outlasts a restart.
+        let (settings, home) = (&node.limits, &node.local_dirs[0]);
         let inode = home.metadata().map_or(0, |found| found.ino());
         let name = format!("heddle-{:08x}-{inode:x}", crc32fast::hash(home.as_os_str().as_bytes()));
-        let (host, processors) = (Host::this_process(), thread::available_parallelism().map_or(1, usize::from) as f64);
-        let memory = (settings.memory != MemoryPolicy::Unlimited).then(|| host.claim(settings, "memory", &name));
+        let (host, processors) = (
+            Host::this_process(node.recovery.is_some()),
+            thread::available_parallelism().map_or(1, usize::from) as f64,
+        );
+        let memory = (settings.memory != MemoryPolicy::Unlimited).then(|| host.claim(settings, "memory", &name, None));
         let cpu = settings.cpu.map(|cpu| {
-            let node = host.claim(settings, "cpu", &name)?;
+            let node = host.claim(settings, "cpu", &name, memory.iter().flatten().map(|node| &node.group).next())?;
             node.group.limit_cpu((cpu.percent < 100).then(|| processors * f64::from(cpu.percent) / 100.0))?;
             Ok(node)
         });
@@ -100,7 +104,7 @@ impl Limits {
             memory: memory.and_then(Result::ok),
             cpu: cpu.and_then(Result::ok),
             processors,
-            capacity: Mutex::new(capacity),
+            capacity: Mutex::new(node.capacity),
             members: Mutex::default(),
             utilisation: Mutex::default(),
             monitor: OnceLock::new(),
@@ -112,7 +116,7 @@ impl Limits {
     }
 
     /// A container that is killed for memory has the reason put in `stop`.
-    pub fn admit(self: &Arc<Self>, id: ContainerId, size: Resources, stop: Arc<SetOnce<Outcome>>) -> Allowance {
+    pub fn admit(self: &Arc<Self>, id: ContainerId, size: Resources, stop: Arc<Stop>) -> Allowance {
         let member = Arc::new(Member { id, stop, state: Mutex::new(MemberState { size, ..Default::default() }) });
         lock(&self.members).insert(id, Arc::clone(&member));
         Allowance { limits: Arc::clone(self), member }
@@ -235,7 +239,7 @@ impl Allowance {
         };
         if has_failed && limits.memory_cgroup(id).is_some_and(|group| group.has_lost_a_process_for_memory()) {
             let offence = Offence::Kernel { has_own_limit: limits.settings.memory == MemoryPolicy::Kernel };
-            let _ = self.member.stop.set(ended.evidence.outcome(offence, bytes_of(&ended.size)));
+            self.member.stop.set(ended.evidence.outcome(offence, bytes_of(&ended.size)));
         }
         limits.cgroups_of(id).for_each(|group| group.remove());
     }

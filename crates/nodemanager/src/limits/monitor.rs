@@ -124,7 +124,7 @@ fn hold_to_sizes(samples: &mut [Sample]) -> u64 {
 fn make_room(samples: &mut [Sample], total: u64, host: Option<HostMemory>) -> u64 {
     // What is ending is about to be free.
     let (ending, mut staying): (Vec<_>, Vec<_>) =
-        samples.iter_mut().partition(|sample| sample.member.stop.initialized());
+        samples.iter_mut().partition(|sample| sample.member.stop.get().is_some());
     let freed: u64 = ending.iter().map(|sample| sample.used).sum();
     let host_room = host
         .map_or(i128::MAX, |host| i128::from(host.available + freed) - i128::from(LEAST_RESERVE.max(host.total / 50)));
@@ -164,7 +164,7 @@ impl Sample {
         if is_held && group.is_some_and(|group| group.has_lost_a_process_for_memory()) {
             // The largest process is gone by now, so what was seen before says more.
             let outcome = sample.member.state().evidence.outcome(Offence::Kernel { has_own_limit: true }, size);
-            let _ = sample.member.stop.set(outcome);
+            sample.member.stop.set(outcome);
         } else if limits.settings.memory != MemoryPolicy::Unlimited {
             sample.prepare_for_the_kernel(was_exposed);
         }
@@ -205,7 +205,7 @@ impl Sample {
 
     /// Where memory has run out, a grace period would leave the choice to the kernel.
     fn condemn(&self, offence: Offence) {
-        let _ = self.member.stop.set(Evidence::gather(self.used, &self.processes).outcome(offence, self.size));
+        self.member.stop.set(Evidence::gather(self.used, &self.processes).outcome(offence, self.size));
         if matches!(offence, Offence::NodeFull { .. } | Offence::HostFull) {
             self.processes.iter().for_each(|process| _ = kill(process.id, Signal::SIGKILL));
         }

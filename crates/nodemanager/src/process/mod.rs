@@ -22,6 +22,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -33,7 +34,7 @@ use tokio::io::Interest;
 use tokio::net::unix::pipe;
 use tokio::process::Command;
 
-use crate::containers::Outcome;
+use crate::containers::{Outcome, Stop};
 use crate::users::Identity;
 use request::Request;
 pub(crate) use slot::Slot;
@@ -106,6 +107,7 @@ pub(crate) struct Custody {
     pub cgroups: Vec<PathBuf>,
     /// Without one, the container ends with the daemon.
     pub anchor: Option<Anchor>,
+    pub stop: Arc<Stop>,
 }
 
 pub(crate) struct Invocation<'a> {
@@ -129,14 +131,19 @@ impl Process {
     pub fn spawn(spawner: &Spawner, invocation: Invocation<'_>) -> io::Result<Self> {
         let Invocation { script, directory, identity, stdout, stderr, grace, custody } = invocation;
         let anchored = custody.anchor.and_then(|anchor| Some((anchor.prepare_or_abandon()?, anchor.patience)));
-        let ((slot, (reader, writer)), patience) = match anchored {
-            Some(anchored) => anchored,
-            None => ((Slot::in_memory()?, pipe2(OFlag::O_NONBLOCK | OFlag::O_CLOEXEC)?), Duration::ZERO),
+        let (stored, (reader, writer), patience) = match anchored {
+            Some(((stored, ends), patience)) => (Some(stored), ends, patience),
+            None => (None, pipe2(OFlag::O_NONBLOCK | OFlag::O_CLOEXEC)?, Duration::ZERO),
         };
-        let orders = pipe::Sender::from_owned_fd_unchecked(writer)?;
+        // No one waits for a launch that a disk has held up until long after its stop.
+        if custody.stop.get().is_some() {
+            return Err(io::Error::other("it has been stopped"));
+        }
+        let (orders, slot) = (pipe::Sender::from_owned_fd_unchecked(writer)?, Slot::in_memory()?);
         let (script, directory, identity) = (script.to_owned(), directory.to_owned(), identity.cloned());
         let request = Request { script, directory, identity, cgroups: custody.cgroups, grace, patience };
-        spawner.send(&request, [stdout.as_fd(), stderr.as_fd(), reader.as_fd(), slot.as_fd()])?;
+        let files = [stdout.as_fd(), stderr.as_fd(), reader.as_fd(), slot.as_fd()];
+        spawner.send(&request, files.into_iter().chain(stored.as_ref().map(AsFd::as_fd)))?;
         Ok(Self { orders: Some(orders), slot })
     }
 

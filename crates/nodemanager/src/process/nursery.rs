@@ -35,6 +35,22 @@ struct Nursery {
     orphaned: Option<Instant>,
 }
 
+/// What comes with a request.
+struct Files {
+    stdout: OwnedFd,
+    stderr: OwnedFd,
+    orders: OwnedFd,
+    slot: Slot,
+}
+
+impl Files {
+    fn sort(files: Vec<OwnedFd>) -> Option<Self> {
+        let mut files = files.into_iter();
+        let (stdout, stderr, orders, slot) = (files.next()?, files.next()?, files.next()?, files.next()?);
+        Some(Self { stdout, stderr, orders, slot: Slot::new(slot.into()).stored_in(files.next().map(File::from)) })
+    }
+}
+
 /// Takes the cgroups' locks and then requests on standard input.
 ///
 /// In the end it removes the node's cgroups, unless a daemon is using them.
@@ -76,7 +92,7 @@ impl Nursery {
     }
 
     /// Waits for a request, or for a child's end.
-    fn next_request(&mut self, buffer: &mut [u8]) -> Option<(Request, [OwnedFd; 4])> {
+    fn next_request(&mut self, buffer: &mut [u8]) -> Option<(Request, Files)> {
         let sources = [self.child_signals.as_fd()].into_iter().chain(self.requests.as_ref().map(AsFd::as_fd));
         let mut sources: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
         let timeout = self.orphaned.and_then(|_| KILL_ROUND.try_into().ok()).unwrap_or(PollTimeout::NONE);
@@ -88,13 +104,12 @@ impl Nursery {
                 None
             }
             // The daemon learns of a request that was dropped, as its orders have no reader.
-            Ok((length, files)) => serde_json::from_slice(&buffer[..length]).ok().zip(files.try_into().ok()),
+            Ok((length, files)) => serde_json::from_slice(&buffer[..length]).ok().zip(Files::sort(files)),
             Err(_) => None,
         }
     }
 
-    fn hatch(mut self, request: &Request, [stdout, stderr, orders, slot]: [OwnedFd; 4]) -> Self {
-        let slot = Slot::new(slot.into());
+    fn hatch(mut self, request: &Request, Files { stdout, stderr, orders, slot }: Files) -> Self {
         match system::fork() {
             Ok(Some(supervisor)) => drop(self.supervisors.insert(supervisor)),
             Ok(None) => {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::users::Identity;
 
-/// It comes with four files: standard output, standard error, the orders and the slot.
+/// It comes with files: standard output, standard error, the orders, the slot, and the stored slot if there is one.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Request {
     pub script: PathBuf,

@@ -1,12 +1,13 @@
 //! Where a supervisor says who it is, and how its command ended.
 //!
-//! It is the first bytes of a file that only the daemon's user can open. They are written in place, so a full disk
-//! does not keep a status from being recorded.
+//! The daemon that asked for it reads this from memory, so that a disk which fails changes no exit status. For a later
+//! daemon it is also the first bytes of a file that only the daemon's user can open. They are written in place, so a
+//! full disk does not keep a status from being recorded.
 
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -17,13 +18,21 @@ const STATUS_AT: u64 = 4;
 
 /// Each of its two numbers is zero until it is known.
 #[derive(Clone)]
-pub(crate) struct Slot(Arc<File>);
+pub(crate) struct Slot {
+    file: Arc<File>,
+    /// A supervisor's copy for a later daemon.
+    stored: Option<Arc<File>>,
+}
 
 impl Slot {
     pub const EMPTY: [u8; 8] = [0; 8];
 
     pub(super) fn new(file: File) -> Self {
-        Self(Arc::new(file))
+        Self { file: Arc::new(file), stored: None }
+    }
+
+    pub(super) fn stored_in(self, stored: Option<File>) -> Self {
+        Self { stored: stored.map(Arc::new), ..self }
     }
 
     pub(super) fn in_memory() -> io::Result<Self> {
@@ -31,7 +40,7 @@ impl Slot {
     }
 
     pub(super) fn clear(&self) -> io::Result<()> {
-        self.0.write_all_at(&Self::EMPTY, 0)
+        self.write(&Self::EMPTY, 0)
     }
 
     /// The supervisor, from just before the command starts until it has ended.
@@ -48,26 +57,43 @@ impl Slot {
     }
 
     pub(super) fn set_supervisor(&self, id: Pid) -> io::Result<()> {
-        self.0.write_all_at(&id.as_raw().to_le_bytes(), SUPERVISOR_AT)
+        self.write(&id.as_raw().to_le_bytes(), SUPERVISOR_AT)
     }
 
     pub(super) fn set_status(&self, status: i32) -> io::Result<()> {
-        self.0.write_all_at(&(status << 1 | 1).to_le_bytes(), STATUS_AT)
+        self.write(&(status << 1 | 1).to_le_bytes(), STATUS_AT)
     }
 
     pub(super) fn is_deleted(&self) -> bool {
-        nix::sys::stat::fstat(self).is_ok_and(|found| found.st_nlink == 0)
+        self.stored.as_ref().is_none_or(|stored| stored.metadata().is_ok_and(|found| found.nlink() == 0))
+    }
+
+    fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        [&self.file].into_iter().chain(&self.stored).try_for_each(|file| file.write_all_at(bytes, offset))
     }
 
     fn read(&self, offset: u64) -> Option<i32> {
         let mut bytes = [0; 4];
-        self.0.read_exact_at(&mut bytes, offset).ok()?;
+        self.file.read_exact_at(&mut bytes, offset).ok()?;
         Some(i32::from_le_bytes(bytes)).filter(|number| *number != 0)
     }
 }
 
 impl AsFd for Slot {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.file.as_fd()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_reaches_the_daemon_when_the_disk_refuses_it() {
+        let (daemons, file) = (Slot::in_memory().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        let supervisors = daemons.clone().stored_in(Some(File::open(&file).unwrap()));
+        supervisors.set_status(0).unwrap_err();
+        assert_eq!(daemons.status(), Some(0));
     }
 }

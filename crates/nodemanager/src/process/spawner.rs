@@ -44,8 +44,8 @@ impl Spawner {
     }
 
     /// Blocks while the nursery is far behind.
-    pub(super) fn send(&self, request: &Request, files: [BorrowedFd<'_>; 4]) -> io::Result<()> {
-        let (text, files) = (serde_json::to_vec(request)?, files.map(|file| file.as_raw_fd()));
+    pub(super) fn send<'a>(&self, request: &Request, files: impl Iterator<Item = BorrowedFd<'a>>) -> io::Result<()> {
+        let (text, files) = (serde_json::to_vec(request)?, Vec::from_iter(files.map(|file| file.as_raw_fd())));
         let send_to = |nursery: &Nursery| send_message(&nursery.requests, &text, &files);
         let mut nursery = self.nursery();
         match nursery.as_ref().map(send_to) {

@@ -30,7 +30,7 @@ pub(super) fn restore_signals() {
 
 /// One message's length, and the files that came with it.
 pub(super) fn receive(socket: &OwnedFd, buffer: &mut [u8]) -> nix::Result<(usize, Vec<OwnedFd>)> {
-    let (mut buffers, mut space) = ([IoSliceMut::new(buffer)], nix::cmsg_space!([RawFd; 4]));
+    let (mut buffers, mut space) = ([IoSliceMut::new(buffer)], nix::cmsg_space!([RawFd; 5]));
     let message = recvmsg::<()>(socket.as_raw_fd(), &mut buffers, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
     let numbers = message.cmsgs()?.flat_map(|part| match part {
         ControlMessageOwned::ScmRights(numbers) => numbers,

@@ -7,6 +7,7 @@
 //! heddle-recovery/APP/CONTAINER.orders     the supervisor's FIFO
 //! ```
 
+use std::cmp::Reverse;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ use crate::disk::{PRIVATE, PUBLIC, check_custody, create_dirs};
 use crate::process::Slot;
 
 pub(crate) const DIRECTORY: &str = "heddle-recovery";
+pub(super) const APPLICATION: &str = "application";
 const FORMAT: u32 = 1;
 const TITLE: &str = "heddle NodeManager state, format ";
 
@@ -42,8 +44,8 @@ pub(crate) struct StoredApplication {
 pub(super) struct Layout(PathBuf);
 
 impl Layout {
-    /// Takes the first of `parents` that has a recovery directory, or else the first in which one can be made. It is
-    /// locked for as long as the file is open.
+    /// Takes the latest recovery directory in `parents`, as a disk that was away may bring back an older one, or else
+    /// makes one in the first that allows it. It is locked for as long as the file is open.
     pub fn claim(parents: &[PathBuf]) -> Result<(Self, File), RecoveryError> {
         let create = |parent: &PathBuf| {
             let root = parent.join(DIRECTORY);
@@ -52,7 +54,9 @@ impl Layout {
             create_dirs(&root, PRIVATE).map_err(RecoveryError::at(&root))?;
             Ok::<_, RecoveryError>(root)
         };
-        let existing = parents.iter().map(|parent| parent.join(DIRECTORY)).find(|root| root.is_dir());
+        let existing = parents.iter().map(|parent| parent.join(DIRECTORY)).filter(|root| root.is_dir());
+        let written = |root: &PathBuf| Self(root.clone()).node().metadata().and_then(|found| found.modified()).ok();
+        let existing = existing.min_by_key(|root| Reverse(written(root)));
         let root = existing.or_else(|| parents.iter().find_map(|parent| create(parent).ok()));
         let root = root.map_or_else(|| create(&parents[0]), Ok)?;
         root.ancestors().take(2).try_for_each(check_custody)?;
@@ -77,7 +81,7 @@ impl Layout {
     }
 
     pub fn application(&self, id: ApplicationId) -> PathBuf {
-        self.application_dir(id).join("application")
+        self.application_dir(id).join(APPLICATION)
     }
 
     pub fn container(&self, id: ContainerId) -> PathBuf {
@@ -224,5 +228,13 @@ mod tests {
         assert!(matches!(layout.load(&node.boot), Err(RecoveryError::Damaged(_))));
         assert_eq!(layout.load("a later boot").unwrap().applications[0].record, applications[0].record);
         assert_eq!(fs::read(&path).unwrap(), whole);
+    }
+
+    #[test]
+    fn a_disk_that_was_away_does_not_bring_back_an_older_state() {
+        let [(returned, older), (other, latest)] = [format_1(), format_1()];
+        File::open(older.node()).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        let parents = [&returned, &other].map(|dir| dir.path().to_owned());
+        assert_eq!(Layout::claim(&parents).unwrap().0.root(), latest.root());
     }
 }

@@ -10,13 +10,14 @@ mod writer;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::Duration;
 use std::{io, thread};
 
 use heddle_config::NodeRecoverySettings;
 use heddle_model::{ApplicationId, ContainerId};
-use tokio::sync::oneshot;
+use tokio::sync::oneshot::{self, error::TryRecvError};
+use tokio::time::timeout;
 
 use crate::disk::DiskError;
 use crate::process::{Anchor, Slot};
@@ -25,6 +26,9 @@ pub(crate) use layout::{DIRECTORY, Recovered, StoredApplication};
 use records::frame;
 pub(crate) use records::{ApplicationRecord, ContainerRecord, NodeRecord, OutcomeRecord};
 use writer::{Order, Writer};
+
+/// How long the node waits for this one disk. After that it works on without it.
+const WRITE_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum RecoveryError {
@@ -59,6 +63,20 @@ struct Open {
     patience: Duration,
     lock: File,
     is_closed: AtomicBool,
+    /// The last report that was waited for in vain.
+    overdue: Mutex<Option<oneshot::Receiver<()>>>,
+}
+
+impl Open {
+    fn is_stuck(&self) -> bool {
+        let mut overdue = self.overdue();
+        overdue.take_if(|report| report.try_recv() != Err(TryRecvError::Empty));
+        overdue.is_some()
+    }
+
+    fn overdue(&self) -> MutexGuard<'_, Option<oneshot::Receiver<()>>> {
+        self.overdue.lock().expect("nothing panics while it holds the overdue report")
+    }
 }
 
 /// Nothing here blocks, apart from [`Self::open`]. With recovery off, it keeps nothing.
@@ -73,7 +91,8 @@ impl Journal {
         let ((orders, inbox), writer) = (mpsc::channel(), Writer::new(layout.clone()));
         let writing = thread::Builder::new().name("journal".into()).spawn(move || writer.run(&inbox));
         writing.map_err(RecoveryError::at(layout.root()))?;
-        let open = Open { layout, orders, boot, patience: settings.patience, lock, is_closed: AtomicBool::new(false) };
+        let (is_closed, overdue) = Default::default();
+        let open = Open { layout, orders, boot, patience: settings.patience, lock, is_closed, overdue };
         Ok((Self(Some(Arc::new(open))), recovered))
     }
 
@@ -108,11 +127,33 @@ impl Journal {
         Some(Anchor { slot: layout.container(id), orders: layout.orders(id), patience: *patience })
     }
 
-    /// Waits until all that has been asked for would survive the daemon's death, or has failed.
-    pub async fn catch_up(&self) {
-        let (report, done) = oneshot::channel();
+    /// The anchor for a launch, once the container's record is written. If the disk hangs, the launch goes without
+    /// one, and so the record must go too: it would have the container launched twice.
+    pub async fn anchor_for_launch(&self, id: ContainerId) -> Option<Anchor> {
+        if self.catch_up().await {
+            return self.anchor(id);
+        }
+        self.order(|_| Order::ForgetContainer(id));
+        None
+    }
+
+    /// Waits until all that has been asked for would survive the daemon's death, or has failed. It gives up, and
+    /// returns false, if the disk hangs.
+    pub async fn catch_up(&self) -> bool {
+        let Some(open) = &self.0 else { return true };
+        if open.is_stuck() {
+            return false;
+        }
+        let (report, mut done) = oneshot::channel();
         self.order(move |_| Order::Report(report));
-        let _ = done.await;
+        if timeout(WRITE_PATIENCE, &mut done).await.is_ok() {
+            return true;
+        }
+        if open.overdue().replace(done).is_none() {
+            let root = open.layout.root().display();
+            tracing::warn!("writes to {root} hang. Containers run on, but new ones will end with the daemon");
+        }
+        false
     }
 
     /// Leaves the directory to the next daemon.

@@ -70,6 +70,9 @@ pub(crate) struct ContainerRecord {
     /// Files that it has links to, beyond those of `context`.
     #[prost(message, repeated, tag = 10)]
     pub other_files: Vec<proto::LocalResourceEntry>,
+    /// How far those that were added while it ran have come. The latest for a name counts.
+    #[prost(message, repeated, tag = 11)]
+    pub additions: Vec<proto::LocalisationStatus>,
 }
 
 #[derive(Clone, PartialEq, Message)]

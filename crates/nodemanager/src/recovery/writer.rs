@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use heddle_model::{ApplicationId, ContainerId};
 use tokio::sync::oneshot;
 
-use super::layout::Layout;
+use super::layout::{APPLICATION, Layout};
 use crate::disk::{PRIVATE, create_dirs};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -22,6 +22,7 @@ pub(super) enum Order {
     CreateContainer(ContainerId, Vec<u8>),
     AmendContainer(ContainerId, Vec<u8>),
     DismissContainer(ContainerId),
+    ForgetContainer(ContainerId),
     ForgetApplication(ApplicationId),
     Report(oneshot::Sender<()>),
 }
@@ -59,15 +60,12 @@ impl Writer {
             Order::ReplaceNode(bytes) => self.replace_node(bytes),
             Order::AmendApplication(id, bytes) => self.amend(self.layout.application(id), &bytes),
             Order::CreateContainer(id, bytes) => self.create_container(id, &bytes),
-            Order::AmendContainer(id, bytes) => match self.layout.container(id) {
-                path if path.exists() => self.amend(path, &bytes),
-                _ => Ok(()),
-            },
+            Order::AmendContainer(id, bytes) => self.amend(self.layout.container(id), &bytes),
             Order::DismissContainer(id) => {
-                self.unwritten.remove(&self.layout.container(id));
                 let emptied = File::options().write(true).truncate(true).open(self.layout.container(id));
                 unless_missing(emptied.and_then(|_| fs::remove_file(self.layout.orders(id))))
             }
+            Order::ForgetContainer(id) => unless_missing(fs::remove_file(self.layout.container(id))),
             Order::ForgetApplication(id) => {
                 let directory = self.layout.application_dir(id);
                 self.unwritten.retain(|path, _| !path.starts_with(&directory));
@@ -117,6 +115,10 @@ impl Writer {
     fn amend(&mut self, path: PathBuf, bytes: &[u8]) -> io::Result<()> {
         let mut all = self.unwritten.remove(&path).unwrap_or_default();
         all.extend(bytes);
+        // A change to a container's record that has gone would be read as its slot.
+        if !path.ends_with(APPLICATION) && !path.metadata().is_ok_and(|found| found.len() > 0) {
+            return Ok(());
+        }
         // Other records without the node's would be taken for damage.
         let outcome = self.layout.node().metadata().and_then(|_| append(&path, &all));
         outcome.inspect_err(|_| drop(self.unwritten.insert(path, all)))

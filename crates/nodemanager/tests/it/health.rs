@@ -1,12 +1,9 @@
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
 use heddle_wire::proto::NodeHealthStatus;
-use nix::mount::{MntFlags, MsFlags, mount, umount2};
-use nix::sched::{CloneFlags, unshare};
+use nix::mount::MsFlags;
 
-use crate::harness::{Cluster, container, eventually, shell};
+use crate::harness::{Cluster, SmallDisk, container, eventually, shell};
 
 const QUICK_CHECKS: (&str, &str) = ("yarn.nodemanager.disk-health-checker.interval-ms", "20");
 
@@ -68,36 +65,10 @@ async fn a_scripts_error_is_reported_at_once_and_so_is_its_end() {
     cluster.reports(true, "").await;
 }
 
-/// A file system of 1 MB, which only this thread and those that it starts can see.
-struct SmallDisk<'a>(&'a Path);
-
-impl<'a> SmallDisk<'a> {
-    fn at(path: &'a Path) -> Self {
-        unshare(CloneFlags::CLONE_NEWNS).expect("mounting a small disk needs root");
-        mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>).unwrap();
-        mount(Some("small"), path, Some("tmpfs"), MsFlags::empty(), Some("size=1m")).unwrap();
-        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
-        Self(path)
-    }
-
-    fn remount(&self, flags: MsFlags) {
-        // The check's own file keeps the disk busy for a moment.
-        let remount = || mount(None::<&str>, self.0, None::<&str>, MsFlags::MS_REMOUNT | flags, None::<&str>);
-        heddle_testkit::wait_until("the remount", || remount().is_ok());
-    }
-}
-
-impl Drop for SmallDisk<'_> {
-    fn drop(&mut self) {
-        let _ = umount2(self.0, MntFlags::MNT_DETACH);
-    }
-}
-
 #[tokio::test]
 async fn a_disk_that_fills_or_turns_read_only_is_left_and_taken_back_as_root() {
-    let small = tempfile::tempdir().unwrap();
-    let disk = SmallDisk::at(small.path());
-    let cluster = Cluster::with(&[QUICK_CHECKS, ("yarn.nodemanager.local-dirs", small.path().to_str().unwrap())]).await;
+    let disk = SmallDisk::of("1m");
+    let cluster = Cluster::with(&[QUICK_CHECKS, ("yarn.nodemanager.local-dirs", disk.path().to_str().unwrap())]).await;
     cluster.reports(true, "").await;
 
     assert_ne!(cluster.run(container(1), shell("cat /dev/zero >$LOCAL_DIRS/hog")).await.exit_status(), 0);
@@ -106,9 +77,9 @@ async fn a_disk_that_fills_or_turns_read_only_is_left_and_taken_back_as_root() {
     cluster.finish_application().await;
     cluster.reports(true, "").await;
 
-    fs::write(small.path().join("ballast"), vec![1; 960 << 10]).unwrap();
+    fs::write(disk.path().join("ballast"), vec![1; 960 << 10]).unwrap();
     cluster.reports(false, "% full, and may be 90%").await;
-    fs::remove_file(small.path().join("ballast")).unwrap();
+    fs::remove_file(disk.path().join("ballast")).unwrap();
     disk.remount(MsFlags::MS_RDONLY);
     cluster.reports(false, "Read-only file system").await;
     disk.remount(MsFlags::empty());

@@ -68,6 +68,21 @@ async fn without_work_preservation_a_resync_ends_the_containers() {
 }
 
 #[tokio::test]
+async fn a_start_does_not_keep_a_node_that_ends_its_containers_from_registering_again() {
+    let patient = ("yarn.nodemanager.sleep-delay-before-sigkill.ms", "600000");
+    let cluster = Cluster::with(&[("yarn.resourcemanager.work-preserving-recovery.enabled", "false"), patient]).await;
+    let go = cluster.path("go");
+    let script = format!("trap 'echo told' TERM; echo up; until [ -e {go:?} ]; do sleep 0.02; done");
+    cluster.launch_and_hear(container(1), &script).await;
+    cluster.rm.script().orders.push_back(action(NodeAction::Resync));
+    until("the signal", || cluster.log(container(1), "stdout").contains("told")).await;
+    let late = cluster.master().start(cluster.token(container(2)), shell("sleep 600")).await;
+    std::fs::write(go, "").unwrap();
+    assert_refused(late, class::NODE_NOT_READY, "is registering");
+    until("the registration", || cluster.rm.script().registrations.len() == 2).await;
+}
+
+#[tokio::test]
 async fn a_node_that_is_told_to_shut_down_ends_its_containers() {
     let cluster = Cluster::start().await;
     let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;

@@ -122,6 +122,17 @@ async fn as_root_the_kernel_stops_a_hog_that_the_monitor_is_too_slow_for_and_no_
 }
 
 #[tokio::test]
+async fn as_root_cgroups_that_a_container_made_within_its_own_go_with_it() {
+    let cluster = Cluster::start().await;
+    let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
+    let own = cgroup_with(&process, ["memory.limit_in_bytes", "memory.max"]).with_file_name("");
+    fs::create_dir_all(own.join("inner/most")).unwrap();
+    cluster.master().stop(container(1)).await.unwrap();
+    cluster.end_of(container(1)).await;
+    assert!(!own.exists());
+}
+
+#[tokio::test]
 async fn a_strict_node_kills_a_hog_that_has_detached_and_counts_shared_pages_once() {
     let cluster = Cluster::with(&[POLLING, OFTEN, STRICT]).await;
     let forks = "big=$(head -c 10M /dev/zero | tr '\\0' x); for each in $(seq 20); do (sleep 600; :) & done; wait";

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::Write;
 use std::ops::Deref;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -11,12 +11,14 @@ use heddle_model::{ContainerId, NodeId};
 use heddle_testkit::is_alive;
 use heddle_wire::class;
 use heddle_wire::proto::{self, ContainerRetryPolicy, ContainerState, NodeHeartbeatResponse};
-use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use heddle_wire::protocols::containers::{LOCALISE, RESTART};
+use nix::sys::stat::Mode;
+use nix::unistd::mkfifo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
 use crate::harness::{
-    APPLICATION, APPLICATION_DIR, Cluster, assert_refused, bind, container, eventually, millis, shell, until,
+    APPLICATION, APPLICATION_DIR, Cluster, SmallDisk, assert_refused, bind, container, eventually, millis, shell, until,
 };
 use crate::relaunch::retrying;
 use crate::resource_manager::ResourceManager;
@@ -101,6 +103,15 @@ impl Mortal {
         fs::write(self.path(&id.to_string()), "").unwrap();
     }
 
+    async fn restart_during_download(&mut self, server: &TcpListener) {
+        let _unanswered = server.accept().await.unwrap();
+        self.kill();
+        self.revive().await;
+        let (mut answered, _) = server.accept().await.unwrap();
+        assert!(answered.read(&mut [0; 4096]).await.unwrap() > 0);
+        answered.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nonce").await.unwrap();
+    }
+
     fn refusal(&self) -> String {
         bind(self.dir.path(), "127.0.0.1:1", &[]).err().unwrap().to_string()
     }
@@ -116,6 +127,17 @@ fn needing(url: proto::Url, timestamp: i64, script: &str) -> proto::ContainerLau
     };
     let local_resources = vec![proto::LocalResourceEntry { key: Some("data".into()), value: Some(file) }];
     proto::ContainerLaunchContext { local_resources, ..shell(script) }
+}
+
+fn needing_data_of(server: &TcpListener, script: &str) -> proto::ContainerLaunchContext {
+    let url = proto::Url {
+        scheme: Some("http".into()),
+        host: Some("127.0.0.1".into()),
+        port: Some(server.local_addr().unwrap().port().into()),
+        file: Some("/data".into()),
+        ..Default::default()
+    };
+    needing(url, 0, script)
 }
 
 pub fn needing_file(path: &Path, script: &str) -> proto::ContainerLaunchContext {
@@ -190,22 +212,61 @@ async fn old_nm_tokens_still_work_and_used_container_tokens_do_not() {
 async fn a_container_that_was_localising_starts_once() {
     let mut node = Mortal::start(&[]).await;
     let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = proto::Url {
-        scheme: Some("http".into()),
-        host: Some("127.0.0.1".into()),
-        port: Some(server.local_addr().unwrap().port().into()),
-        file: Some("/data".into()),
-        ..Default::default()
-    };
-    node.launch(container(1), needing(url, 0, "cat data >>../runs; cat ../runs")).await;
-    let _unanswered = server.accept().await.unwrap();
-    node.kill();
-    node.revive().await;
-    let (mut answered, _) = server.accept().await.unwrap();
-    assert!(answered.read(&mut [0; 4096]).await.unwrap() > 0);
-    answered.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nonce").await.unwrap();
+    node.launch(container(1), needing_data_of(&server, "cat data >>../runs; cat ../runs")).await;
+    node.restart_during_download(&server).await;
     let end = node.end_of(container(1)).await;
     assert_eq!((end.diagnostics(), &*node.log(container(1), "stdout")), ("", "once"));
+}
+
+#[tokio::test]
+async fn a_file_that_was_being_added_arrives() {
+    let (mut node, id) = (Mortal::start(&[]).await, container(1));
+    let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    node.launch(id, shell("until cat data; do sleep 0.02; done")).await;
+    node.runs(id).await;
+    let local_resources = needing_data_of(&server, "").local_resources;
+    let request = proto::LocaliseRequest { container_id: Some(id.into()), local_resources };
+    node.master().0.call(&LOCALISE, &request).await.unwrap();
+    node.restart_during_download(&server).await;
+    assert_eq!((node.end_of(id).await.exit_status(), &*node.log(id, "stdout")), (0, "once"));
+}
+
+#[tokio::test]
+async fn a_stop_that_comes_during_a_restart_of_the_container_outlasts_the_daemon() {
+    let (mut node, id) =
+        (Mortal::start(&[("yarn.nodemanager.sleep-delay-before-sigkill.ms", "600000")]).await, container(1));
+    node.launch_and_hear(id, &format!("trap 'echo told' TERM; echo up; {}", node.waiting(id))).await;
+    node.runs(id).await;
+    node.master().0.call(&RESTART, &id.into()).await.unwrap();
+    until("the signal", || node.log(id, "stdout").contains("told")).await;
+    node.master().stop(id).await.unwrap();
+    node.kill();
+    node.release(id);
+    node.revive().await;
+    assert_eq!(node.end_of(id).await.exit_status(), -105);
+}
+
+#[tokio::test]
+async fn a_disk_that_hangs_under_the_store_stops_neither_heartbeats_nor_containers() {
+    let node = Mortal::start(&[]).await;
+    let (pipe, record) =
+        (node.path(STORED).join("application"), |id: ContainerId| node.path(STORED).join(id.to_string()));
+    fs::create_dir(node.path(STORED)).unwrap();
+    mkfifo(&pipe, Mode::S_IRWXU).unwrap();
+    node.launch_waiting(container(1), 1).await;
+    assert_eq!(node.run(container(2), shell("exit 2")).await.exit_status(), 2);
+
+    // A record that came after its launch would have the next daemon launch the container again.
+    let _reader = fs::File::open(pipe).unwrap();
+    node.release(container(1));
+    assert_eq!(node.end_of(container(1)).await.exit_status(), 1);
+    for id in (3..).map(container) {
+        node.run(id, shell("true")).await;
+        if record(id).with_extension("orders").exists() {
+            break;
+        }
+    }
+    assert!(!record(container(1)).exists() && !record(container(2)).exists());
 }
 
 #[tokio::test]
@@ -339,23 +400,12 @@ async fn a_newer_or_damaged_store_or_a_taken_port_is_refused_and_nothing_is_lost
     assert_eq!((node.end_of(container(1)).await.exit_status(), &*fs::read_to_string(stock).unwrap()), (6, "LevelDB"));
 }
 
-struct SmallDisk(PathBuf);
-
-impl Drop for SmallDisk {
-    fn drop(&mut self) {
-        let _ = umount2(&self.0, MntFlags::MNT_DETACH);
-    }
-}
-
 #[tokio::test]
 async fn as_root_a_full_disk_ends_no_container_and_loses_no_exit_code() {
-    let dir = tempfile::tempdir().unwrap();
-    mount(Some("tmpfs"), dir.path(), Some("tmpfs"), MsFlags::empty(), Some("size=64k,mode=755"))
-        .expect("this needs root");
-    let disk = SmallDisk(dir.path().to_owned());
-    let mut node = Mortal::start(&[("yarn.nodemanager.recovery.dir", disk.0.to_str().unwrap())]).await;
+    let disk = SmallDisk::of("64k");
+    let mut node = Mortal::start(&[("yarn.nodemanager.recovery.dir", disk.path().to_str().unwrap())]).await;
     let process = node.launch_waiting(container(1), 9).await;
-    fs::write(disk.0.join("filler"), [0; 1 << 17]).unwrap_err();
+    fs::write(disk.path().join("filler"), [0; 1 << 17]).unwrap_err();
     assert_eq!(node.run(container(2), shell("exit 2")).await.exit_status(), 2);
     let unrecorded = node.launch_waiting(container(3), 0).await;
 

@@ -1,5 +1,6 @@
 use std::fs;
 
+use heddle_model::ContainerId;
 use heddle_wire::proto::{self, ContainerRetryPolicy as Policy};
 use heddle_wire::protocols::containers::{
     COMMIT, GET_LOCALISATION_STATUSES, LOCALISE, REINITIALISE, RESTART, ROLL_BACK,
@@ -29,9 +30,12 @@ fn version(name: &str, then: &str) -> proto::ContainerLaunchContext {
 impl Cluster {
     async fn has_run(&self, runs: &str) {
         until(runs, || self.log(container(1), "stdout") == runs).await;
-        let is_running =
-            |status: &proto::ContainerStatus| status.container_sub_state() == proto::ContainerSubState::Running;
-        while !is_running(&self.master().status(container(1)).await.unwrap()) {}
+        self.runs(container(1)).await;
+    }
+
+    /// Waits until it can be changed.
+    pub async fn runs(&self, id: ContainerId) {
+        while self.master().status(id).await.unwrap().container_sub_state() != proto::ContainerSubState::Running {}
     }
 
     async fn ask(&self, method: &Method<proto::ContainerId, proto::Empty>) -> Result<proto::Empty, RpcError> {

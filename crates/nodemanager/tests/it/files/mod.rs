@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use heddle_wire::proto;
 use heddle_wire::proto::LocalResourceVisibility::Application;
 
-use crate::harness::{APPLICATION_DIR, Cluster, bind, container, shell, until};
+use crate::harness::{APPLICATION_DIR, Cluster, SmallDisk, bind, container, shell, until};
 use jobs::{Job, assert_not_localised, create, local, resource, with_files};
 
 fn needing(files: &[(&str, &Path)], script: &str) -> proto::ContainerLaunchContext {
@@ -64,6 +64,20 @@ async fn a_file_that_cannot_be_had_fails_only_its_container() {
     assert_not_localised(job.cat(resource(&format!("file:{}s", path.display()), 0, Application)).await, "No such file");
     assert_not_localised(job.cat(resource("s3a://bucket/x", 0, Application)).await, "and not from `s3a`");
     assert_eq!(job.cat(local(&path, Application)).await.unwrap(), "text");
+}
+
+#[tokio::test]
+async fn as_root_a_download_that_fills_the_disk_fails_and_gives_the_room_back() {
+    let disk = SmallDisk::of("2m");
+    let unchecked = ("yarn.nodemanager.disk-health-checker.enable", "false");
+    let cluster = Cluster::with(&[("yarn.nodemanager.local-dirs", disk.path().to_str().unwrap()), unchecked]).await;
+    let (mut job, large, small) = (Job::new(&cluster, 1, "ada"), cluster.path("large"), cluster.path("small"));
+    create(&large, &"x".repeat(3 << 20));
+    create(&small, &"x".repeat(1 << 20));
+    assert_not_localised(job.cat(local(&large, Application)).await, "No space left on device");
+    let copies = disk.path().join(APPLICATION_DIR.trim_start_matches("local/")).join("filecache");
+    until("the part to go", || fs::read_dir(&copies).unwrap().count() == 0).await;
+    assert_eq!(job.cat(local(&small, Application)).await.unwrap().len(), 1 << 20);
 }
 
 #[tokio::test]

@@ -64,6 +64,12 @@ async fn as_root_with_trusted_networks_containers_run_as_nobody() {
     set_mode(closed.path(), 0o700);
     let refusal = bind(closed.path(), "127.0.0.1:1", &trusting).err().unwrap().to_string();
     assert!(refusal.contains("is closed to them"), "{refusal}");
+
+    let open = open_dir();
+    fs::create_dir(open.path().join("logs")).unwrap();
+    set_mode(&open.path().join("logs"), 0o1777);
+    let refusal = bind(open.path(), "127.0.0.1:1", &trusting).err().unwrap().to_string();
+    assert!(refusal.contains("anyone may write there"), "{refusal}");
 }
 
 #[tokio::test]
