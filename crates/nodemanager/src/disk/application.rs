@@ -64,18 +64,8 @@ impl ApplicationDirs {
 
     pub fn new(disks: &Arc<Disks>, id: ApplicationId, user: Name, account: Account) -> Arc<Self> {
         let dirs = Self { id, user, account, disks: Arc::clone(disks) };
-        dirs.log_dirs().for_each(|logs| disks.janitor.spare(logs));
+        disks.logs.all().for_each(|root| disks.janitor.spare(dirs.log_dir(root)));
         Arc::new(dirs)
-    }
-
-    /// On every disk that can be read.
-    pub fn local_dirs(&self) -> impl Iterator<Item = PathBuf> {
-        self.disks.local.readable().map(|root| self.local_dir(root))
-    }
-
-    /// On every disk that can be read.
-    pub fn log_dirs(&self) -> impl Iterator<Item = PathBuf> {
-        self.disks.logs.readable().map(|root| self.log_dir(root))
     }
 
     /// A place for a new cached copy. Its name cannot be guessed, so only those who are given it can read it.
@@ -118,9 +108,10 @@ impl ApplicationDirs {
         ContainerDirs { id, work, log, application: Arc::clone(self), local_roots, log_roots }
     }
 
-    /// Deletes all but the logs now, as a drop would.
+    /// Deletes all but the logs now, as a drop would. A disk that has failed is included, as it may only be slow.
     pub fn delete_local(&self) {
-        self.local_dirs().for_each(|local| self.disks.janitor.delete_after(self.disks.retention.local, local));
+        let Disks { janitor, retention, local, .. } = &*self.disks;
+        local.all().for_each(|root| janitor.delete_after(retention.local, self.local_dir(root)));
     }
 
     /// Whether there is a good disk of each kind.
@@ -193,9 +184,9 @@ impl ApplicationDirs {
 
 impl Drop for ApplicationDirs {
     fn drop(&mut self) {
-        let Disks { janitor, retention, .. } = &*self.disks;
+        let Disks { janitor, retention, logs, .. } = &*self.disks;
         self.delete_local();
-        self.log_dirs().for_each(|logs| janitor.delete_after(retention.logs, logs));
+        logs.all().for_each(|root| janitor.delete_after(retention.logs, self.log_dir(root)));
     }
 }
 

@@ -350,6 +350,18 @@ async fn copies_avoid_a_disk_that_is_full_and_leave_one_that_has_failed() {
 }
 
 #[tokio::test]
+async fn an_application_that_ends_while_a_disk_is_out_leaves_nothing_there() {
+    let host = Host::new();
+    let output = host.file("local/usercache/ada/appcache/application_1_0001/output", "x");
+    let root = host.dir.path().join("local");
+    host.disks.local.set(&root, Condition::Failed);
+    drop(host.application);
+    host.disks.local.set(&root, Condition::Good);
+    host.disks.janitor.catch_up().await;
+    assert!(!output.exists());
+}
+
+#[tokio::test]
 async fn a_restart_finds_the_whole_copies_and_deletes_the_rest() {
     let host = Host::new();
     let source = resource(&host.file("data", vec![0; MB]));

@@ -44,6 +44,13 @@ pub(super) enum Version {
     Two = 2,
 }
 
+/// In bytes, without the page cache, which the kernel takes back as it needs.
+pub(super) struct Used {
+    pub total: u64,
+    /// It includes files in memory, which outlive their writers.
+    pub shared: u64,
+}
+
 /// Every method but [`Self::child`] and [`Self::entrance`] blocks briefly.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Cgroup {
@@ -110,11 +117,11 @@ impl Cgroup {
             .collect()
     }
 
-    /// In bytes, without the page cache, which the kernel takes back as it needs.
-    pub fn memory_used(&self) -> Option<u64> {
+    pub fn memory_used(&self) -> Option<Used> {
         let stat = self.read("memory.stat");
         let [own, shared] = self.either(["total_rss", "total_shmem"], ["anon", "shmem"]).map(|name| field(&stat, name));
-        Some(own? + shared.unwrap_or_default())
+        let shared = shared.unwrap_or_default();
+        Some(Used { total: own? + shared, shared })
     }
 
     pub fn has_lost_a_process_for_memory(&self) -> bool {

@@ -20,6 +20,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const THRIFT: u32 = 20;
 /// The kernel's limit is this far above the node's total, which gives the monitor time to choose who goes.
 const LEAST_MARGIN: u64 = 512 << 20;
+const BACKSTOP_STEP: u64 = 32 << 20;
 /// What containers that are over their size must leave of the host's memory.
 const LEAST_RESERVE: u64 = 128 << 20;
 
@@ -44,7 +45,7 @@ impl Monitor {
     /// Sets the kernel's limit before any container starts.
     pub fn new(limits: &Limits) -> Self {
         let mut monitor = Self { backstop: 0, measured: (Instant::now(), host_ticks()) };
-        monitor.set_backstop(limits, bytes_of(&limits.capacity()));
+        monitor.set_backstop(limits, bytes_of(&limits.capacity()), &[]);
         monitor
     }
 
@@ -80,13 +81,17 @@ impl Monitor {
             MemoryPolicy::Elastic => make_room(&mut samples, total, host),
             MemoryPolicy::Strict | MemoryPolicy::Kernel => hold_to_sizes(&mut samples),
         };
-        self.set_backstop(limits, total);
+        self.set_backstop(limits, total, &samples);
         room
     }
 
-    fn set_backstop(&mut self, limits: &Limits, total: u64) {
-        let backstop = total.saturating_add(LEAST_MARGIN.max(total / 10));
-        if let Some(node) = limits.memory.as_ref().filter(|_| backstop != self.backstop) {
+    fn set_backstop(&mut self, limits: &Limits, total: u64, samples: &[Sample]) {
+        let Some(node) = &limits.memory else { return };
+        // What ended containers have left in a tmpfs stays charged here, and must not cost the others their room.
+        let running = samples.iter().map(|sample| sample.used).sum();
+        let left = node.group.memory_used().map_or(0, |used| used.shared.min(used.total.saturating_sub(running)));
+        let backstop = total.saturating_add(LEAST_MARGIN.max(total / 10) + left - left % BACKSTOP_STEP);
+        if backstop != self.backstop {
             // Version 1 refuses a limit below the present use, so this is tried again.
             self.backstop = node.group.limit_memory(backstop).map_or(self.backstop, |()| backstop);
         }
@@ -149,7 +154,7 @@ impl Sample {
         limits.follow_size(&member);
         let size = bytes_of(&member.state().size);
         let group = limits.memory_cgroup(member.id);
-        let counted = group.as_ref().and_then(|group| group.memory_used());
+        let counted = group.as_ref().and_then(|group| group.memory_used()).map(|used| used.total);
         let is_held = limits.settings.memory == MemoryPolicy::Kernel;
         let was_exposed = member.state().is_exposed;
         let is_suspect = is_held || was_exposed || counted.is_none_or(|used| used > size);

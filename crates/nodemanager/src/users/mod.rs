@@ -12,12 +12,15 @@ use std::time::{Duration, Instant};
 use heddle_config::AccountSettings;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{Gid, Group, User, geteuid, getgrouplist};
+use tokio::sync::Semaphore;
 
 pub(crate) use account::{Account, Identity};
 pub(crate) use fence::{admit_by_acl, is_fence};
 
 /// How long the user database's answer is believed.
 const MEMORY: Duration = Duration::from_mins(1);
+/// A user database that hangs must not take every thread that may block.
+const LOOKUPS_AT_ONCE: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum AccountError {
@@ -58,6 +61,7 @@ pub(crate) struct Accounts {
     /// The one user of all containers, if its submitters can be fenced off from each other.
     fenced_uid: Option<u32>,
     known: Mutex<HashMap<String, (Instant, Account)>>,
+    lookups: Arc<Semaphore>,
 }
 
 impl Accounts {
@@ -89,7 +93,8 @@ impl Accounts {
                 None => {}
             }
         }
-        Ok(Arc::new(Self { rules, group, fenced_uid, known: Mutex::default() }))
+        let lookups = Arc::new(Semaphore::new(LOOKUPS_AT_ONCE));
+        Ok(Arc::new(Self { rules, group, fenced_uid, known: Mutex::default(), lookups }))
     }
 
     /// The user whose files are behind the fences.
@@ -113,7 +118,12 @@ impl Accounts {
             return Ok(account);
         }
         let (accounts, name) = (Arc::clone(self), submitter.to_owned());
-        tokio::task::spawn_blocking(move || accounts.look_up(&name)).await.map_err(lookup_failed(submitter))?
+        let turn = Arc::clone(&self.lookups).acquire_owned().await;
+        let looking = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            accounts.remembered(&name).map_or_else(|| accounts.look_up(&name), Ok)
+        });
+        looking.await.map_err(lookup_failed(submitter))?
     }
 
     /// The account of a submitter's containers. Blocks.

@@ -6,7 +6,7 @@ use heddle_testkit::is_alive;
 use heddle_wire::proto;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::harness::{Cluster, container, eventually, shell, until};
+use crate::harness::{Cluster, SmallDisk, container, eventually, shell, until};
 
 type Setting<'a> = (&'a str, &'a str);
 
@@ -119,6 +119,19 @@ async fn as_root_the_kernel_stops_a_hog_that_the_monitor_is_too_slow_for_and_no_
     cluster.assert_killed(2, -104, &["of 30 MB physical memory used"]).await;
     cluster.shut_down().await;
     assert!(!node.parent().unwrap().exists());
+}
+
+#[tokio::test]
+async fn as_root_what_a_container_has_left_in_a_tmpfs_takes_no_room_from_the_others() {
+    let (disk, cluster) = (SmallDisk::of("100m"), Cluster::with(&[OFTEN]).await);
+    let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
+    let node = cgroup_with(&process, ["../memory.limit_in_bytes", "../memory.max"]);
+    let limit = || read(&node).parse::<u64>().unwrap();
+    let before = limit();
+    cluster.run(container(2), shell(&format!("head -c 80M /dev/zero >{}/left", disk.path().display()))).await;
+    until("the limit to rise", || limit() == before + (64 << 20)).await;
+    fs::remove_file(disk.path().join("left")).unwrap();
+    until("the limit to fall", || limit() == before).await;
 }
 
 #[tokio::test]
