@@ -1,11 +1,13 @@
 //! Who is calling: peer checks, SASL, tokens and their keys.
 
+mod custody;
 mod gate;
 mod groups;
 mod keys;
 pub mod sasl;
 mod socket_owner;
 
+pub use custody::{foreign_step, is_open_to_all};
 pub use gate::{Admission, Gate, Refusal};
 pub use groups::Groups;
 pub use ipnet::IpNet;

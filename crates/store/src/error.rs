@@ -15,6 +15,8 @@ pub enum StoreError {
     Locked(PathBuf),
     #[error("{} belongs to user {owner}, and this is user {user}; it holds keys, so only its owner may use it", dir.display())]
     NotOwner { dir: PathBuf, owner: u32, user: u32 },
+    #[error("{} belongs to user {owner}, who could swap the store below it; choose another place", step.display())]
+    Foreign { step: PathBuf, owner: u32 },
     #[error("the store {place} has format {found}, and this heddle reads only up to {known}; run a newer heddle")]
     Newer { place: String, found: u32, known: u32 },
     #[error(

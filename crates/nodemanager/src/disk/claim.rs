@@ -1,12 +1,13 @@
 //! Taking over the configured directories at start.
 
-use std::fs::{self, File, Metadata, Permissions, TryLockError};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use heddle_model::ApplicationId;
+use heddle_security::{foreign_step, is_open_to_all};
 use nix::unistd::geteuid;
 
 use super::{APP_CACHE, Disks, FILE_CACHE, PASSAGE, PRIVATE, PUBLIC, RECORDS, USER_CACHE, children, create_dirs};
@@ -53,27 +54,10 @@ pub fn awkward_character(path: &Path) -> Option<char> {
     path.to_string_lossy().chars().find(|c| !c.is_alphanumeric() && !"/._-+@=~".contains(*c))
 }
 
-/// Refuses a directory of another user, and one that is reached through something of theirs in a place such as
-/// `/tmp`, where anyone can take a name first. Other parents are the operator's choice.
+/// Refuses a directory that another user could change or swap.
 pub fn check_custody(directory: &Path) -> Result<(), DiskError> {
-    check_steps(directory, |found| [0, geteuid().as_raw()].contains(&found.uid()))
-}
-
-fn check_steps(directory: &Path, is_ours: impl Fn(&Metadata) -> bool) -> Result<(), DiskError> {
-    // A slash at the end would hide a link.
-    let written: PathBuf = std::path::absolute(directory).map_err(unusable(directory))?.components().collect();
-    let real = directory.canonicalize().map_err(unusable(directory))?;
-    for step in written.ancestors().chain(real.ancestors()) {
-        let found = step.symlink_metadata().map_err(unusable(step))?;
-        if !is_ours(&found) && (step == real || step.parent().is_some_and(is_open_to_all)) {
-            return Err(DiskError::Foreign { path: step.to_owned(), owner: found.uid() });
-        }
-    }
-    Ok(())
-}
-
-fn is_open_to_all(directory: &Path) -> bool {
-    directory.metadata().is_ok_and(|found| found.mode() & 0o002 != 0)
+    let foreign = foreign_step(directory).map_err(unusable(directory))?;
+    foreign.map_or(Ok(()), |(path, owner)| Err(DiskError::Foreign { path, owner }))
 }
 
 impl Disks {
@@ -183,31 +167,4 @@ fn last_change(path: &Path, depth: usize) -> Option<SystemTime> {
     let found = path.symlink_metadata().ok()?;
     let below = (depth > 0 && found.is_dir()).then(|| children(path)).into_iter().flatten();
     below.map(|child| last_change(&child, depth - 1)).fold(found.modified().ok(), Option::max)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::os::unix::fs::symlink;
-
-    use super::*;
-
-    #[test]
-    fn a_name_that_another_user_took_in_an_open_directory_is_refused() {
-        let open = tempfile::tempdir().unwrap();
-        let at = |name: &str| open.path().canonicalize().unwrap().join(name);
-        fs::set_permissions(&open, fs::Permissions::from_mode(0o1777)).unwrap();
-        create_dirs(&at("state/disk/local"), PUBLIC).unwrap();
-        symlink(at("state/disk"), at("link")).unwrap();
-        let is_refused = |directory: &str, theirs: &str| {
-            let inode = at(theirs).symlink_metadata().unwrap().ino();
-            let outcome = check_steps(&at(directory), |found| found.ino() != inode);
-            matches!(outcome, Err(DiskError::Foreign { path, .. }) if path == at(theirs))
-        };
-        assert!(is_refused("state/disk/local", "state/disk/local"));
-        assert!(is_refused("state/disk/local", "state"));
-        assert!(is_refused("link/local", "link"));
-        assert!(is_refused("link/", "link"));
-        assert!(is_refused("link/local", "state"));
-        assert!(!is_refused("state/disk/local", "state/disk"));
-    }
 }

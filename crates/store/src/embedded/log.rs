@@ -1,7 +1,7 @@
 //! Appends to one file, which always holds room for more.
 
 use std::fs::{File, OpenOptions};
-use std::io;
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -27,15 +27,21 @@ pub struct Log {
 impl Log {
     pub fn create(path: PathBuf) -> Result<Self, StoreError> {
         let failed = |cause| StoreError::io(&path, cause);
-        let file =
-            OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&path).map_err(failed)?;
+        let file = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(&path)
+            .map_err(failed)?;
         let salt = getrandom::u64().map_err(|error| failed(io::Error::other(error.to_string())))?;
         Ok(Self { path, file, salt, end: HEADER_BYTES, allocated: 0 })
     }
 
     /// Carries on after the last frame that `reader` has replayed.
     pub fn resume(path: &Path, reader: &Reader) -> Result<Self, StoreError> {
-        let file = OpenOptions::new().write(true).open(path).map_err(|cause| StoreError::io(path, cause))?;
+        let file = OpenOptions::new().read(true).write(true).open(path).map_err(|cause| StoreError::io(path, cause))?;
         // A copy may have holes where the reserve was, so none of it counts as allocated.
         let log = Self {
             path: path.to_owned(),
@@ -50,6 +56,15 @@ impl Log {
             log.mark_durable()?;
         }
         Ok(log)
+    }
+
+    /// Reads the open file, so it works when that has lost its name.
+    pub fn copy_to(&self, path: PathBuf) -> Result<Self, StoreError> {
+        let (copy, mut source) = (Self { salt: self.salt, end: self.end, ..Self::create(path)? }, &self.file);
+        let copied = source.rewind().and_then(|()| io::copy(&mut source.take(self.end), &mut &copy.file));
+        copied.map_err(|cause| copy.failed(cause))?;
+        copy.sync()?;
+        Ok(copy)
     }
 
     pub fn is_on_reserve(&self) -> bool {

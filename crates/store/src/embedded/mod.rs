@@ -2,11 +2,11 @@
 
 mod compaction;
 mod format;
+mod lock;
 mod log;
 
-use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -14,6 +14,7 @@ use bytes::Bytes;
 
 use self::compaction::Compaction;
 use self::format::{Frame, Reader};
+use self::lock::Lock;
 use self::log::Log;
 use crate::{Change, Entries, StoreError};
 
@@ -65,15 +66,14 @@ struct Directory {
     log: Log,
     compaction: Option<Compaction>,
     compact_at: u64,
-    lock: File,
+    lock: Lock,
 }
 
 impl Directory {
     fn open(path: PathBuf) -> Result<(Self, Entries), StoreError> {
-        let lock = lock_privately(&path)?;
+        let lock = Lock::take(&path)?;
         let (file, mut entries) = (path.join(LOG), Entries::new());
-        // A link that leads nowhere is a fault to report, not an absent store.
-        let mut log = if file.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+        let mut log = if is_absent(&file) {
             let mut log = Log::create(path.join(NEW_LOG))?;
             log.mark_durable().and_then(|()| log.sync())?;
             install(&mut log, &path)?;
@@ -90,14 +90,17 @@ impl Directory {
             drop(fs::remove_file(path.join(NEW_LOG)));
             Log::resume(&file, &reader)?
         };
-        // Parents may be new too, and a crash may have come just after the log was renamed.
-        path.ancestors().filter_map(|dir| File::open(dir).ok()).for_each(|dir| drop(dir.sync_all()));
+        // A crash may have come just after the log was renamed.
+        sync_ancestors(&path);
         log.commit(&mut Frame::new())?;
         let live: usize = entries.iter().map(|(key, value)| key.len() + value.len()).sum();
         Ok((Self { path, log, compaction: None, compact_at: 2 * live as u64 + SLACK_BYTES, lock }, entries))
     }
 
     fn commit(&mut self, frame: &mut Frame) -> Result<(), StoreError> {
+        if is_absent(&self.log.path) {
+            self.put_log_back()?;
+        }
         if let Some(compaction) = self.compaction.take_if(|compaction| compaction.is_finished()) {
             self.switch(compaction)?;
         }
@@ -106,6 +109,19 @@ impl Directory {
             let started = Compaction::start(&self.log, self.path.join(NEW_LOG));
             self.compaction = started.inspect_err(|error| self.put_off_compaction(error)).ok();
         }
+        Ok(())
+    }
+
+    /// A cleaner of temporary files may delete it. Commits would then go to a file that no restart can find.
+    fn put_log_back(&mut self) -> Result<(), StoreError> {
+        tracing::warn!("{} was deleted, and is written anew", self.log.path.display());
+        self.compaction.take().into_iter().for_each(Compaction::abandon);
+        self.lock.release();
+        self.lock = Lock::take(&self.path)?;
+        let mut copy = self.log.copy_to(self.path.join(NEW_LOG))?;
+        install(&mut copy, &self.path)?;
+        sync_ancestors(&self.path);
+        self.log = copy;
         Ok(())
     }
 
@@ -141,8 +157,7 @@ impl Drop for Directory {
             compaction.abandon();
             drop(fs::remove_file(self.path.join(NEW_LOG)));
         }
-        // Closing is not enough while a child that was just forked has the file too.
-        drop(self.lock.unlock());
+        self.lock.release();
     }
 }
 
@@ -155,21 +170,12 @@ fn install(new: &mut Log, dir: &Path) -> Result<(), StoreError> {
     Ok(())
 }
 
-fn lock_privately(dir: &Path) -> Result<File, StoreError> {
-    let failed = |cause| StoreError::io(dir, cause);
-    dir.parent().map_or(Ok(()), fs::create_dir_all).map_err(failed)?;
-    DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(failed)?;
-    let (metadata, user) = (dir.metadata().map_err(failed)?, nix::unistd::geteuid().as_raw());
-    if metadata.uid() != user {
-        return Err(StoreError::NotOwner { dir: dir.to_owned(), owner: metadata.uid(), user });
-    }
-    if metadata.mode() & 0o077 != 0 {
-        fs::set_permissions(dir, Permissions::from_mode(0o700)).map_err(failed)?;
-    }
-    let lock = OpenOptions::new().append(true).create(true).mode(0o600).open(dir.join("lock")).map_err(failed)?;
-    match lock.try_lock() {
-        Ok(()) => Ok(lock),
-        Err(TryLockError::WouldBlock) => Err(StoreError::Locked(dir.to_owned())),
-        Err(TryLockError::Error(cause)) => Err(failed(cause)),
-    }
+/// A link that leads nowhere is a fault to report, not an absent store.
+fn is_absent(file: &Path) -> bool {
+    file.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+}
+
+/// Any of them may be new.
+fn sync_ancestors(dir: &Path) {
+    dir.ancestors().filter_map(|dir| File::open(dir).ok()).for_each(|dir| drop(dir.sync_all()));
 }

@@ -1,6 +1,6 @@
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 
 use heddle_store::{Change, Entries, Store, StoreError};
@@ -172,4 +172,38 @@ async fn a_full_disk_takes_small_records_and_works_again_with_room_as_root() {
     apply(&mut expected, &huge);
     drop(store);
     assert!(entries_in(&dir).await.unwrap() == expected);
+}
+
+#[tokio::test]
+async fn a_store_that_is_deleted_while_in_use_is_written_anew() {
+    let (dir, mut expected) = filled(&mut fastrand::Rng::with_seed(7)).await;
+    let (mut store, _) = Store::open_directory(dir.path()).await.unwrap();
+    let deletions: [fn(&Path) -> std::io::Result<()>; 2] =
+        [|dir| fs::remove_file(dir.join("log")), |dir| fs::remove_dir_all(dir)];
+    for (round, delete) in deletions.into_iter().enumerate() {
+        delete(dir.path()).unwrap();
+        let changes = [Change::put(format!("after/{round}"), "it")];
+        store.commit(&changes).await.unwrap();
+        apply(&mut expected, &changes);
+        assert!(matches!(entries_in(dir.path()).await, Err(StoreError::Locked(_))));
+    }
+    drop(store);
+    assert!(entries_in(dir.path()).await.unwrap() == expected);
+}
+
+#[tokio::test]
+async fn as_root_a_path_through_what_another_user_planted_is_refused() {
+    let open = tempfile::tempdir().unwrap();
+    let at = |name: &str| open.path().join(name);
+    fs::set_permissions(&open, fs::Permissions::from_mode(0o1777)).unwrap();
+    ["theirs", "target"].into_iter().for_each(|name| fs::create_dir(at(name)).unwrap());
+    symlink(at("target"), at("link")).unwrap();
+    for (planted, store) in [("theirs", "theirs/system/heddle"), ("link", "link")] {
+        lchown(at(planted), Some(65_534), None).expect("this test needs root, to act as a second local user");
+        let outcome = entries_in(&at(store)).await;
+        assert!(matches!(outcome, Err(StoreError::Foreign { step, .. }) if step == at(planted)));
+    }
+    assert_eq!(fs::read_dir(at("target")).unwrap().count(), 0);
+    symlink(at("target"), at("own")).unwrap();
+    entries_in(&at("own")).await.unwrap();
 }

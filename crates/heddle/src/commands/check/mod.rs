@@ -4,12 +4,12 @@ mod findings;
 mod queues;
 mod reload;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use heddle_check::Outline;
-use heddle_config::{Configuration, Daemons, Environment, Finding, Review, Severity};
+use heddle_config::{Configuration, Daemons, Environment, Finding, Review, Severity, StorePlace};
 use serde_json::json;
 
 use crate::terminal::{print, safe_json};
@@ -40,7 +40,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         _ => None,
     };
     let errors = errors + plan.iter().filter(|plan| plan.refusal.is_some()).count();
-    let store = review.store.as_ref().map(|place| format!("The ResourceManager keeps its state {place}."));
+    let store = review.store.as_ref().map(describe_store);
     if args.json {
         let findings: Vec<_> = review.findings.iter().map(findings::as_json).collect();
         let notes: Vec<_> = review.notes.iter().map(findings::note_as_json).collect();
@@ -61,6 +61,18 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         print(sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n"))?;
     }
     Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn describe_store(place: &StorePlace) -> String {
+    let is_fleeting = |dir: &Path| ["/tmp", "/var/tmp", "/run", "/dev/shm"].iter().any(|root| dir.starts_with(root));
+    let warning = match place {
+        StorePlace::Directory(dir) if is_fleeting(dir) => {
+            " A reboot or a cleaner may empty that place, which ends every application: set hadoop.tmp.dir, or the \
+             store's own path, to one that lasts."
+        }
+        _ => "",
+    };
+    format!("The ResourceManager keeps its state {place}.{warning}")
 }
 
 fn review(path: &std::path::Path) -> anyhow::Result<Review> {
