@@ -43,9 +43,7 @@ impl Delegations {
 }
 
 pub(crate) async fn issue(shell: &Shell, peer: &Peer, renewer: &str) -> Result<proto::Token, Exception> {
-    if !peer.is_believed {
-        return Err(Exception::yarn("a caller that is known only by its delegation token cannot get another"));
-    }
+    require_name(peer, "get another")?;
     let (now, settings, renewer) = (now(shell), &shell.settings, checked("the renewer", renewer, MAX_NAME)?);
     let (token, stored) = {
         let mut state = shell.delegations.state();
@@ -75,8 +73,9 @@ pub(crate) async fn issue(shell: &Shell, peer: &Peer, renewer: &str) -> Result<p
 }
 
 /// Returns when it now expires.
-pub(crate) async fn renew(shell: &Shell, user: &str, token: &proto::Token) -> Result<i64, Exception> {
-    let claims = claims(&token.identifier)?;
+pub(crate) async fn renew(shell: &Shell, peer: &Peer, token: &proto::Token) -> Result<i64, Exception> {
+    require_name(peer, "renew one")?;
+    let (claims, user) = (claims(&token.identifier)?, &peer.user);
     if claims.renewer() != user {
         return Err(Exception::yarn(format_args!("{user} is not this token's renewer, {:?}", claims.renewer())));
     }
@@ -112,6 +111,11 @@ pub(crate) fn password(shell: &Shell, identifier: &[u8]) -> Result<Password, Exc
     held.and_then(|held| held.token.password[..].try_into().ok()).ok_or_else(unknown)
 }
 
+/// A connection that only a token opened serves no longer than the token does.
+pub(crate) fn check_still_valid(shell: &Shell, peer: &Peer) -> Result<(), Exception> {
+    if peer.is_believed { Ok(()) } else { password(shell, &peer.token_identifier).map(drop) }
+}
+
 pub(crate) fn owner(identifier: &[u8]) -> Result<String, Exception> {
     Ok(claims(identifier)?.owner.unwrap_or_default())
 }
@@ -128,6 +132,14 @@ pub(crate) async fn drop_expired_for_ever(shell: Arc<Shell>) {
 
 pub(crate) fn change(held: &DelegationToken) -> Change {
     stored::put(key(&held.token.identifier), held)
+}
+
+/// A token must not prolong its own rights.
+fn require_name(peer: &Peer, action: &str) -> Result<(), Exception> {
+    if peer.is_believed {
+        return Ok(());
+    }
+    Err(Exception::yarn(format_args!("a caller that is known only by its delegation token cannot {action}")))
 }
 
 fn key(identifier: &[u8]) -> String {

@@ -52,6 +52,7 @@ impl Service for ClientService {
 impl ClientService {
     async fn carry_out(&self, peer: &Peer, call: Call) -> Result<Reply, Exception> {
         let shell = &*self.0;
+        delegation::check_still_valid(shell, peer)?;
         let session = Session { shell, caller: Arc::new(shell.users.get().identify(peer).await?) };
         Ok(match call {
             Call::GetNewApplication(_, reply) => reply.with(session.new_application().await),
@@ -88,7 +89,7 @@ impl ClientService {
                 reply.with(proto::GetDelegationTokenResponse { token: Some(token) })
             }
             Call::RenewToken(request, reply) => {
-                let expires = delegation::renew(shell, &peer.user, &request.token).await?;
+                let expires = delegation::renew(shell, peer, &request.token).await?;
                 reply.with(proto::RenewDelegationTokenResponse { new_expiry_time: expires.cast_unsigned() })
             }
             Call::CancelToken(request, reply) => {

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use heddle_testkit::{Site, output_of};
 use heddle_wire::protocols::{admin, client, containers, master};
-use heddle_wire::{Auth, class, proto};
+use heddle_wire::{Auth, Client, class, proto};
 use nix::unistd::{Uid, geteuid, setfsuid};
 use prost::Message;
 
@@ -73,6 +73,25 @@ fn as_root_another_local_user_is_served_only_with_a_token() {
         assert_refused(start(user("root")), class::ACCESS_CONTROL, "needs a token");
         assert_refused(start(Auth::Token(token.clone())), class::INVALID_TOKEN, "NMToken");
         manager.call(MASTER, Auth::Token(token), &master::REGISTER, Default::default()).unwrap();
+    });
+}
+
+#[test]
+fn as_root_a_delegation_token_cannot_prolong_its_own_rights() {
+    need_root();
+    let manager = Manager::start(&Site::default());
+    let for_ann = proto::GetDelegationTokenRequest { renewer: "ann".to_owned() };
+    let token = manager.call(CLIENT, user("ann"), &client::GET_TOKEN, for_ann.clone()).unwrap().token.unwrap();
+    let own = proto::DelegationTokenRequest { token: token.clone() };
+    let mut holder = Client::new(manager.files.site().get(CLIENT.1), CLIENT.0, Auth::Token(token));
+    with_nobodys_sockets(|| {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+            assert_refused(holder.call(&client::GET_TOKEN, &for_ann).await, class::YARN, "cannot get another");
+            assert_refused(holder.call(&client::RENEW_TOKEN, &own).await, class::YARN, "cannot renew");
+            holder.call(&client::CANCEL_TOKEN, &own).await.unwrap();
+            let on_the_same_connection = holder.call(&client::GET_NEW_APPLICATION, &proto::Empty {}).await;
+            assert_refused(on_the_same_connection, class::INVALID_TOKEN, "cancelled");
+        });
     });
 }
 
