@@ -1,6 +1,6 @@
 //! The master of a job: it asks for containers, starts them, and watches them end.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,13 +19,16 @@ use crate::{ClientError, Cluster, Master, ResourceManager};
 
 /// A wait is explained once it has lasted this long, and afresh this often.
 const EXPLAIN_AFTER: Duration = Duration::from_secs(2);
-/// How long to wait for a silent ResourceManager when no running container is at stake.
+/// How long to wait for a silent ResourceManager when no container has been started.
 const IDLE_PATIENCE: Duration = Duration::from_secs(10);
 /// How long stopped containers have to send their last words.
 const LAST_WORDS: Duration = Duration::from_secs(2);
+/// How often containers from before a restart of the ResourceManager are looked for.
+const SEARCH_EVERY: Duration = Duration::from_secs(3);
+const ABORTED: i32 = -100;
 
 enum Step {
-    Started(Vec<(Member, Callback)>),
+    Started(Vec<(Member, Option<Callback>)>),
     /// A container's connections have closed, so its end is near.
     Closed(Member, std::io::Result<()>),
 }
@@ -41,6 +44,15 @@ pub(super) struct Driver<'a> {
     request: AllocateRequest,
     node_tokens: HashMap<NodeId, proto::Token>,
     running: HashMap<ContainerId, Member>,
+    /// Those of `running` whose nodes have not answered their launch.
+    launching: HashSet<ContainerId>,
+    /// Those of `running` that a restarted ResourceManager is not yet known to have.
+    unseen: HashSet<ContainerId>,
+    searched: Instant,
+    /// Grants that a restart has voided, and that are yet to be given back.
+    voided: Vec<Member>,
+    /// The indexes that such grants had.
+    free_indexes: Vec<u32>,
     steps: JoinSet<Result<Step, RunError>>,
     pace: Pace,
     /// When a container was last granted or the wait last explained.
@@ -66,6 +78,11 @@ impl<'a> Driver<'a> {
             request: AllocateRequest::default(),
             node_tokens: HashMap::new(),
             running: HashMap::new(),
+            launching: HashSet::new(),
+            unseen: HashSet::new(),
+            searched: Instant::now(),
+            voided: Vec::new(),
+            free_indexes: Vec::new(),
             steps: JoinSet::new(),
             pace: Pace::start(),
             explained: Instant::now(),
@@ -97,7 +114,7 @@ impl<'a> Driver<'a> {
     fn can_wait(&self) -> bool {
         let silence = self.answered.elapsed();
         let within_setting = self.cluster.settings.connect_max_wait.is_none_or(|limit| silence < limit);
-        within_setting && (silence < IDLE_PATIENCE || !self.steps.is_empty())
+        within_setting && (silence < IDLE_PATIENCE || self.progress.waiting < self.exchange.job.count)
     }
 
     async fn poll(&mut self) -> Result<(), RunError> {
@@ -107,11 +124,12 @@ impl<'a> Driver<'a> {
         if let Some(master) = &mut self.master {
             match master.allocate::<AllocateResponse>(&self.request).await {
                 // The ResourceManager has restarted.
-                Err(error) if error.is(class::MASTER_NOT_REGISTERED) => {
-                    master.register().await?;
-                    self.ask_for_the_rest();
+                Err(error) if error.is(class::MASTER_NOT_REGISTERED) => self.register().await?,
+                response => {
+                    self.take(response?)?;
+                    self.replace_voided();
+                    self.release_lost().await?;
                 }
-                response => self.take(response?)?,
             }
         }
         Ok(self.explain_wait().await?)
@@ -120,17 +138,54 @@ impl<'a> Driver<'a> {
     async fn register_when_allowed(&mut self) -> Result<(), ClientError> {
         let report = self.resource_manager.live_application(self.progress.application).await?;
         if let Some(token) = self.resource_manager.token_once_launched(report).await? {
-            self.master.insert(Master::new(self.cluster, token)).register().await?;
-            self.ask_for_the_rest();
+            self.master = Some(Master::new(self.cluster, token));
+            self.register().await?;
         }
         Ok(())
     }
 
-    /// The count is sent only on registering. The ResourceManager counts it down, and a second one could race with that.
+    async fn register(&mut self) -> Result<(), ClientError> {
+        self.request = AllocateRequest { response_id: Some(0), ..Default::default() };
+        self.ask_for_the_rest();
+        self.unseen = self.running.keys().copied().collect();
+        match self.master.as_mut().expect("it has a token by now").register().await {
+            // The call was repeated, as the answer to the first was lost.
+            Err(error) if error.is(class::INVALID_MASTER_REQUEST) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// The count is not sent with every call. The ResourceManager counts it down, and a race with that brings a surplus.
     fn ask_for_the_rest(&mut self) {
-        let ask = vec![Master::ask(self.progress.waiting, self.exchange.job.size(), 0)];
-        self.request = AllocateRequest { ask, response_id: Some(0), ..Default::default() };
+        self.request.ask = vec![Master::ask(self.progress.waiting, self.exchange.job.size(), 0)];
         self.pace.quicken();
+    }
+
+    fn replace_voided(&mut self) {
+        for member in std::mem::take(&mut self.voided) {
+            self.request.release.push(member.id.into());
+            self.free_indexes.push(member.index);
+            self.progress.waiting += 1;
+            self.ask_for_the_rest();
+        }
+    }
+
+    /// A restarted ResourceManager knows only the containers that nodes report, so it cannot tell of one that went down
+    /// with its node. Once it has heard of that node, a release brings the end: the true one, if it knows that.
+    async fn release_lost(&mut self) -> Result<(), ClientError> {
+        self.unseen.retain(|id| self.running.contains_key(id));
+        let Some(any) = self.unseen.iter().next().filter(|_| self.searched.elapsed() >= SEARCH_EVERY) else {
+            return Ok(());
+        };
+        let nodes = self.resource_manager.nodes(&[]).await?;
+        let nodes: HashSet<NodeId> = nodes.iter().filter_map(|node| node.node_id.as_ref()?.try_into().ok()).collect();
+        for report in self.resource_manager.containers(any.attempt).await? {
+            self.unseen.remove(&required(report.container_id, "container id")?);
+        }
+        let is_lost = |id: &&ContainerId| !self.launching.contains(id) && nodes.contains(&self.running[id].node);
+        self.request.release.extend(self.unseen.iter().filter(is_lost).map(|&id| proto::ContainerId::from(id)));
+        self.searched = Instant::now();
+        Ok(())
     }
 
     fn take(&mut self, response: AllocateResponse) -> Result<(), RunError> {
@@ -156,12 +211,13 @@ impl<'a> Driver<'a> {
                 continue;
             }
             let member = Member {
-                index: self.exchange.job.count - self.progress.waiting,
+                index: self.free_indexes.pop().unwrap_or(self.exchange.job.count - self.progress.waiting),
                 id: required(container.id, "container id")?,
                 node: required(container.node_id.as_ref(), "node id")?,
             };
             self.progress.waiting -= 1;
             self.running.insert(member.id, member.clone());
+            self.launching.insert(member.id);
             let token = required(container.container_token, "container token")?;
             by_node.entry(member.node.clone()).or_default().push((member, token));
         }
@@ -181,7 +237,11 @@ impl<'a> Driver<'a> {
         // The node knows no more than the command's own output said, and would point at empty logs.
         let spoke_for_itself = self.exchange.was_heard_out(member.index) && status.exit_status() >= 0;
         if status.exit_status() != 0 {
-            let diagnostics = status.diagnostics.as_deref().filter(|_| !spoke_for_itself);
+            let diagnostics = if status.exit_status() == ABORTED && self.unseen.contains(&id) {
+                Some("It did not outlast a restart of the ResourceManager.")
+            } else {
+                status.diagnostics.as_deref().filter(|_| !spoke_for_itself)
+            };
             let diagnostics = diagnostics.unwrap_or_default().trim().to_owned();
             return Err(RunError::Failed { member, status: status.exit_status(), diagnostics });
         }
@@ -221,6 +281,11 @@ impl<'a> Driver<'a> {
         match step {
             Step::Started(containers) => {
                 for (member, callback) in containers {
+                    self.launching.remove(&member.id);
+                    let Some(callback) = callback else {
+                        self.voided.extend(self.running.remove(&member.id));
+                        continue;
+                    };
                     let exchange = self.exchange.clone();
                     self.steps.spawn(async move {
                         let served = callback.serve(member.index, &exchange).await;

@@ -5,7 +5,7 @@ use std::error::Error;
 use heddle_config::Address;
 use heddle_model::NodeId;
 use heddle_wire::protocols::containers;
-use heddle_wire::{Auth, Client, Exception, RpcError, proto};
+use heddle_wire::{Auth, Client, Exception, RpcError, class, proto};
 
 use super::callback::Callback;
 use super::{Member, RunError};
@@ -24,22 +24,27 @@ pub(super) struct Launch {
 }
 
 impl Launch {
-    /// Returns each container with the port on which it will call. `count` is the job's size.
-    pub(super) async fn start(self, count: u32) -> Result<Vec<(Member, Callback)>, RunError> {
+    /// Returns each container with the port on which it will call, or with none if a restart of the ResourceManager
+    /// has voided its grant. `count` is the job's size.
+    pub(super) async fn start(self, count: u32) -> Result<Vec<(Member, Option<Callback>)>, RunError> {
         let not_started = |member: &Member, cause: &dyn Error| RunError::NotStarted {
             member: member.clone(),
             cause: without_stack_trace(&cause.to_string()).to_owned(),
         };
         let (callbacks, failures) = self.call(count).await.map_err(|cause| not_started(&self.grants[0].0, &*cause))?;
-        let members = self.grants.into_iter().map(|(member, _)| member).collect::<Vec<_>>();
-        match failures.into_iter().next() {
-            None => Ok(members.into_iter().zip(callbacks).collect()),
-            Some(failure) => {
-                let member = members.iter().find(|member| failure.container_id == Some(member.id.into()));
-                let cause = Exception::from(failure.exception.unwrap_or_default());
-                Err(not_started(member.unwrap_or(&members[0]), &cause))
+        let members = self.grants.into_iter().map(|(member, _)| member);
+        let mut started: Vec<_> = members.zip(callbacks.into_iter().map(Some)).collect();
+        for failure in failures {
+            let index = started.iter().position(|(member, _)| failure.container_id == Some(member.id.into()));
+            let cause = Exception::from(failure.exception.unwrap_or_default());
+            match index {
+                Some(index) if cause.is(class::INVALID_CONTAINER) || cause.is(class::NODE_NOT_READY) => {
+                    started[index].1 = None;
+                }
+                _ => return Err(not_started(&started[index.unwrap_or(0)].0, &cause)),
             }
         }
+        Ok(started)
     }
 
     async fn call(

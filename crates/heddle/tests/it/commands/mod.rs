@@ -4,6 +4,7 @@ mod aggregated;
 mod listings;
 mod load;
 mod logs;
+mod restarts;
 mod run;
 mod what_if;
 mod why;
