@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::container::exit_status;
 use crate::node::NodeKey;
-use crate::{Cluster, Completion, NodeState, SavedNode, SavedState};
+use crate::{Cluster, Completion, Decommission, NodeState, Saved, SavedNode, SavedState};
 
 /// How many containers that no node has reported a master may release.
 const MAX_UNSEEN_RELEASES: usize = 1 << 17;
@@ -40,7 +40,8 @@ impl Cluster {
             if let Some((container, node)) = &app.attempt.master {
                 masters.entry(node.id.clone()).or_default().push(*container);
             }
-            has_running_work |= app.attempt.master.is_some() || app.attempt.address.is_some();
+            let may_inherit = app.oldest_kept_attempt < app.attempt.id.number;
+            has_running_work |= app.attempt.master.is_some() || app.attempt.address.is_some() || may_inherit;
         }
         self.recovery = Some(Box::new(Recovery {
             absent: nodes,
@@ -74,9 +75,37 @@ impl Cluster {
         self.recovery.as_ref()?.absent.get(id)
     }
 
+    pub(crate) fn absent_nodes(&self) -> impl Iterator<Item = &SavedNode> {
+        self.recovery.iter().flat_map(|recovery| recovery.absent.values())
+    }
+
+    /// Applies new include and exclude files to the nodes that have not registered since the restart.
+    pub(crate) fn refresh_absent_nodes(&mut self, mode: Decommission) {
+        for node in self.absent_nodes().cloned().collect::<Vec<_>>() {
+            let (id, lists) = (node.address.id.clone(), &self.nodes.host_lists);
+            let draining = match mode {
+                _ if lists.admits(&id.host, &node.aliases) => None,
+                Decommission::Graceful(limit) => {
+                    let since = node.draining.map_or(self.now, |(since, _)| since);
+                    Some(lists.drain_from(since, &id.host, &node.aliases, limit))
+                }
+                Decommission::Now => {
+                    self.give_up_on_node(&id, NodeState::Decommissioned);
+                    continue;
+                }
+            };
+            if let Some(recovery) = self.recovery.as_mut().filter(|_| draining != node.draining) {
+                let node = SavedNode { draining, ..node };
+                recovery.absent.insert(id, node.clone());
+                self.save(|_| Saved::Node(node));
+            }
+        }
+    }
+
     /// For an absent node that turns out not to be coming back.
     pub(crate) fn give_up_on_node(&mut self, id: &NodeId, state: NodeState) {
         if let Some(node) = self.recovery.as_mut().and_then(|recovery| recovery.absent.remove(id)) {
+            let state = if node.draining.is_some() { NodeState::Decommissioned } else { state };
             self.record_departure(node, state);
             self.review_recovery();
         }

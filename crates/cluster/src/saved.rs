@@ -23,7 +23,7 @@ pub enum Saved {
     Forgotten(ApplicationId),
     /// Every label, with whether it is exclusive.
     Labels(Vec<(Name, bool)>),
-    /// A host's own label, as port 0, and those of its nodes.
+    /// A host's own label, as port 0, and those of its nodes. With none, the host is forgotten.
     HostLabels(Name, Vec<(u16, Name)>),
     Node(SavedNode),
     NodeLeft(NodeId),
@@ -61,6 +61,7 @@ pub struct Progress {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SavedNode {
     pub address: Arc<NodeAddress>,
+    pub aliases: Vec<Name>,
     /// Since when it has been decommissioning, and until when it may.
     pub draining: Option<(Timestamp, Option<Timestamp>)>,
 }
@@ -92,6 +93,7 @@ impl SavedState {
             }
             Saved::Forgotten(id) => drop(self.finished.remove(&id)),
             Saved::Labels(labels) => self.labels = labels,
+            Saved::HostLabels(host, labels) if labels.is_empty() => drop(self.host_labels.remove(&host)),
             Saved::HostLabels(host, labels) => drop(self.host_labels.insert(host, labels)),
             Saved::Node(node) => drop(self.nodes.insert(node.address.id.clone(), node)),
             Saved::NodeLeft(id) => drop(self.nodes.remove(&id)),

@@ -37,6 +37,7 @@ pub(crate) async fn start_master(shell: Arc<Shell>, launch: Box<MasterLaunch>) {
     report.await;
 }
 
+/// It also succeeds if the master is no longer wanted.
 async fn keep_trying(shell: &Shell, launch: &MasterLaunch) -> Result<(), LaunchError> {
     let (grant, attempt) = (&launch.grant, launch.grant.id.attempt);
     let start = proto::StartContainerRequest {
@@ -46,21 +47,22 @@ async fn keep_trying(shell: &Shell, launch: &MasterLaunch) -> Result<(), LaunchE
     let request = proto::StartContainersRequest { start_container_request: vec![start] };
     let mut client = client_for(shell, attempt, &grant.node, &grant.owner.user);
     let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
-    loop {
+    // The wait for the store can be long, and so can a node's restart.
+    while shell.core.run(move |cluster| cluster.is_current_attempt(attempt)).await {
         let error = match client.call(&containers::START, &request).await {
             Ok(mut response) => match response.failed_requests.pop() {
-                None => return Ok(()),
+                None => break,
                 Some(failure) => Exception::from(failure.exception.unwrap_or_default()).into(),
             },
             Err(error) => error,
         };
-        let may_retry = error.is_transient() && began.elapsed() < RETRY_FOR;
-        if !may_retry || !shell.core.run(move |cluster| cluster.is_current_attempt(attempt)).await {
+        if !error.is_transient() || began.elapsed() >= RETRY_FOR {
             return Err(error.into());
         }
         sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 2);
     }
+    Ok(())
 }
 
 /// What was submitted, with the master's token and the variables that masters expect.

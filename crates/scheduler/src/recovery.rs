@@ -1,11 +1,16 @@
 //! Taking back what ran before a restart. It was lawful then, so no limit refuses it now.
 
+use std::time::Duration;
+
 use heddle_model::policy::{QueuePolicy, Setting};
 use heddle_model::{ApplicationId, ContainerId, Name, Resources, Timestamp};
 
 use crate::application::Standing;
 use crate::table::{AppIx, ContainerIx, NodeIx, QueueIx};
 use crate::{Admitted, Scheduler};
+
+/// Stock's nodes try to reach the ResourceManager only every 30 s.
+const NODES_RETURN_WITHIN: Duration = Duration::from_secs(60);
 
 /// The nodes that have not registered since a restart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +40,11 @@ impl Scheduler {
 
     pub(crate) fn paused_until(&self) -> Option<Timestamp> {
         self.absence?.pause_until
+    }
+
+    /// Until then, shares are those of only a part of the cluster, and no ground to kill for.
+    pub(crate) fn expects_nodes_soon(&self) -> bool {
+        self.absence.is_some() && self.now < self.started + NODES_RETURN_WITHIN
     }
 
     /// Puts an application back in its queue, where it waits its turn to run. Call it in the order of submission.

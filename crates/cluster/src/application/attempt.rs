@@ -199,6 +199,10 @@ impl Cluster {
     /// Returns the work that it took.
     pub(crate) fn check_attempt(&mut self, ix: AppIx) -> usize {
         let app = &mut self.applications[ix];
+        // A master's launch and its registration wait for the store.
+        if self.store_trouble.is_some() && self.unstored.last_record_of(app.id()) > 0 {
+            app.attempt.last_heard = self.now;
+        }
         let quiet_for = self.now - app.attempt.last_heard;
         match app.attempt.state {
             AttemptState::Scheduled => {

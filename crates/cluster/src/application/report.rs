@@ -166,8 +166,8 @@ impl ApplicationFilter {
 
 impl Cluster {
     pub fn application(&mut self, caller: &Caller, id: ApplicationId) -> Result<ApplicationReport, CallError> {
-        let report = self.unexplained_report(caller, id).ok_or(CallError::UnknownApplication(id))?;
         self.unstored.reveal(id);
+        let report = self.unexplained_report(caller, id).ok_or(CallError::UnknownApplication(id))?;
         Ok(self.explained(report))
     }
 

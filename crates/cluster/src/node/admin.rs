@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use heddle_model::{Name, NodeId, Resources};
+use heddle_model::{Name, NodeId, Resources, Timestamp};
 
 use super::{NodeKey, NodeState};
 use crate::{CallError, Cluster};
@@ -31,6 +31,18 @@ impl HostLists {
         (self.include.is_empty() || names().any(|name| self.include.contains(name)))
             && !names().any(|name| self.exclude.contains_key(name))
     }
+
+    /// The start and the deadline of a host's graceful decommission. A new limit counts from when that began.
+    pub(crate) fn drain_from(
+        &self,
+        since: Timestamp,
+        host: &Name,
+        aliases: &[Name],
+        default_limit: Duration,
+    ) -> (Timestamp, Option<Timestamp>) {
+        let limit = aliases.iter().chain([host]).find_map(|name| *self.exclude.get(name)?).unwrap_or(default_limit);
+        (since, (limit != Duration::MAX).then(|| since + limit))
+    }
 }
 
 impl Cluster {
@@ -50,6 +62,7 @@ impl Cluster {
                 (false, Decommission::Graceful(limit)) => self.start_draining(key, limit),
             }
         }
+        self.refresh_absent_nodes(mode);
         self.unstored.reveal_everything();
     }
 
@@ -58,24 +71,21 @@ impl Cluster {
         for id in self.decommissioning_nodes() {
             self.unregister_node(&id);
         }
+        self.unstored.reveal_everything();
     }
 
     pub fn decommissioning_nodes(&self) -> Vec<NodeId> {
         let draining =
             self.nodes.ordered.iter().filter(|&(_, &key)| self.nodes[key].state == NodeState::Decommissioning);
-        draining.map(|(id, _)| id.clone()).collect()
+        let absent = self.absent_nodes().filter(|node| node.draining.is_some()).map(|node| &node.address.id);
+        draining.map(|(id, _)| id).chain(absent).cloned().collect()
     }
 
-    /// A new limit for a node that is already draining counts from when it began.
     fn start_draining(&mut self, key: NodeKey, default_limit: Duration) {
         let node = &self.nodes[key];
-        let own_limit = node
-            .aliases
-            .iter()
-            .chain([&node.address.id.host])
-            .find_map(|name| *self.nodes.host_lists.exclude.get(name)?);
-        let (since, limit) = (node.draining.map_or(self.now, |(since, _)| since), own_limit.unwrap_or(default_limit));
-        self.nodes[key].draining = Some((since, (limit != Duration::MAX).then(|| since + limit)));
+        let since = node.draining.map_or(self.now, |(since, _)| since);
+        let draining = self.nodes.host_lists.drain_from(since, &node.address.id.host, &node.aliases, default_limit);
+        self.nodes[key].draining = Some(draining);
         self.enter_state(key, NodeState::Decommissioning);
     }
 

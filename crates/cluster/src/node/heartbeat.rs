@@ -108,11 +108,12 @@ impl Cluster {
 
         let node = &mut self.nodes[key];
         node.response_id = next_response_id(node.response_id);
-        // A restart would bring back an application whose end is not stored yet, so its files must stay.
-        let unstored = |id: &mut ApplicationId| self.unstored.last_record_of(*id) > 0;
-        let withheld = node.orders.finished_applications.extract_if(.., unstored).collect();
+        // A restart would undo what is not stored yet. So the node keeps an ended application's files, and a master's end.
+        let is_unstored = |id| self.unstored.last_record_of(id) > 0;
+        let applications = node.orders.finished_applications.extract_if(.., |id| is_unstored(*id)).collect();
+        let ends = node.orders.forget.extract_if(.., |id| is_unstored(id.application())).collect();
         node.last_orders = (!node.orders.is_empty()).then(|| Arc::new(std::mem::take(&mut node.orders)));
-        node.orders.finished_applications = withheld;
+        (node.orders.finished_applications, node.orders.forget) = (applications, ends);
         HeartbeatReply::Normal { response_id: node.response_id, orders: node.last_orders.clone() }
     }
 

@@ -94,9 +94,15 @@ impl Cluster {
 
     fn save_hosts(&mut self, hosts: BTreeSet<Name>) {
         for host in hosts {
+            let ports = all_ports(&NodeId { host: host.clone(), port: 0 });
+            // An empty label means something only on a node, against its host's.
+            if self.nodes.host_labels.get(&host).is_none_or(|label| label.is_empty()) {
+                self.nodes.host_labels.remove(&host);
+                self.nodes.node_labels.extract_if(ports.clone(), |_, label| label.is_empty()).for_each(drop);
+            }
             self.save(|Self { nodes, .. }| {
                 let own = nodes.host_labels.get(&host).map(|label| (0, label.clone()));
-                let ports = nodes.node_labels.range(all_ports(&NodeId { host: host.clone(), port: 0 }));
+                let ports = nodes.node_labels.range(ports);
                 let labels = own.into_iter().chain(ports.map(|(id, label)| (id.port, label.clone()))).collect();
                 Saved::HostLabels(host, labels)
             });

@@ -196,7 +196,11 @@ impl Cluster {
 
     fn save_node(&mut self, key: NodeKey) {
         let node = &mut self.nodes[key];
-        let now = node.state.is_active().then(|| SavedNode { address: node.address.clone(), draining: node.draining });
+        let now = node.state.is_active().then(|| SavedNode {
+            address: node.address.clone(),
+            aliases: node.aliases.clone(),
+            draining: node.draining,
+        });
         if node.saved != now {
             node.saved.clone_from(&now);
             self.save(|cluster| {
@@ -307,7 +311,7 @@ impl Node {
             timer: None,
             draining: None,
             change: None,
-            aliases: Vec::new(),
+            aliases: saved.iter().flat_map(|saved| saved.aliases.clone()).collect(),
             version: Name::default(),
             saved,
         }

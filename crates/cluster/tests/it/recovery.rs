@@ -3,6 +3,7 @@
 use heddle_cluster::{
     AllocateRequest, CallError, Decommission, FinalStatus, HeartbeatReply, NodeState, Settings, exit_status,
 };
+use heddle_model::NodeId;
 
 use crate::harness::*;
 
@@ -185,8 +186,8 @@ fn a_draining_node_goes_on_draining_until_its_first_deadline() {
     let app = w.run("a", 1);
     w.cluster.refresh_nodes(excluding(&["n1"]), Decommission::Graceful(seconds(20)));
     w.pass(10);
+    w.host_lists = excluding(&["n1"]);
     w.crash(halves(""));
-    w.cluster.refresh_nodes(excluding(&["n1"]), Decommission::Now);
     w.register("n1", "/r1", size(4, 4)).unwrap();
     assert_eq!((w.node_state("n1"), w.has(app)), (NodeState::Decommissioning, 1));
     assert_eq!(w.until(20, |w| w.node_state("n1") == NodeState::Decommissioned), 10);
@@ -219,4 +220,110 @@ fn an_answer_waits_only_for_the_records_of_its_own_application() {
     w.cluster.set_stored(record);
     w.heartbeat("n1");
     assert_eq!(w.node("n1").cleaned_up, [killed]);
+}
+
+#[test]
+fn a_node_keeps_a_masters_end_until_that_is_stored() {
+    let mut w = World::of(halves(""), 1, 4);
+    let app = w.submit(job("a").master(1));
+    let forgotten = |w: &mut World| match w.heartbeat("n1") {
+        HeartbeatReply::Normal { orders: Some(orders), .. } => orders.forget.clone(),
+        _ => Vec::new(),
+    };
+    w.starts_masters = false;
+    w.exit(app.attempt(1).container(1), 1);
+    assert_eq!(forgotten(&mut w), []);
+    w.settle();
+    assert_eq!(forgotten(&mut w), [app.attempt(1).container(1)]);
+}
+
+#[test]
+fn a_master_that_waits_for_a_full_disk_does_not_time_out() {
+    let mut w = World::with_settings(halves(""), Settings { master_expiry: seconds(20), ..Settings::default() });
+    w.add_nodes(1, 4);
+    (w.starts_masters, w.is_store_stuck) = (false, true);
+    let app = w.submit(job("a").master(1));
+    w.cluster.set_store_trouble(Some("the disk is full".into()));
+    w.pass(70);
+    assert_eq!((w.state(app), w.report(app).attempt), (Accepted, Some(app.attempt(1))));
+    w.cluster.set_store_trouble(None);
+    w.pass(21);
+    assert_eq!(w.report(app).attempt, Some(app.attempt(2)));
+}
+
+#[test]
+fn the_next_master_waits_for_the_containers_that_it_inherits() {
+    let mut w = World::of(halves(""), 1, 1);
+    let app = w.submit(job("a").master(1).with(|job| job.keep_containers = true));
+    w.add_nodes(1, 1);
+    let kept = granted(&w.ask(app, 1, 1));
+    w.pass(1);
+    w.cluster.unregister_node(&node_id("n1"));
+    w.exit(app.attempt(1).container(1), 0);
+    w.crash(halves(""));
+    w.add_nodes(1, 4);
+    w.register("n2", "/r1", size(1, 1)).unwrap();
+    w.pass(2);
+    assert_eq!((w.master(app).attempt.number, &w.master(app).inherited), (2, &kept));
+}
+
+#[test]
+fn nothing_is_preempted_for_shares_of_a_cluster_that_is_half_back() {
+    for (delay, victims) in [(30, 0), (90, 2)] {
+        let mut w = World::of(halves("").preempting(), 1, 4);
+        let a = w.run("a", 4);
+        w.add_nodes(1, 4);
+        let b = w.submit(job("b"));
+        w.crash(halves("").preempting());
+        w.register("n1", "/r1", size(4, 4)).unwrap();
+        [a, b].into_iter().for_each(|app| w.register_master(app.attempt(1)));
+        w.ask(b, 4, 1);
+        w.pass(delay);
+        w.register("n2", "/r1", size(4, 4)).unwrap();
+        w.pass(30);
+        assert_eq!((w.preempted.len(), w.has(b)), (victims, 4));
+    }
+}
+
+#[test]
+fn a_node_that_is_not_back_yet_can_be_drained() {
+    let mut w = World::of(halves(""), 1, 4);
+    let app = w.run("a", 1);
+    w.crash(halves(""));
+    w.cluster.refresh_nodes(excluding(&["n1"]), Decommission::Graceful(seconds(20)));
+    w.pass(5);
+    assert_eq!(w.cluster.decommissioning_nodes(), [node_id("n1")]);
+    assert!(w.saved.nodes[&node_id("n1")].draining.is_some());
+    w.register("n1", "/r1", size(4, 4)).unwrap();
+    assert_eq!((w.node_state("n1"), w.has(app)), (NodeState::Decommissioning, 1));
+    assert_eq!(w.until(20, |w| w.node_state("n1") == NodeState::Decommissioned), 15);
+}
+
+#[test]
+fn no_one_waits_for_an_absent_node_that_is_shut_out() {
+    for mode in [Decommission::Now, Decommission::Graceful(seconds(20))] {
+        let mut w = World::of(halves(""), 1, 4);
+        let app = w.submit(job("a").master(1));
+        w.crash(halves(""));
+        w.add_nodes(1, 4);
+        w.cluster.refresh_nodes(excluding(&["n1"]), mode);
+        w.cluster.finish_decommissioning();
+        w.pass(1);
+        assert_eq!((w.report(app).attempt, w.state(app)), (Some(app.attempt(2)), Running));
+        assert_eq!(w.node_state("n1"), NodeState::Decommissioned);
+    }
+}
+
+#[test]
+fn a_host_that_has_lost_its_labels_leaves_no_record() {
+    let mut w = World::of(halves("yarn.node-labels.enabled=true"), 3, 4);
+    w.label("x", true, &["n1"]);
+    w.label("y", true, &["n2"]);
+    let host = NodeId { port: 0, ..node_id("n3") };
+    let changes = [(node_id("n1"), "".into()), (host.clone(), "x".into()), (node_id("n3"), "".into())];
+    w.cluster.label_nodes(&changes, false).unwrap();
+    w.cluster.remove_labels(&["y".into()]).unwrap();
+    w.restart(halves("yarn.node-labels.enabled=true"));
+    assert_eq!(Vec::from_iter(w.saved.host_labels.keys()), [&host.host]);
+    assert_eq!(w.cluster.node_labels(), [(host, "x".into())].into());
 }

@@ -163,7 +163,7 @@ pub(super) fn host_labels(record: &records::HostLabels) -> Result<Saved, Invalid
 
 pub(super) fn node(record: &records::Node) -> Result<Saved, Invalid> {
     let draining = record.draining_since.map(|since| (Timestamp(since), record.draining_until.map(Timestamp)));
-    Ok(Saved::Node(SavedNode { address: node_address(&record.address)?, draining }))
+    Ok(Saved::Node(SavedNode { address: node_address(&record.address)?, aliases: names(&record.aliases), draining }))
 }
 
 fn description(record: &records::Description) -> Description {

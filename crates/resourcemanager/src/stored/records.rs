@@ -283,4 +283,6 @@ pub(crate) struct Node {
     pub draining_since: Option<i64>,
     #[prost(int64, optional, tag = "3")]
     pub draining_until: Option<i64>,
+    #[prost(string, repeated, tag = "4")]
+    pub aliases: Vec<String>,
 }

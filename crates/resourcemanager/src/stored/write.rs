@@ -33,6 +33,7 @@ impl Writer<'_> {
                     |(name, exclusive): &(Name, bool)| records::Label { name: text(name), exclusive: *exclusive };
                 put(LABELS.to_owned(), &records::Labels { labels: labels.iter().map(label).collect() })
             }
+            Saved::HostLabels(host, labels) if labels.is_empty() => Change::delete(key(HOST, digest(host.as_bytes()))),
             Saved::HostLabels(host, labels) => {
                 let labels = labels.iter().map(|(port, label)| ((*port).into(), text(label))).collect();
                 put(key(HOST, digest(host.as_bytes())), &records::HostLabels { host: text(host), labels })
@@ -40,6 +41,7 @@ impl Writer<'_> {
             Saved::Node(node) => {
                 let record = records::Node {
                     address: node_address(&node.address),
+                    aliases: node.aliases.iter().map(text).collect(),
                     draining_since: node.draining.map(|(since, _)| self.time(since)),
                     draining_until: node.draining.and_then(|(_, until)| until).map(|until| self.time(until)),
                 };

@@ -34,7 +34,8 @@ trait Plan {
 impl Scheduler {
     /// Runs after a pass has ended, so whatever still waits cannot be served from free room.
     pub(crate) fn plan_preemption(&mut self) {
-        let Some(preemption) = self.policy.preemption.as_ref().filter(|_| self.next_preemption <= self.now) else {
+        let is_due = |_: &_| self.next_preemption <= self.now && !self.expects_nodes_soon();
+        let Some(preemption) = self.policy.preemption.as_ref().filter(is_due) else {
             return;
         };
         self.next_preemption = self.now + preemption.interval;

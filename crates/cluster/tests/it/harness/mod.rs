@@ -13,7 +13,8 @@ use std::time::Duration;
 pub use builders::*;
 pub use heddle_cluster::ApplicationState::{Accepted, Failed, Finished, Killed, Running};
 use heddle_cluster::{
-    AllocateReply, AllocateRequest, CallError, Cluster, Effect, Notice, SavedState, Settings, Ticket,
+    AllocateReply, AllocateRequest, CallError, Cluster, Decommission, Effect, HostLists, Notice, SavedState, Settings,
+    Ticket,
 };
 use heddle_model::{ApplicationId, ContainerId, Name, Timestamp};
 pub use masters::granted;
@@ -36,6 +37,10 @@ pub struct World {
     last_ticket: u64,
     settings: Settings,
     pub saved: SavedState,
+    /// While it is, no record reaches `saved`.
+    pub is_store_stuck: bool,
+    /// The include and exclude files that a restart reads.
+    pub host_lists: HostLists,
 }
 
 impl World {
@@ -64,6 +69,8 @@ impl World {
             last_ticket: 0,
             settings,
             saved: SavedState::default(),
+            is_store_stuck: false,
+            host_lists: HostLists::default(),
         }
     }
 
@@ -73,6 +80,7 @@ impl World {
         self.settings.epoch += 1;
         self.settings.cluster_timestamp += 1;
         self.cluster = Cluster::new(self.settings.clone(), rules.read().unwrap(), self.cluster.now());
+        self.cluster.refresh_nodes(self.host_lists.clone(), Decommission::Now);
         self.cluster.restore(self.saved.clone());
         self.nodes.values_mut().for_each(|node| node.beats = false);
         self.masters.values_mut().for_each(|master| master.calls = false);
@@ -127,11 +135,11 @@ impl World {
                 self.register_master(attempt);
             }
             Effect::Notice(Notice::Preempted { container }) => self.preempted.push(container),
-            Effect::Store(record) => {
+            Effect::Store(record) if !self.is_store_stuck => {
                 self.saved.apply(record);
                 self.cluster.set_stored(u64::MAX);
             }
-            Effect::LaunchMaster(_) | Effect::StopMaster { .. } | Effect::Notice(_) => {}
+            Effect::LaunchMaster(_) | Effect::StopMaster { .. } | Effect::Store(_) | Effect::Notice(_) => {}
         }
     }
 
