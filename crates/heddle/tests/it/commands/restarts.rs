@@ -24,13 +24,13 @@ fn a_grant_that_a_restart_has_voided_is_asked_for_again() {
     user.sees(&["run", "true"]);
     user.waits_for_an_idle_node();
     kill(node);
-    let mut command = user.heddle(&["run", "-n", "2", "sh", "-c", "echo index $HEDDLE_INDEX"]);
+    let mut command = user.heddle(&["run", "-n", "2", "sh", "-c", "echo $HEDDLE_INDEX in $CONTAINER_ID"]);
     let mut job = Daemon::start(&mut command, &user.dir.path().join("job.log"));
     user.waits_to_see(&["node", "-list"], " 2048/8192 ");
     kill(manager);
     let _daemons = [user.starts("resourcemanager"), user.starts("nodemanager")];
     assert!(job.wait().success(), "{}", job.log());
-    assert_eq!(["index 0", "index 1"].map(|line| job.log().matches(line).count()), [1, 1]);
+    assert_eq!(["0 in container_e01_", "1 in container_e01_"].map(|line| job.log().matches(line).count()), [1, 1]);
 }
 
 #[test]
