@@ -13,7 +13,7 @@ use crate::cluster::Cluster;
 use crate::gate::Gate;
 
 /// Has no account on any host.
-const SUBMITTER: &str = "weaver";
+pub const SUBMITTER: &str = "weaver";
 
 /// What the tests' own jobs compute: how many of the squares of 0 to 9,999 leave each remainder when divided by seven.
 pub const REMAINDERS: [&str; 4] = ["0=1429", "1=2857", "2=2857", "4=2857"];

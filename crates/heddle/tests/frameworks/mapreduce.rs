@@ -65,6 +65,10 @@ pub fn write_input(cluster: &Cluster) {
     }
 }
 
+pub fn master_on(host: &str) -> Site {
+    Site::default().set("mapreduce.job.am.strict-locality", host)
+}
+
 pub fn validate(cluster: &Cluster, release: Hadoop, settings: &Site) -> Job {
     let mut command = release.example(&cluster.conf(), "teravalidate", settings);
     Job::submit(cluster, "teravalidate", command.args(["/out", "/report"]))

@@ -1,21 +1,27 @@
 //! One of heddle's nodes and one of stock's, under either ResourceManager.
 
-use heddle_testkit::{Hadoop, Site};
+use heddle_model::ApplicationId;
+use heddle_testkit::{FRUGAL, Hadoop, Site, stdout_of, wait_until};
+use heddle_wire::proto::LogAggregationStatus;
 
 use crate::cluster::{Cluster, Kind, NODES};
-use crate::mapreduce::{MAPS, NODE_MB, Sort, validate, write_input};
+use crate::job::SUBMITTER;
+use crate::mapreduce::{MAPS, NODE_MB, Sort, master_on, validate, write_input};
 
 /// Each kind of node runs a master and maps. Reducers get map output only from a node's shuffle service, so if no task
 /// runs twice, both services have served.
 fn sorts_on_both_kinds_of_node(manager: Kind, release: Hadoop) {
     let mut cluster = Cluster::new(NODE_MB);
+    let aggregation =
+        Site::default().set("yarn.log-aggregation-enable", true).set("yarn.nodemanager.delete.debug-delay-sec", 3600);
+    cluster.configure(&aggregation);
     cluster.start_all(manager, [Kind::Heddle, Kind::Stock(release)]);
-    let master_on = |host| Site::default().set("mapreduce.job.am.strict-locality", host);
 
     write_input(&cluster);
     let sort = Sort::submit(&cluster, release, 2, &master_on(NODES[0]));
     sort.wait_for_maps_on_both_nodes(&cluster);
     assert_eq!(sort.job.master_host(&cluster), NODES[0]);
+    let sorted = sort.job.id;
     assert_eq!(sort.finish(&cluster), MAPS + 2);
 
     let mut check = validate(&cluster, release, &master_on(NODES[1]));
@@ -23,6 +29,19 @@ fn sorts_on_both_kinds_of_node(manager: Kind, release: Hadoop) {
     assert!(check.report(&cluster).host().starts_with(NODES[1]), "{:?}", check.report(&cluster));
     let report = cluster.hdfs.dfs(&["-cat", "/report/part-*"]);
     assert!(report.starts_with("checksum\t") && report.lines().count() == 1, "{report}");
+    assert_has_logs_from_both_nodes(&cluster, release, sorted);
+}
+
+fn assert_has_logs_from_both_nodes(cluster: &Cluster, release: Hadoop, id: ApplicationId) {
+    wait_until("the logs to be aggregated", || {
+        let status = cluster.ask(async |manager| manager.application(id).await).log_aggregation_status();
+        status == LogAggregationStatus::Succeeded
+    });
+    let mut command = release.jvm(&cluster.conf(), None, FRUGAL);
+    command.args(["org.apache.hadoop.yarn.client.cli.LogsCLI", "-log_files", "syslog", "-applicationId"]);
+    let logs = stdout_of(command.arg(id.to_string()).env("HADOOP_USER_NAME", SUBMITTER));
+    assert!(NODES.iter().all(|host| logs.contains(&format!(" on {host}_"))), "{logs}");
+    assert_eq!(logs.matches("End of LogType:syslog\n").count(), 1 + MAPS + 2);
 }
 
 #[test]

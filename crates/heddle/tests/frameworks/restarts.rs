@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use heddle_model::ContainerId;
-use heddle_testkit::{Hadoop, Site, ZooKeeper};
-use heddle_wire::proto::{ApplicationState, NodeState};
+use heddle_testkit::{Hadoop, Site, ZooKeeper, stdout_of};
+use heddle_wire::proto::{ApplicationState, NodeState, Resource};
 
 use crate::cluster::{Cluster, Kind, MANAGERS, NODES};
-use crate::mapreduce::{MAPS, Sort, write_input};
-use crate::spark::{DRIVER_MB, EXECUTOR_MB, Spark, TASKS};
+use crate::mapreduce::{MAPS, Sort, master_on, write_input};
+use crate::spark::{DRIVER_MB, EXECUTOR_MB, Spark, TASKS, shuffle_service, through_the_service};
 
-/// Spark needs both nodes, and leaves room for MapReduce on each.
+/// Spark needs both nodes, and leaves room for one of MapReduce's containers on one and for three on the other.
 const NODE_MB: u32 = DRIVER_MB + EXECUTOR_MB + 2 * 512 - 128;
 const STOCK: Kind = Kind::Stock(Hadoop::V3_5_0);
 
@@ -22,13 +22,13 @@ struct Jobs {
 }
 
 impl Jobs {
-    fn start(cluster: &Cluster, spark_version: &str, faults: usize) -> Self {
-        let spark = Spark::submit(cluster, spark_version, &Site::default().set("executor.instances", TASKS));
+    fn start(cluster: &Cluster, spark_version: &str, spark_settings: Site, faults: usize) -> Self {
+        let spark = Spark::submit(cluster, spark_version, &spark_settings.set("executor.instances", TASKS));
         write_input(cluster);
         spark.run_maps(cluster);
         spark.driver.open();
-        let one_at_a_time = Site::default().set("mapreduce.job.running.reduce.limit", 1);
-        let sort = Sort::submit(cluster, Hadoop::default(), faults + 1, &one_at_a_time);
+        let settings = master_on(&emptier_node(cluster)).set("mapreduce.job.running.reduce.limit", 1);
+        let sort = Sort::submit(cluster, Hadoop::default(), faults + 1, &settings);
         spark.job.wait_at(cluster, &spark.reduces, TASKS);
         sort.wait_for_maps_on_both_nodes(cluster);
         Self { spark, sort, reducers: faults + 1 }
@@ -62,6 +62,12 @@ impl Jobs {
     }
 }
 
+fn emptier_node(cluster: &Cluster) -> String {
+    let nodes = cluster.ask(async |manager| manager.nodes(&[NodeState::Running]).await);
+    let emptier = nodes.into_iter().min_by_key(|node| node.used.as_ref().map(Resource::memory)).unwrap();
+    emptier.node_id.unwrap().host().to_owned()
+}
+
 /// `kill -9` for all of them, and then a new start for each.
 fn restart(cluster: &mut Cluster, hosts: &[&str]) {
     let kinds: Vec<_> = hosts.iter().map(|host| cluster.kill_daemon(host)).collect();
@@ -71,8 +77,9 @@ fn restart(cluster: &mut Cluster, hosts: &[&str]) {
 #[test]
 fn as_root_jobs_outlive_the_resource_manager_then_the_node_managers_then_all_at_once() {
     let mut cluster = Cluster::new(NODE_MB);
+    cluster.configure(&shuffle_service());
     cluster.start_all(Kind::Heddle, [Kind::Heddle; 2]);
-    let jobs = Jobs::start(&cluster, "3.5.1", 3);
+    let jobs = Jobs::start(&cluster, "3.5.1", through_the_service(), 3);
     jobs.outlive(&mut cluster, |cluster| restart(cluster, &MANAGERS[..1]));
     jobs.outlive(&mut cluster, |cluster| restart(cluster, &NODES));
     jobs.outlive(&mut cluster, |cluster| restart(cluster, &[MANAGERS[0], NODES[0], NODES[1]]));
@@ -83,6 +90,7 @@ fn as_root_jobs_outlive_the_resource_manager_then_the_node_managers_then_all_at_
 fn stored_in(zookeeper: &ZooKeeper) -> Site {
     Site::default()
         .set("hadoop.zk.address", zookeeper.address())
+        .set("hadoop.zk.acl", "world:anyone:rwcda")
         .set("hadoop.zk.timeout-ms", 6000)
         .set("yarn.resourcemanager.recovery.enabled", true)
         .set(
@@ -96,7 +104,11 @@ fn stored_in(zookeeper: &ZooKeeper) -> Site {
 fn as_root_jobs_and_a_stock_node_follow_a_failover_and_the_way_back() {
     let mut cluster = Cluster::new(NODE_MB);
     let zookeeper = ZooKeeper::start_at(cluster.network.hub().ip());
-    let address = |site: Site, id| site.set(&format!("yarn.resourcemanager.hostname.{id}"), id);
+    // MapReduce's master does not derive the web address from the host name, and fails without it.
+    let address = |site: Site, id| {
+        site.set(&format!("yarn.resourcemanager.hostname.{id}"), id)
+            .set(&format!("yarn.resourcemanager.webapp.address.{id}"), format!("{id}:8088"))
+    };
     let pair = (MANAGERS.into_iter().fold(stored_in(&zookeeper), address))
         .set("yarn.resourcemanager.ha.enabled", true)
         .set("yarn.resourcemanager.ha.rm-ids", MANAGERS.join(","))
@@ -104,7 +116,7 @@ fn as_root_jobs_and_a_stock_node_follow_a_failover_and_the_way_back() {
     cluster.configure(&pair);
     cluster.start_all(Kind::Heddle, [Kind::Heddle, STOCK]);
     cluster.start(MANAGERS[1], Kind::Heddle);
-    let jobs = Jobs::start(&cluster, "4.3.0", 2);
+    let jobs = Jobs::start(&cluster, "4.3.0", Site::default(), 2);
 
     jobs.outlive(&mut cluster, |cluster| _ = cluster.kill_daemon(MANAGERS[0]));
     cluster.start(MANAGERS[0], Kind::Heddle);
@@ -118,10 +130,10 @@ fn as_root_jobs_outlive_a_swap_from_stocks_resource_manager_to_heddles() {
     let zookeeper = ZooKeeper::start_at(cluster.network.hub().ip());
     cluster.configure(&stored_in(&zookeeper));
     cluster.start_all(STOCK, [Kind::Heddle, STOCK]);
-    let jobs = Jobs::start(&cluster, "3.5.1", 1);
+    let jobs = Jobs::start(&cluster, "3.5.1", Site::default(), 1);
     jobs.outlive(&mut cluster, |cluster| {
         cluster.kill_daemon(MANAGERS[0]);
-        heddle_testkit::stdout_of(&mut cluster.heddle_on(MANAGERS[0], "import"));
+        stdout_of(&mut cluster.heddle_on(MANAGERS[0], "import"));
         cluster.start(MANAGERS[0], Kind::Heddle);
     });
     jobs.finish(&cluster);

@@ -69,12 +69,12 @@ impl Spark {
 }
 
 /// The service runs as a user of its own, who reads the executors' files through a group.
-fn shuffle_service() -> Site {
+pub fn shuffle_service() -> Site {
     let jars = spark_home("3.5.1").join("jars");
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../testkit/java/spark/SparkShuffleService.java");
     let classpath = format!("{}/:{}/*", java_classes(source, slice::from_ref(&jars)).display(), jars.display());
     Site::default()
-        .set("yarn.nodemanager.aux-services", "spark_shuffle")
+        .set("yarn.nodemanager.aux-services", "mapreduce_shuffle,spark_shuffle")
         .set("yarn.nodemanager.aux-services.spark_shuffle.class", "SparkShuffleService")
         .set("yarn.nodemanager.aux-services.spark_shuffle.classpath", classpath)
         .set("yarn.nodemanager.linux-container-executor.group", "daemon")
@@ -84,16 +84,21 @@ fn shuffle_service() -> Site {
         .set("spark.authenticate", true)
 }
 
+/// A job's settings, for every block of another executor to come from [`shuffle_service`].
+pub fn through_the_service() -> Site {
+    Site::default()
+        .set("authenticate", true)
+        .set("shuffle.service.enabled", true)
+        .set("shuffle.readHostLocalDisk", false)
+}
+
 #[test]
 fn as_root_spark_reads_the_output_of_removed_executors_and_outlives_a_node() {
     let mut cluster = Cluster::for_a_death(DRIVER_MB + EXECUTOR_MB, &shuffle_service());
-    let settings = Site::default()
-        .set("authenticate", true)
+    let settings = through_the_service()
         .set("dynamicAllocation.enabled", true)
         .set("dynamicAllocation.executorIdleTimeout", "3s")
         .set("dynamicAllocation.shuffleTracking.enabled", false)
-        .set("shuffle.service.enabled", true)
-        .set("shuffle.readHostLocalDisk", false)
         .set("shuffle.io.maxRetries", 0);
     let spark = Spark::submit(&cluster, "3.5.1", &settings);
     let mut hosts = spark.run_maps(&cluster);
