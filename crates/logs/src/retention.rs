@@ -1,47 +1,59 @@
-//! Finding the logs that have been kept for long enough.
+//! Finding and deleting the logs that have been kept for long enough.
 
 use heddle_model::{ApplicationId, Timestamp};
 
 use crate::layout::BUCKETS;
+use crate::store::Item;
 use crate::{Store, StoreError};
 
-/// An application's directory in which nothing has changed since the cut-off. The application may still be running.
-#[derive(Debug, PartialEq, Eq)]
+/// An application's directory in which nothing had changed since the cut-off. The application may still be running.
+#[derive(Debug)]
 pub struct Expired {
     pub id: ApplicationId,
-    pub path: String,
+    path: String,
+    cutoff: Timestamp,
 }
 
-/// Looks in every user's buckets of this suffix. A directory that cannot be read does not hide the others.
+impl Expired {
+    /// Looks again first, as a search is long and a node may have uploaded since. Returns whether it deleted anything.
+    pub fn delete(&self, store: &Store) -> Result<bool, StoreError> {
+        let is_due = store.status(&self.path)?.map_or(Ok(false), |dir| self.is_untouched(store, &dir))?;
+        if is_due { store.delete(&self.path).map(|()| true) } else { Ok(false) }
+    }
+
+    fn is_untouched(&self, store: &Store, dir: &Item) -> Result<bool, StoreError> {
+        Ok(dir.modified < self.cutoff && store.list(&self.path)?.iter().all(|file| file.modified < self.cutoff))
+    }
+}
+
+/// Looks in every user's buckets of this suffix, and follows no link. A directory that cannot be read does not hide the
+/// others.
 pub fn find_expired(
     store: &Store,
     suffix: &str,
     cutoff: Timestamp,
     mut found: impl FnMut(Result<Expired, StoreError>),
 ) {
-    let children = |path: &str| {
-        let dirs = store.list(path)?.into_iter().filter(|item| item.is_dir);
-        Ok(dirs.map(|item| (format!("{path}/{}", item.name), item)).collect::<Vec<_>>())
-    };
-    let mut pending = vec![(String::new(), Level::Root)];
-    while let Some((path, level)) = pending.pop() {
-        for (path, item) in children(&path).map_err(|error| found(Err(error))).unwrap_or_default() {
-            match (level, item.name.parse()) {
-                (Level::Root, _) => pending.push((format!("{path}/{BUCKETS}{suffix}"), Level::Buckets)),
-                (Level::Buckets, _) => pending.push((path, Level::Bucket)),
-                (Level::Bucket, Ok(id)) if item.modified < cutoff => match store.list(&path) {
-                    Ok(files) if files.iter().any(|file| file.modified >= cutoff) => {}
-                    outcome => found(outcome.map(|_| Expired { id, path })),
-                },
-                (Level::Bucket, _) => {}
+    // A suffix may hold slashes.
+    let buckets = format!("{BUCKETS}{suffix}");
+    let named_steps = buckets.split('/').filter(|step| !step.is_empty()).map(Some);
+    let steps: Vec<_> = [None].into_iter().chain(named_steps).chain([None]).collect();
+    let mut pending = vec![(String::new(), 0)];
+    while let Some((parent, depth)) = pending.pop() {
+        let items = store.list(&parent).map_err(|error| found(Err(error))).unwrap_or_default();
+        for dir in items.into_iter().filter(|item| item.is_dir) {
+            let path = format!("{parent}/{}", dir.name);
+            match (steps.get(depth), dir.name.parse()) {
+                (Some(step), _) if step.is_none_or(|name| name == dir.name) => pending.push((path, depth + 1)),
+                (None, Ok(id)) => {
+                    let expired = Expired { id, path, cutoff };
+                    match expired.is_untouched(store, &dir) {
+                        Ok(false) => {}
+                        outcome => found(outcome.map(|_| expired)),
+                    }
+                }
+                _ => {}
             }
         }
     }
-}
-
-#[derive(Clone, Copy)]
-enum Level {
-    Root,
-    Buckets,
-    Bucket,
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use heddle_cluster::ApplicationReport;
 use heddle_config::{AggregationSettings, FileSystemSettings, LogPlace, LogRetention};
-use heddle_logs::{Expired, Store, find_expired};
+use heddle_logs::{Store, find_expired};
 use heddle_model::{ApplicationId, Caller, NodeId, Timestamp};
 use heddle_wire::proto::{LogAggregationReport, LogAggregationStatus as Status};
 use tokio::task::spawn_blocking;
@@ -93,7 +93,7 @@ pub(crate) async fn look_after(shell: Arc<Shell>) {
             sleep(TIME_BETWEEN_PRUNINGS).await;
             let ids: Vec<_> = shell.uploads.applications().keys().copied().collect();
             for id in ids {
-                if has_ended(&shell, id).await.is_none() {
+                if end_of(&shell, id).await.is_none() {
                     shell.uploads.applications().remove(&id);
                 }
             }
@@ -112,10 +112,15 @@ pub(crate) async fn look_after(shell: Arc<Shell>) {
     tokio::join!(forgetting, deleting);
 }
 
-/// `None` if the application is not known.
-async fn has_ended(shell: &Shell, id: ApplicationId) -> Option<bool> {
+/// `None` if the application is not known, and `Some(None)` while it runs.
+async fn end_of(shell: &Shell, id: ApplicationId) -> Option<Option<Timestamp>> {
     let caller = Caller { user: "".into(), groups: Vec::new() };
-    shell.core.run(move |cluster| Some(cluster.application(&caller, id).ok()?.finished.is_some())).await
+    shell.core.run(move |cluster| Some(cluster.application(&caller, id).ok()?.finished)).await
+}
+
+/// The last uploads of an application that has only just ended are still to come, however old its rolled ones are.
+fn is_long_over(end: Option<Option<Timestamp>>, age: Duration, now: Timestamp) -> bool {
+    end.is_none_or(|end| end.is_some_and(|end| now - end >= age))
 }
 
 /// Does all that it can, and returns the last failure.
@@ -134,11 +139,12 @@ async fn delete_expired(shell: &Shell, place: &LogPlace, retention: LogRetention
         Ok((store, expired, outcome))
     };
     let (store, expired, mut outcome) = spawn_blocking(search).await??;
-    for Expired { id, path } in expired {
-        if has_ended(shell, id).await != Some(false) {
-            let store = store.clone();
-            match spawn_blocking(move || store.delete(&path)).await? {
-                Ok(()) => tracing::info!("deleted the aggregated logs of {id}, after {:?}", retention.age),
+    for expired in expired {
+        let (id, store) = (expired.id, store.clone());
+        if is_long_over(end_of(shell, id).await, retention.age, shell.core.clock.now()) {
+            match spawn_blocking(move || expired.delete(&store)).await? {
+                Ok(true) => tracing::info!("deleted the aggregated logs of {id}, after {:?}", retention.age),
+                Ok(false) => {}
                 Err(error) => outcome = Err(error),
             }
         }
@@ -161,5 +167,12 @@ mod tests {
         assert_eq!(of(&[Succeeded, NotStart], true, true), TimeOut);
         assert_eq!(of(&[Succeeded, Failed], true, false), Failed);
         assert_eq!(of(&[Succeeded], true, true), Succeeded);
+    }
+
+    #[test]
+    fn logs_are_kept_for_their_full_time_after_the_applications_end() {
+        let ends = [Some(None), Some(Some(Timestamp(9000))), Some(Some(Timestamp(1000))), None];
+        let are_over = ends.map(|end| is_long_over(end, Duration::from_secs(5), Timestamp(10_000)));
+        assert_eq!(are_over, [false, false, true, true]);
     }
 }

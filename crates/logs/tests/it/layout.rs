@@ -54,9 +54,15 @@ fn only_directories_with_nothing_new_have_expired() {
     for path in [&dirs[0].path, &format!("{}/a_45", dirs[0].path), &dirs[1].path, "ada/bucket-s/0001/notes"] {
         age(path);
     }
+    fs::create_dir(temp.path().join("root/bo")).unwrap();
+    std::os::unix::fs::symlink("../ada/bucket-s", temp.path().join("root/bo/bucket-s")).unwrap();
     let mut expired = Vec::new();
     find_expired(&store, "s", Timestamp(2000), |found| expired.push(found.unwrap()));
     assert_eq!(expired.iter().map(|found| found.id.sequence).collect::<Vec<_>>(), [1]);
-    store.delete(&expired[0].path).unwrap();
+
+    upload(&dirs[0], "late", None);
+    assert!(!expired[0].delete(&store).unwrap(), "an upload since the search must be kept");
+    [format!("{}/late_45", dirs[0].path), dirs[0].path.clone()].iter().for_each(|path| age(path));
+    assert!(expired[0].delete(&store).unwrap());
     assert_eq!(dirs.map(|dir| dir.files().unwrap().len()), [0, 1, 1]);
 }
