@@ -6,7 +6,8 @@ mod reports;
 mod task;
 mod upload;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -41,6 +42,8 @@ struct Course {
     /// Wanted, and ended since the last roll.
     ended: HashSet<ContainerId>,
     unwanted: HashSet<ContainerId>,
+    /// The log directories that its containers may have written to.
+    roots: BTreeSet<PathBuf>,
     credentials: Bytes,
     is_finished: bool,
 }
@@ -111,6 +114,7 @@ impl Aggregator {
     pub fn container_started(&self, grant: &Grant, credentials: &Bytes) {
         self.update(grant.id.application(), |course, _| {
             course.running.insert(grant.id, grant.is_master);
+            course.roots.extend(self.disks.logs.readable().map(Path::to_owned));
             // A later container of a long job has the fresher tokens.
             if !credentials.is_empty() {
                 course.credentials = credentials.clone();

@@ -1,7 +1,7 @@
 //! One application's uploads: rolls while it runs, then the last one until it succeeds.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -56,7 +56,7 @@ impl Task {
             let wanted = running.iter().filter(|(id, is_master)| self.policy.wants(**id, **is_master, 0));
             (names(wanted.map(|(id, _)| id)), ended.clone())
         };
-        match self.upload(self.log_dirs(), Scope::Roll { running, ended: names(&ended) }).await {
+        match self.upload(&self.readable_roots(), Scope::Roll { running, ended: names(&ended) }).await {
             Ok(news) => {
                 self.course.send_modify(|course| course.ended.retain(|id| !ended.contains(id)));
                 self.report(Status::Running, &news);
@@ -66,13 +66,11 @@ impl Task {
     }
 
     async fn finish(&self) {
-        let (Aggregator { closing, disks, local_life, .. }, began) = (&*self.aggregator, Instant::now());
-        let mut pause = FIRST_PAUSE;
+        let (Aggregator { closing, disks, .. }, began) = (&*self.aggregator, Instant::now());
+        let (mut pause, mut settled) = (FIRST_PAUSE, BTreeSet::new());
         loop {
-            let (dirs, scope) = (self.log_dirs(), Scope::AllBut(names(&self.course.borrow().unwanted)));
-            match self.upload(dirs.clone(), scope).await {
+            match self.upload_rest(&mut settled).await {
                 Ok(news) => {
-                    dirs.into_iter().for_each(|dir| disks.janitor.delete_after(*local_life, dir));
                     self.report(Status::Succeeded, &news);
                     return disks.janitor.catch_up().await;
                 }
@@ -88,14 +86,31 @@ impl Task {
         }
     }
 
-    /// What is on a failed disk is neither uploaded nor deleted.
-    fn log_dirs(&self) -> Vec<PathBuf> {
-        self.aggregator.disks.logs.readable().map(|root| root.join(self.dirs.id.to_string())).collect()
+    /// Uploads and deletes what is in the log directories that work, and adds those to `settled`.
+    async fn upload_rest(&self, settled: &mut BTreeSet<PathBuf>) -> Result<String, String> {
+        let Aggregator { disks, local_life, .. } = &*self.aggregator;
+        let (roots, mut news) = (&self.readable_roots() - settled, String::new());
+        if !roots.is_empty() || settled.is_empty() {
+            let scope = Scope::AllBut(names(&self.course.borrow().unwanted));
+            news = self.upload(&roots, scope).await?;
+            self.dirs_in(&roots).into_iter().for_each(|dir| disks.janitor.delete_after(*local_life, dir));
+            settled.extend(roots);
+        }
+        let failed = self.course.borrow().roots.difference(settled).next().cloned();
+        failed.map_or(Ok(news), |root| Err(format!("some may be in {}, which has failed", root.display())))
+    }
+
+    fn readable_roots(&self) -> BTreeSet<PathBuf> {
+        self.aggregator.disks.logs.readable().map(Path::to_owned).collect()
+    }
+
+    fn dirs_in(&self, roots: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
+        roots.iter().map(|root| root.join(self.dirs.id.to_string())).collect()
     }
 
     /// Returns what to tell the ResourceManager.
-    async fn upload(&self, dirs: Vec<PathBuf>, scope: Scope) -> Result<String, String> {
-        let Aggregator { turns, workers, has_root, node, .. } = &*self.aggregator;
+    async fn upload(&self, roots: &BTreeSet<PathBuf>, scope: Scope) -> Result<String, String> {
+        let (Aggregator { turns, workers, has_root, node, .. }, dirs) = (&*self.aggregator, self.dirs_in(roots));
         if dirs.is_empty() {
             return Err("every log directory has failed".into());
         }

@@ -7,6 +7,7 @@ use heddle_logs::{ApplicationDir, Store};
 use heddle_wire::proto::{self, LogAggregationContext, LogAggregationStatus as Status};
 
 use crate::harness::{APPLICATION, APPLICATION_DIR, Cluster, container, eventually, shell, until};
+use crate::health::QUICK_CHECKS;
 
 const LOGS: &str = "logs/application_7_0001";
 const ROLLING: [(&str, &str); 2] = [
@@ -93,6 +94,27 @@ async fn a_failed_upload_keeps_the_logs_says_why_and_is_tried_again() {
     fs::remove_file(cluster.path("remote")).unwrap();
     cluster.hears(Status::Succeeded).await;
     assert_eq!(cluster.uploaded(), ["1/stdout=precious"]);
+}
+
+#[tokio::test]
+async fn logs_on_a_disk_that_has_failed_are_uploaded_when_it_is_back() {
+    let disks = tempfile::tempdir().unwrap();
+    let [good, bad] = ["good", "bad"].map(|name| disks.path().join(name));
+    let both = format!("{},{}", good.display(), bad.display());
+    let cluster = Cluster::aggregating(&[QUICK_CHECKS, ("yarn.nodemanager.log-dirs", &both)]).await;
+    cluster.run(container(1), shell("echo one >${LOG_DIRS%,*}/good; echo two >${LOG_DIRS#*,}/bad")).await;
+    let obstacle = bad.join(".heddle-disk-check");
+    until("the check to be blocked", || fs::create_dir(&obstacle).is_ok()).await;
+    cluster.reports(true, "1/2 log-dirs").await;
+    cluster.finish_application().await;
+    assert!(cluster.hears(Status::RunningWithFailure).await.contains("bad, which has failed"));
+    assert_eq!(cluster.uploaded(), ["1/good=one"]);
+
+    fs::remove_dir(obstacle).unwrap();
+    cluster.hears(Status::Succeeded).await;
+    assert_eq!(cluster.uploaded(), ["1/good=one", "1/bad=two"]);
+    until("the local logs to go", || [&good, &bad].iter().all(|root| !root.join(APPLICATION.to_string()).exists()))
+        .await;
 }
 
 #[tokio::test]

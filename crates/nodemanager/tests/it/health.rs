@@ -5,10 +5,10 @@ use nix::mount::MsFlags;
 
 use crate::harness::{Cluster, SmallDisk, container, eventually, shell};
 
-const QUICK_CHECKS: (&str, &str) = ("yarn.nodemanager.disk-health-checker.interval-ms", "20");
+pub const QUICK_CHECKS: (&str, &str) = ("yarn.nodemanager.disk-health-checker.interval-ms", "20");
 
 impl Cluster {
-    async fn reports(&self, is_healthy: bool, words: &str) -> String {
+    pub async fn reports(&self, is_healthy: bool, words: &str) -> String {
         let fits = |health: &NodeHealthStatus| {
             let report = health.health_report();
             health.is_node_healthy() == is_healthy && report.contains(words) && report.is_empty() == words.is_empty()
@@ -81,7 +81,7 @@ async fn a_disk_that_fills_or_turns_read_only_is_left_and_taken_back_as_root() {
     cluster.reports(false, "% full, and may be 90%").await;
     fs::remove_file(disk.path().join("ballast")).unwrap();
     disk.remount(MsFlags::MS_RDONLY);
-    cluster.reports(false, "Read-only file system").await;
+    cluster.reports(false, "cannot be written: Read-only file system").await;
     disk.remount(MsFlags::empty());
     cluster.reports(true, "").await;
 }
