@@ -10,7 +10,7 @@ use heddle_config::DiskChecks;
 
 use super::Finding;
 use super::probe::{Observation, Prober, Space, observe};
-use crate::disk::{Condition, Disks, Roots};
+use crate::disk::{Condition, DiskError, Disks, Roots};
 
 /// A busy disk may take many seconds.
 const PATIENCE: Duration = Duration::from_mins(1);
@@ -61,19 +61,28 @@ async fn check_one(checks: &DiskChecks, disks: &Arc<Disks>, root: &Path, (prober
     let (disks, path) = (Arc::clone(disks), root.to_owned());
     let look = move || match disks.adopt(&path) {
         Ok(()) => observe(&path),
+        Err(DiskError::Unusable { cause, .. }) => cause.into(),
         Err(error) => Observation::Broken(format!("has failed: {error}")),
     };
-    let found = match prober.run(PATIENCE, look).await {
-        Observation::Writable(space) => judge_space(checks, space, verdict),
-        Observation::Unwritable(cause) => Verdict::Full(cause),
-        Observation::Broken(cause) => Verdict::Failed(cause),
-    };
+    let found = judge(checks, root, prober.run(PATIENCE, look).await, verdict);
     match found.cause() {
         _ if std::mem::discriminant(&found) == std::mem::discriminant(verdict) => {}
         Some(cause) => tracing::warn!("{} {cause}", root.display()),
         None => tracing::info!("{} is in use again", root.display()),
     }
     *verdict = found;
+}
+
+fn judge(checks: &DiskChecks, root: &Path, observation: Observation, before: &Verdict) -> Verdict {
+    match observation {
+        Observation::Writable(space) => judge_space(checks, space, before),
+        Observation::Unwritable(cause) => Verdict::Full(cause),
+        Observation::Broken(cause) => Verdict::Failed(cause),
+        Observation::Prevented(cause) => {
+            tracing::warn!("cannot check {} this time: {cause}", root.display());
+            before.clone()
+        }
+    }
 }
 
 fn judge_space(checks: &DiskChecks, Space { total_bytes, free_bytes }: Space, before: &Verdict) -> Verdict {
@@ -127,12 +136,15 @@ mod tests {
 
     use super::*;
 
-    fn judge(settings: &[(&str, &str)], free_gb: u64, before: &Verdict) -> Verdict {
+    fn checks(settings: &[(&str, &str)]) -> DiskChecks {
         let pairs = settings.iter().map(|(key, value)| (format!("yarn.nodemanager.disk-health-checker.{key}"), *value));
         let mut conf = Configuration::from_pairs(pairs);
         conf.set("hadoop.tmp.dir", "/unused");
-        let checks = NodeManagerSettings::read(&conf).unwrap().value.health.disks.unwrap();
-        judge_space(&checks, Space { total_bytes: 100 << 30, free_bytes: free_gb << 30 }, before)
+        NodeManagerSettings::read(&conf).unwrap().value.health.disks.unwrap()
+    }
+
+    fn judge(settings: &[(&str, &str)], free_gb: u64, before: &Verdict) -> Verdict {
+        judge_space(&checks(settings), Space { total_bytes: 100 << 30, free_bytes: free_gb << 30 }, before)
     }
 
     fn writable(verdicts: &[Verdict], min_share: f64) -> (String, bool) {
@@ -164,6 +176,14 @@ mod tests {
         assert_eq!(writable(&[crowded.clone(), full.clone()], 0.25), ("0".into(), true));
         assert_eq!(writable(&[crowded, Verdict::Good], 1.0), ("1".into(), true));
         assert_eq!(writable(&[full], 0.0), (String::new(), false));
+    }
+
+    #[test]
+    fn a_daemon_that_is_out_of_descriptors_does_not_blame_its_disks() {
+        for before in [Verdict::Good, Verdict::Failed("is broken".into())] {
+            let shortage = std::io::Error::from(nix::errno::Errno::EMFILE).into();
+            assert_eq!(super::judge(&checks(&[]), Path::new("/"), shortage, &before), before);
+        }
     }
 
     #[test]

@@ -1,11 +1,12 @@
 //! Looking at one directory, on a thread that a hung disk may keep.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
+use nix::errno::Errno;
 use nix::sys::statvfs::statvfs;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -25,6 +26,20 @@ pub(super) enum Observation {
     /// What is there can still be read.
     Unwritable(String),
     Broken(String),
+    /// The daemon itself is short of something, which says nothing of the disk.
+    Prevented(io::Error),
+}
+
+impl From<io::Error> for Observation {
+    fn from(cause: io::Error) -> Self {
+        match cause.raw_os_error().map(Errno::from_raw) {
+            Some(Errno::ENOSPC | Errno::EDQUOT | Errno::EROFS) => {
+                Self::Unwritable(format!("cannot be written: {cause}"))
+            }
+            Some(Errno::EMFILE | Errno::ENFILE | Errno::ENOMEM) => Self::Prevented(cause),
+            _ => Self::Broken(format!("cannot be used: {cause}")),
+        }
+    }
 }
 
 pub(super) fn observe(root: &Path) -> Observation {
@@ -32,16 +47,8 @@ pub(super) fn observe(root: &Path) -> Observation {
         total_bytes: found.blocks().saturating_mul(found.fragment_size()),
         free_bytes: found.blocks_available().saturating_mul(found.fragment_size()),
     });
-    let cause = match space.and_then(|space| write_file(&root.join(PROBE_FILE)).map(|()| space)) {
-        Ok(space) => return Observation::Writable(space),
-        Err(cause) => cause,
-    };
-    match cause.kind() {
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::ReadOnlyFilesystem => {
-            Observation::Unwritable(format!("cannot be written: {cause}"))
-        }
-        _ => Observation::Broken(format!("cannot be used: {cause}")),
-    }
+    let written = space.and_then(|space| write_file(&root.join(PROBE_FILE)).map(|()| space));
+    written.map_or_else(Observation::from, Observation::Writable)
 }
 
 fn write_file(path: &Path) -> io::Result<()> {
@@ -67,7 +74,7 @@ impl Prober {
         }
         let (answer, answered) = oneshot::channel();
         if let Err(cause) = thread::Builder::new().name("disk check".into()).spawn(move || answer.send(look())) {
-            return Observation::Unwritable(format!("cannot be checked: {cause}"));
+            return Observation::Prevented(cause);
         }
         timeout(patience, self.0.insert(answered)).await.ok().and_then(Result::ok).unwrap_or_else(hung)
     }
