@@ -137,7 +137,7 @@ impl NodeManager {
         };
         let services = node.containers.services();
         let report = async {
-            services.serve()?;
+            services.serve(&node.containers.disks.local)?;
             // The node takes no work until it knows every service's metadata.
             services.settle().await;
             heartbeat.run().await

@@ -21,12 +21,15 @@ pub(crate) struct Fetch<'a> {
 
 impl Fetch<'_> {
     pub fn answer(mut self, stream: &TcpStream, terms: &Terms) -> Result<(), Fault> {
-        match self.attempt(stream, terms) {
-            // The file went after its index was cached. The index is now forgotten, so the next look says what is wrong.
-            Err((Fault::CutShort(_), false)) => self.attempt(stream, terms),
-            outcome => outcome,
+        let mut outcome = self.attempt(stream, terms);
+        if let Err((Fault::CutShort(_), has_begun)) = outcome {
+            // A file went or changed after its index was cached, and so may the others have. A fresh look settles it.
+            self.maps.iter().for_each(|map| self.outputs.forget(map));
+            if !has_begun {
+                outcome = self.attempt(stream, terms);
+            }
         }
-        .map_err(|(fault, _)| fault)
+        outcome.map_err(|(fault, _)| fault)
     }
 
     /// A fault comes with whether anything had been sent.
@@ -48,7 +51,8 @@ impl Fetch<'_> {
         let mut lengths = Vec::with_capacity(self.maps.len());
         for map in &self.maps {
             let found = self.outputs.index(map).and_then(|index| {
-                let partitions = index.select(&self.partitions).map_err(self.outputs.blame(map))?;
+                let partitions = index.select(&self.partitions).inspect_err(|_| self.outputs.forget(map));
+                let partitions = partitions.map_err(self.outputs.blame(map))?;
                 Ok(self.length_of(map, partitions))
             });
             match found {
@@ -63,14 +67,8 @@ impl Fetch<'_> {
     fn send(&mut self, reply: &mut Reply<'_>, map: &str, promised: u64) -> Result<(), Fault> {
         let index = self.outputs.index(map).map_err(Fault::CutShort)?;
         let mut opened = None;
-        let file = match index.kept_data() {
-            Some(kept) => Ok(kept),
-            None => self.outputs.data(map, index.disk).map(|file| &*opened.insert(file)),
-        };
-        let lost = |cause: Cause| {
-            self.outputs.forget(map);
-            Fault::CutShort(self.outputs.blame(map)(cause))
-        };
+        let file = self.outputs.data(map, &index, &mut opened);
+        let lost = |cause: Cause| Fault::CutShort(self.outputs.blame(map)(cause));
         let (file, partitions) = (file.map_err(lost)?, index.select(&self.partitions).map_err(lost)?);
         if self.length_of(map, partitions) != promised {
             return Err(lost(Cause::Changed));

@@ -1,8 +1,9 @@
 //! Where each partition lies in a map's output, and a cache of that.
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::ops::RangeInclusive;
+use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex};
 
 use heddle_model::ApplicationId;
@@ -20,7 +21,7 @@ const IN_USE_BYTES: usize = 256 << 20;
 const SMALL_PARTITION_BYTES: u64 = 64 << 10;
 const MAX_OPEN_FILES: u64 = 4096;
 /// Roughly what the cache spends on an entry, beside its name and partitions.
-const ENTRY_BYTES: usize = 160;
+const ENTRY_BYTES: usize = 200;
 
 pub(crate) struct Partition {
     pub offset: u64,
@@ -29,9 +30,26 @@ pub(crate) struct Partition {
     pub length: u64,
 }
 
+/// Tells one state of a data file from another. A task that runs again may write under the same name.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Version {
+    pub bytes: u64,
+    inode: u64,
+    links: u64,
+    modified: (i64, i64),
+}
+
+impl From<Metadata> for Version {
+    fn from(facts: Metadata) -> Self {
+        let modified = (facts.mtime(), facts.mtime_nsec());
+        Self { bytes: facts.len(), inode: facts.ino(), links: facts.nlink(), modified }
+    }
+}
+
 pub(crate) struct Index {
     /// Which local directory has the data.
     pub disk: usize,
+    pub data: Version,
     partitions: Box<[Partition]>,
     _memory: Share,
     open: Option<(File, Share)>,
@@ -39,22 +57,22 @@ pub(crate) struct Index {
 
 impl Index {
     /// The file holds three longs for each partition, and then their CRC-32 as a long.
-    pub fn parse(file: &[u8], disk: usize, data_bytes: u64, memory: Share) -> Result<Self, Cause> {
+    pub fn parse(file: &[u8], disk: usize, data: Version, memory: Share) -> Result<Self, Cause> {
         let (body, checksum) = file.split_last_chunk().ok_or(Cause::Corrupt)?;
         if body.len() % 24 != 0 || u64::from(crc32fast::hash(body)) != u64::from_be_bytes(*checksum) {
             return Err(Cause::Corrupt);
         }
         let records = body.as_chunks::<8>().0.as_chunks::<3>().0.iter().map(|record| {
             let [offset, raw_length, length] = record.map(u64::from_be_bytes);
-            let fits = length == 0 || offset.checked_add(length).is_some_and(|end| end <= data_bytes);
+            let fits = length == 0 || offset.checked_add(length).is_some_and(|end| end <= data.bytes);
             fits.then_some(Partition { offset, raw_length, length }).ok_or(Cause::Truncated)
         });
-        Ok(Self { disk, partitions: records.collect::<Result<_, _>>()?, _memory: memory, open: None })
+        Ok(Self { disk, data, partitions: records.collect::<Result<_, _>>()?, _memory: memory, open: None })
     }
 
     /// Fetchers of large partitions each open the file, so that the kernel reads ahead for each.
-    pub fn keep_if_small(&mut self, data: File, data_bytes: u64, open_files: &Budget) {
-        if data_bytes <= self.partitions.len() as u64 * SMALL_PARTITION_BYTES {
+    pub fn keep_if_small(&mut self, data: File, open_files: &Budget) {
+        if self.data.bytes <= self.partitions.len() as u64 * SMALL_PARTITION_BYTES {
             self.open = open_files.take(1).map(|share| (data, share));
         }
     }
@@ -159,7 +177,7 @@ mod tests {
             let application = ApplicationId { cluster_timestamp: 1, sequence: 1 };
             let load = || {
                 loads.set(loads.get() + 1);
-                Index::parse(&[0; 8], 0, 0, cache.memory.take(0).unwrap())
+                Index::parse(&[0; 8], 0, Version::default(), cache.memory.take(0).unwrap())
             };
             cache.get(OutputId { application, dag: None, map: format!("{number:04}") }, load).unwrap();
         };

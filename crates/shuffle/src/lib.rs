@@ -18,7 +18,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use heddle_config::{Access, ShuffleSettings};
 use heddle_model::{ApplicationId, Name};
@@ -55,6 +55,7 @@ struct Service {
     access: Access,
     /// The node's local directories.
     roots: Vec<PathBuf>,
+    has_failed: OnceLock<Box<dyn Fn(usize) -> bool + Send + Sync>>,
     jobs: Mutex<HashMap<ApplicationId, Arc<Job>>>,
     indexes: IndexCache,
     connections: Budget,
@@ -77,11 +78,14 @@ impl Shuffle {
         let socket = listener::bind(address)?;
         let (port, indexes) = (socket.local_addr()?.port(), IndexCache::new(settings.index_cache_bytes));
         let connections = Budget::new(settings.max_connections);
-        let service = Arc::new(Service { settings, port, access, roots, jobs: Mutex::default(), indexes, connections });
+        let (has_failed, jobs) = Default::default();
+        let service = Arc::new(Service { settings, port, access, roots, has_failed, jobs, indexes, connections });
         Ok(Self { listener: Listener::new(socket, Arc::clone(&service)), service })
     }
 
-    pub fn serve(&self) -> io::Result<()> {
+    /// `has_failed` is asked about a root's position before that is searched, as a disk that hangs would stall every fetch.
+    pub fn serve(&self, has_failed: impl Fn(usize) -> bool + Send + Sync + 'static) -> io::Result<()> {
+        self.service.has_failed.get_or_init(|| Box::new(has_failed));
         self.listener.add_thread()
     }
 

@@ -16,7 +16,7 @@ use rustix::fs::{AtFlags, Dir, Mode, OFlags, open, openat, unlinkat};
 use rustix::io::Errno;
 use rustix::path::Arg;
 
-use crate::index::{Index, MAX_INDEX_BYTES, OutputId};
+use crate::index::{Index, MAX_INDEX_BYTES, OutputId, Version};
 use crate::{Job, Service};
 
 const DATA: &CStr = c"file.out";
@@ -34,7 +34,7 @@ pub(crate) struct OutputError {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Cause {
-    #[error("its files are in none of this node's local directories")]
+    #[error("its files are in none of this node's working local directories")]
     Missing,
     #[error("it is behind a link, or is not a plain file of the application's user")]
     Foreign,
@@ -100,8 +100,13 @@ impl<'a> Outputs<'a> {
         Ok(index)
     }
 
-    pub fn data(&mut self, map: &str, disk: usize) -> Result<File, Cause> {
-        Ok(self.open_file(disk, map, DATA)?.0)
+    /// The very file that the index was read for. It is put in `opened`, unless the index keeps it open.
+    pub fn data<'b>(&mut self, map: &str, index: &'b Index, opened: &'b mut Option<File>) -> Result<&'b File, Cause> {
+        let (file, version) = match index.kept_data() {
+            Some(kept) => (kept, kept.metadata()?.into()),
+            None => self.open_file(index.disk, map, DATA).map(|(file, version)| (&*opened.insert(file), version))?,
+        };
+        if version == index.data { Ok(file) } else { Err(Cause::Changed) }
     }
 
     pub fn forget(&self, map: &str) {
@@ -145,25 +150,25 @@ impl<'a> Outputs<'a> {
     }
 
     fn read_index(&mut self, map: &str) -> Result<Index, Cause> {
-        let (_, file, length) = self.find(map, INDEX)?;
+        let (_, file, Version { bytes: length, .. }) = self.find(map, INDEX)?;
         if length > MAX_INDEX_BYTES {
             return Err(Cause::Oversized);
         }
         let memory = self.service.indexes.memory.take(length as usize).ok_or(Cause::NoMemory)?;
         let mut bytes = vec![0; length as usize];
         (&file).read_exact(&mut bytes)?;
-        let (disk, data, data_bytes) = self.find(map, DATA)?;
-        let mut index = Index::parse(&bytes, disk, data_bytes, memory)?;
-        index.keep_if_small(data, data_bytes, &self.service.indexes.open_files);
+        let (disk, data, version) = self.find(map, DATA)?;
+        let mut index = Index::parse(&bytes, disk, version, memory)?;
+        index.keep_if_small(data, &self.service.indexes.open_files);
         Ok(index)
     }
 
     /// A disk that fails is passed over, and blamed only if no other has the file.
-    fn find(&mut self, map: &str, name: &CStr) -> Result<(usize, File, u64), Cause> {
+    fn find(&mut self, map: &str, name: &CStr) -> Result<(usize, File, Version), Cause> {
         let mut failure = Cause::Missing;
         for disk in 0..self.opened.len() {
             match self.open_file(disk, map, name) {
-                Ok((file, length)) => return Ok((disk, file, length)),
+                Ok((file, version)) => return Ok((disk, file, version)),
                 Err(Cause::Missing) => {}
                 Err(cause) => failure = cause,
             }
@@ -171,13 +176,17 @@ impl<'a> Outputs<'a> {
         Err(failure)
     }
 
-    fn open_file(&mut self, disk: usize, map: &str, name: &CStr) -> Result<(File, u64), Cause> {
+    fn open_file(&mut self, disk: usize, map: &str, name: &CStr) -> Result<(File, Version), Cause> {
         let directory = step(self.open_output(disk)?, map)?;
         // Opening a FIFO would otherwise wait for a writer.
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let file = File::from(openat(directory, name, flags, Mode::empty()).map_err(io::Error::from)?);
         let facts = file.metadata()?;
-        if facts.is_file() && facts.uid() == self.job.owner.uid { Ok((file, facts.len())) } else { Err(Cause::Foreign) }
+        if facts.is_file() && facts.uid() == self.job.owner.uid {
+            Ok((file, facts.into()))
+        } else {
+            Err(Cause::Foreign)
+        }
     }
 
     fn open_output(&mut self, disk: usize) -> io::Result<BorrowedFd<'_>> {
@@ -190,6 +199,9 @@ impl<'a> Outputs<'a> {
     }
 
     fn open_application(&self, disk: usize) -> io::Result<OwnedFd> {
+        if self.service.has_failed.get().is_some_and(|has_failed| has_failed(disk)) {
+            return Err(Errno::NOENT.into());
+        }
         // The way to here is the daemon's own.
         let user = self.service.roots[disk].join("usercache").join(&*self.job.owner.user);
         step(step(open(user, STEP, Mode::empty())?, "appcache")?, &self.job.id.to_string())

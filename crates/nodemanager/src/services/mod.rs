@@ -16,7 +16,7 @@ use heddle_shuffle::{Owner, Shuffle};
 use heddle_wire::{Exception, class, proto};
 
 use crate::containers::Grant;
-use crate::disk::ApplicationDirs;
+use crate::disk::{ApplicationDirs, Roots};
 use host::Recipe;
 use jvm::{Event, Jvm};
 
@@ -87,10 +87,13 @@ impl Services {
     }
 
     /// Lets fetchers in, so call it once the applications of an earlier daemon are known again.
-    pub fn serve(&self) -> Result<(), ServiceError> {
+    pub fn serve(&self, local: &Roots) -> Result<(), ServiceError> {
         self.shuffles.iter().try_for_each(|(name, shuffle)| {
             tracing::info!("{name} is on port {}", shuffle.port());
-            shuffle.serve().map_err(|cause| ServiceError::Thread { name: name.clone(), cause })
+            let local = local.clone();
+            let has_failed =
+                move |disk| local.all().nth(disk).is_some_and(|own| local.readable().all(|root| root != own));
+            shuffle.serve(has_failed).map_err(|cause| ServiceError::Thread { name: name.clone(), cause })
         })
     }
 

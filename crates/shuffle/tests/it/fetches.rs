@@ -103,3 +103,30 @@ fn nothing_is_served_or_kept_open_after_the_application_has_ended() {
     wait_until("the file to be closed", || !is_open());
     node.get("reduce=0&map=m").assert_says(401, "no secret for application_17_0003");
 }
+
+#[test]
+fn an_output_that_is_written_again_is_served_as_it_now_is() {
+    let node = Node::start(MapReduce);
+    // The first is kept open, and the second is too large for that.
+    let (maps, large) = ([("small", 0), ("large", 1 << 20)], vec![0; 1 << 20]);
+    for (round, text) in ["first", "the second", "the third, anew"].into_iter().enumerate() {
+        for (map, padding) in maps {
+            if round == 2 {
+                fs::remove_dir_all(node.path(0, &format!("output/{map}"))).unwrap();
+            }
+            node.write(&format!("output/{map}"), &[text.as_bytes(), &large[..padding]]);
+        }
+        node.get("reduce=0&map=small,large").assert_says(200, text);
+        maps.iter().for_each(|(map, _)| node.get(&format!("reduce=0&map={map}")).assert_says(200, text));
+    }
+}
+
+#[test]
+fn a_disk_that_has_failed_is_not_searched() {
+    let node = Node::start(MapReduce);
+    ["moved", "lost"].iter().for_each(|map| node.write(&format!("output/{map}"), &[b"zero"]));
+    fs::copy(node.path(0, "output/moved/file.out"), node.path(1, "output/moved/file.out")).unwrap();
+    node.fail(0);
+    node.get("reduce=0&map=moved").assert_says(200, "zero");
+    node.get("reduce=0&map=lost").assert_says(500, "none of this node's working local directories");
+}

@@ -44,8 +44,13 @@ impl Node {
         let shuffle = Shuffle::bind(([127, 0, 0, 1], 0).into(), settings, Access::default(), roots).unwrap();
         let owner = Owner { user: "ann".into(), uid: nix::unistd::geteuid().as_raw() };
         shuffle.add_application(APPLICATION, owner, TOKEN).unwrap();
-        shuffle.serve().unwrap();
+        let flags = dir.path().to_owned();
+        shuffle.serve(move |disk| flags.join(format!("{disk}.failed")).exists()).unwrap();
         Self { shuffle, dir }
+    }
+
+    pub fn fail(&self, disk: usize) {
+        fs::write(self.dir.path().join(format!("{disk}.failed")), "").unwrap();
     }
 
     pub fn path(&self, disk: usize, rest: &str) -> PathBuf {
