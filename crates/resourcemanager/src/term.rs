@@ -72,6 +72,7 @@ pub(crate) struct Term {
     watcher: Watcher,
     scribe: Scribe,
     store: Option<Store>,
+    own: records::Cluster,
 }
 
 impl Term {
@@ -93,8 +94,14 @@ impl Term {
         let clock = Clock::start_after(Timestamp(stored.cluster.as_ref().map_or(0, |last| last.timestamp)));
         let (started, epoch) = (clock.started(), stored.cluster.as_ref().map_or(0, |last| last.epoch + 1));
         let keys = Keys::restore(&stored.keys, clock.to_wire(started));
-        let own =
-            records::Cluster { format: stored::FORMAT, epoch, timestamp: started.0, stock_mark, ..Default::default() };
+        let own = records::Cluster {
+            format: stored::FORMAT,
+            epoch,
+            timestamp: started.0,
+            has_unknown_nodes: stored.state.has_unknown_nodes,
+            stock_mark,
+            is_importing: false,
+        };
         let changes =
             [stored::put(stored::CLUSTER.to_owned(), &own)].into_iter().chain(keys.changes()).chain(stored.leftovers);
         let changes: Vec<_> = changes.collect();
@@ -115,12 +122,12 @@ impl Term {
         if epoch > 0 {
             tracing::info!("recovered {live} live and {finished} finished applications; this is epoch {epoch}");
         }
-        Ok(Self { driver: Driver::new(cluster, inbox, shell.clone()), shell, watcher, scribe, store })
+        Ok(Self { driver: Driver::new(cluster, inbox, shell.clone()), shell, watcher, scribe, store, own })
     }
 
     /// Its ports, connections and tasks are gone by the time it returns.
     pub(crate) async fn run(self, ports: ActivePorts, lease: Lease, stop: CancellationToken) -> Result<(), TermError> {
-        let Self { shell, driver, watcher, scribe, store } = self;
+        let Self { shell, driver, watcher, scribe, store, own } = self;
         let (mut parts, mut servers, closing) = (JoinSet::new(), JoinSet::new(), stop.child_token());
         let mut storing = JoinSet::new();
         storing.spawn(scribe.run(store, shell.clone()));
@@ -128,6 +135,7 @@ impl Term {
         parts.spawn(keys::roll_for_ever(shell.clone()));
         parts.spawn(delegation::drop_expired_for_ever(shell.clone()));
         parts.spawn(crate::logs::look_after(shell.clone()));
+        parts.spawn(outwait_unknown_nodes(shell.clone(), own));
         parts.spawn(watcher.run(shell.clone()));
         servers.spawn(ports.client.serve(Arc::new(ClientService(shell.clone())), closing.clone()));
         servers.spawn(ports.scheduler.serve(Arc::new(MasterService(shell.clone())), closing.clone()));
@@ -143,6 +151,16 @@ impl Term {
         storing.shutdown().await;
         outcome
     }
+}
+
+/// After an import, the store lists every node only once a term has lasted for as long as a node may stay away.
+async fn outwait_unknown_nodes(shell: Arc<Shell>, own: records::Cluster) {
+    if own.has_unknown_nodes {
+        tokio::time::sleep(shell.settings.node_expiry).await;
+        let own = records::Cluster { has_unknown_nodes: false, ..own };
+        shell.core.journal.store(stored::put(stored::CLUSTER.to_owned(), &own)).await;
+    }
+    std::future::pending().await
 }
 
 fn core_settings(settings: &ResourceManagerSettings, started: Timestamp, epoch: i64, durable: bool) -> Settings {

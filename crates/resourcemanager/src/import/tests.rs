@@ -2,15 +2,18 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use heddle_cluster::{ApplicationState, FinalStatus, exit_status};
 use heddle_model::ResourceTypes;
 use heddle_store::Store;
 use heddle_wire::proto;
 use tempfile::TempDir;
+use tokio_util::sync::CancellationToken;
 
 use super::records::{self, ApplicationEnd, AttemptEnd};
 use super::*;
+use crate::ResourceManager;
 use crate::stored::Stored;
 
 struct Files {
@@ -177,6 +180,17 @@ async fn a_short_or_mapped_name_keeps_its_queue() {
 }
 
 #[tokio::test]
+async fn a_fair_queue_is_named_from_the_root_and_need_not_be_declared() {
+    let files = Files::new(&[("yarn.resourcemanager.scheduler.class", "a.b.FairScheduler")]);
+    for (sequence, queue) in (1..).zip(["default", "root.ann", "team.batch", "rooted"]) {
+        files.add(sequence, |context| context.queue = Some(queue.into()));
+    }
+    let live = files.imported().await.state.live;
+    let queues: Vec<&str> = live.values().map(|application| &*application.progress.queue).collect();
+    assert_eq!(queues, ["root.default", "root.ann", "root.team.batch", "root.rooted"]);
+}
+
+#[tokio::test]
 async fn an_application_that_cannot_be_imported_is_named_or_left_out() {
     let files = Files::new(&[]);
     files.add(1, |_| {});
@@ -223,6 +237,29 @@ async fn the_daemon_does_not_start_over_stocks_applications() {
     // Stock was formatted, and has come to the same epoch again.
     files.put(stock::MASTER_KEYS_FILE, &records::MasterKeys { current: Some(Default::default()), next: None });
     assert!(matches!(files.check_start().await, Err(ImportError::Overtaken { live: 1, .. })));
+}
+
+#[tokio::test]
+async fn unknown_nodes_are_awaited_at_each_start_until_one_term_has_outlasted_them() {
+    let mut files = Files::new(&[
+        ("yarn.resourcemanager.scheduler.address", "127.0.0.1:0"),
+        ("yarn.resourcemanager.resource-tracker.address", "127.0.0.1:0"),
+        ("yarn.resourcemanager.webapp.address", "127.0.0.1:0"),
+    ]);
+    files.add(1, |_| {});
+    files.imported().await;
+    let awaits_after_a_term = async |files: &Files| {
+        let (manager, stop) = (ResourceManager::bind(&files.conf).await.unwrap(), CancellationToken::new());
+        let running = tokio::spawn(manager.run(stop.clone()));
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        stop.cancel();
+        running.await.unwrap().unwrap();
+        files.stored().await.unwrap().state.has_unknown_nodes
+    };
+    assert!(awaits_after_a_term(&files).await);
+    files.conf.set("yarn.nm.liveness-monitor.expiry-interval-ms", "10");
+    let outlasting = async { while awaits_after_a_term(&files).await {} };
+    tokio::time::timeout(Duration::from_mins(1), outlasting).await.unwrap();
 }
 
 #[tokio::test]
