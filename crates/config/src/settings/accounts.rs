@@ -1,5 +1,6 @@
 //! Which local user a container runs as.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use encoding_rs::UTF_8;
@@ -25,6 +26,9 @@ keys! {
 }
 
 const RULES_FILE: &str = "container-executor.cfg";
+const MIN_UID: &str = "min.user.id";
+const BANNED: &str = "banned.users";
+const ALLOWED: &str = "allowed.system.users";
 
 #[derive(Clone, Debug)]
 pub struct AccountSettings {
@@ -55,27 +59,39 @@ impl AccountSettings {
             allowed_system_users: Vec::new(),
         };
         if let Some(file) = rules_file(reader).filter(|_| settings.is_linux_executor || may_switch) {
-            let outcome = settings.read_rules(&file);
+            let outcome = settings.read_rules(&file, reader);
             reader.keep(outcome);
         }
         settings
     }
 
-    fn read_rules(&mut self, file: &Path) -> Result<(), Finding> {
+    /// A line that looks like a rule, and that stock's helper would not follow, gets a warning.
+    fn read_rules(&mut self, file: &Path, reader: &mut Reader) -> Result<(), Finding> {
+        let mut seen = HashSet::new();
         for (number, line) in (1..).zip(text::decode(file, &text::read_bytes(file)?, UTF_8)?.lines()) {
             let Some((key, text)) = line.split('#').next().and_then(|line| line.split_once('=')) else { continue };
+            let rule = [MIN_UID, BANNED, ALLOWED].into_iter().find(|rule| rule.eq_ignore_ascii_case(key.trim()));
+            let Some(rule) = rule.filter(|_| !text.trim().is_empty()) else { continue };
             let place = Some(Place::file(file).at_line(number));
             let setting = Setting { key: key.trim().to_owned(), text: text.to_owned(), place };
-            match &*setting.key {
-                _ if text.trim().is_empty() => {}
-                "min.user.id" => self.min_uid = setting.parse(count)?,
-                "banned.users" => self.banned_users = setting.parse(value::list_of(string))?,
-                "allowed.system.users" => self.allowed_system_users = setting.parse(value::list_of(string))?,
-                _ => {}
+            match rule {
+                _ if setting.key != rule => reader.findings.add(setting.warning("ignored; write it in lower case")),
+                _ if !seen.insert(rule) => reader.findings.add(setting.warning("ignored, as an earlier line sets it")),
+                MIN_UID => self.min_uid = setting.parse(count)?,
+                BANNED => self.banned_users = user_names(&setting, reader)?,
+                _ => self.allowed_system_users = user_names(&setting, reader)?,
             }
         }
         Ok(())
     }
+}
+
+fn user_names(setting: &Setting, reader: &mut Reader) -> Result<Vec<String>, Finding> {
+    let names = setting.parse(value::list_of(string))?;
+    if let Some(odd) = names.iter().find(|name| name.contains(['"', '\'', ' ', ';'])) {
+        reader.findings.add(setting.warning(format!("`{odd}` is taken as one name; use commas, and no quotes")));
+    }
+    Ok(names)
 }
 
 /// Stock's helper reads the file from `../etc/hadoop`, as seen from itself. Only root may be able to read it.

@@ -23,6 +23,16 @@ fn the_executors_rules_are_read_as_sites_write_them() {
 }
 
 #[test]
+fn a_rule_that_does_not_do_what_it_seems_to_is_named() {
+    let rules = "MIN.USER.ID=1\nmin.user.id=500\nmin.user.id=2\nbanned.users=\"ann\"\n";
+    let Checked { value, warnings } = with_rules(rules).unwrap();
+    assert_eq!(value.accounts.min_uid, 500);
+    for words in [":1: MIN.USER.ID: ignored", ":3: min.user.id: ignored", ":4: banned.users: `\"ann\"` is taken as"] {
+        assert!(warnings.iter().any(|warning| warning.to_string().contains(words)), "{words}: {warnings:?}");
+    }
+}
+
+#[test]
 fn hdfs_clients_get_their_own_keys_expanded_and_no_secrets() {
     let site = Site::yarn("fs.s3a.secret.key=x\nfs.default.name=hdfs://main\nhost=one")
         .file("hdfs-site.xml", properties("", "dfs.namenode.rpc-address.main= ${host}:8020"));
