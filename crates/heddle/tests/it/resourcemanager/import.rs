@@ -15,7 +15,8 @@ use heddle_wire::proto::{self, ApplicationState, FinalStatus};
 use heddle_wire::protocols::{admin, client, master};
 use heddle_wire::{Auth, required};
 use nix::sys::signal::Signal;
-use tokio::runtime::Builder;
+use tokio::runtime::{Builder, Runtime};
+use zookeeper_client::{Acls, CreateMode};
 
 use super::{ADMIN, CLIENT, MASTER, Manager, size, start_daemon, user};
 
@@ -89,6 +90,34 @@ fn applications_carry_on_from_a_stock_pair_in_zookeeper() {
     cluster.finish(&work);
     assert!(cluster.stop(Signal::SIGTERM));
     assert!(nodes_in(&zookeeper, "/rmstore/ZKRMStateRoot") == before, "stock's nodes have changed");
+}
+
+#[test]
+fn an_import_is_refused_while_the_election_is_held() {
+    const LOCK: &str = "/yarn-leader-election/moving/ActiveStandbyElectorLock";
+    let _turn = jvm_turn();
+    let (zookeeper, runtime) = (ZooKeeper::start(), Runtime::new().unwrap());
+    let files = StockCluster::configure(&one_of_a_pair(&zookeeper));
+    let import = || {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_heddle"));
+        output_of(command.args(["import", "--no-applications"]).env("HADOOP_CONF_DIR", files.conf()))
+    };
+    let holder = runtime.block_on(async {
+        let connector = zookeeper_client::Client::connector().with_session_timeout(std::time::Duration::from_mins(2));
+        let client = connector.connect(&zookeeper.address().to_string()).await.unwrap();
+        let [lasting, fleeting] =
+            [CreateMode::Persistent, CreateMode::Ephemeral].map(|mode| mode.with_acls(Acls::anyone_all()));
+        client.mkdir("/yarn-leader-election/moving", &lasting).await.unwrap();
+        client.create("/yarn-leader-election/moving/ActiveBreadCrumb", b"a", &lasting).await.unwrap();
+        client.create(LOCK, b"a", &fleeting).await.unwrap();
+        client
+    });
+    let refused = import();
+    assert!(String::from_utf8_lossy(&refused.stderr).contains(&format!("still holds {LOCK}")), "{refused:?}");
+    assert!(!refused.status.success());
+    runtime.block_on(holder.delete(LOCK, None)).unwrap();
+    let accepted = import();
+    assert!(accepted.status.success(), "{accepted:?}");
 }
 
 /// The other member never starts.
