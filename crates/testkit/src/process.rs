@@ -115,11 +115,15 @@ impl Drop for Daemon {
     }
 }
 
+/// Whether `pid` is the helper that stays beside a NodeManager, even one with no containers.
+pub fn is_nursery(pid: u32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "heddle-nursery\n")
+}
+
 /// All are stopped first, so that none sees another die.
 ///
 /// A NodeManager's nursery is spared: it removes the node's cgroups once the others are gone, and then ends.
 pub(crate) fn kill_together(pids: &[u32]) {
-    let is_nursery = |pid| fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "heddle-nursery\n");
     let victims: Vec<_> = pids.iter().filter(|pid| !is_nursery(**pid)).collect();
     for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
         for pid in &victims {
