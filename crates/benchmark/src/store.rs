@@ -26,9 +26,9 @@ const LAUNCH_BYTES: usize = 2048;
 /// Stock answers a submission before it has stored it, so its clients ask again until it has.
 const POLL: Duration = Duration::from_millis(10);
 
-const CONTENDERS: [(&str, Setup, &str); 5] = [
+/// Stock's file store is left out: without Hadoop's native library, it starts a process for each file it writes.
+const CONTENDERS: [(&str, Setup, &str); 4] = [
     ("stock, LevelDB", Setup::StockFairTuned, "LeveldbRMStateStore"),
-    ("stock, files", Setup::StockFairTuned, "FileSystemRMStateStore"),
     ("stock, ZooKeeper", Setup::StockFairTuned, "ZKRMStateStore"),
     ("heddle, directory", Setup::HeddleFair, "LeveldbRMStateStore"),
     ("heddle, ZooKeeper", Setup::HeddleFair, "ZKRMStateStore"),
