@@ -96,13 +96,14 @@ impl Scheduler {
         self.is_within_share(leaf, partition) && !self.nodes[node].holds.iter().any(is_own)
     }
 
+    /// Holds do not count: a claim displaces them, so the answer would change between the warning and the kill.
     pub(super) fn is_within_share(&self, leaf: QueueIx, partition: PartitionIx) -> bool {
         let lane = &self.queues[leaf].lanes[partition];
         let (scale, due) = match self.policy.guarantees {
             Guarantees::DivideParent => (self.partitions[partition].scale, &lane.limits.guarantee),
             Guarantees::Minimums => (self.scale_in(leaf, partition), &lane.limits.fair_share),
         };
-        scale.weigh(&lane.usage.load()) <= scale.weigh(due)
+        scale.weigh(&lane.usage.used) <= scale.weigh(due)
     }
 
     pub(crate) fn drop_claims(&mut self) {
