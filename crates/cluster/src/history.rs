@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use heddle_model::{Caller, Name, Resources, Timestamp};
-use heddle_scheduler::{AppIx, AskRow, Container, Place, Scheduler};
+use heddle_scheduler::{AppIx, AskError, AskRow, Container, Place, Scheduler};
+use smallvec::SmallVec;
 
 use crate::{Cluster, Submission, exit_status};
 
@@ -126,16 +127,24 @@ impl History {
         }
     }
 
-    /// Must come before the scheduler takes the rows, as it notes what they add.
+    /// Hands the rows to the scheduler, and notes what they add unless it refuses them.
     #[inline]
-    pub fn note_asks(&mut self, app: AppIx, rows: &[AskRow], scheduler: &Scheduler, now: Timestamp) {
-        let Some(draft) = self.draft(app) else { return };
-        for (row, label) in rows.iter().filter(|row| row.count > 0).filter_map(|row| Some((row, label_of(row)?))) {
-            let more = row.count.saturating_sub(scheduler.wanted(app, row));
-            if more > 0 {
-                draft.add_asks(row, label, more.into(), now);
-            }
+    pub fn pass_asks(
+        &mut self,
+        app: AppIx,
+        rows: &[AskRow],
+        scheduler: &mut Scheduler,
+        now: Timestamp,
+    ) -> Result<(), AskError> {
+        let Some(draft) = self.draft(app) else { return scheduler.update_asks(app, rows) };
+        let totals = rows.iter().filter(|row| row.count > 0).filter_map(|row| Some((row, label_of(row)?)));
+        let added: SmallVec<[_; 4]> =
+            totals.map(|(row, label)| (row, label, row.count.saturating_sub(scheduler.wanted(app, row)))).collect();
+        scheduler.update_asks(app, rows)?;
+        for (row, label, more) in added.into_iter().filter(|(.., more)| *more > 0) {
+            draft.add_asks(row, label, more.into(), now);
         }
+        Ok(())
     }
 
     #[inline]

@@ -169,8 +169,7 @@ impl Cluster {
             return Err(CallError::BlacklistsEverything);
         }
         self.scheduler.check_blacklist(ix, &request.blacklist_additions)?;
-        self.history.note_asks(ix, &request.asks, &self.scheduler, self.now);
-        self.scheduler.update_asks(ix, &request.asks)?;
+        self.history.pass_asks(ix, &request.asks, &mut self.scheduler, self.now)?;
         self.scheduler.update_blacklist(ix, &request.blacklist_additions, &request.blacklist_removals)?;
 
         let released: Name =

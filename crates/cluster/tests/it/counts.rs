@@ -131,3 +131,13 @@ fn huge_grants_and_completions_come_in_pages_and_none_is_lost() {
     w.heartbeats();
     assert_eq!([(); 3].map(|()| w.call(app, AllocateRequest::default()).completions.len()), [16_384, 3616, 0]);
 }
+
+#[test]
+fn a_refused_ask_is_left_out_of_the_history() {
+    let mut w = World::of(whole(""), 1, 8);
+    let app = w.run("a", 1);
+    assert!(matches!(w.try_call(app, asking([row(1, gb(2)), labelled("unknown", 1)])), Err(CallError::Ask(_))));
+    w.finish(app);
+    let sizes: Vec<_> = w.cluster.history()[0].waves.iter().map(|wave| wave.size).collect();
+    assert_eq!(sizes, [gb(1)]);
+}
