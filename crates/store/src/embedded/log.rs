@@ -87,6 +87,7 @@ impl Log {
         Ok(())
     }
 
+    /// An empty frame only restores the reserve, if there is room.
     pub fn commit(&mut self, frame: &mut Frame) -> Result<(), StoreError> {
         if let Err(error) = self.make_room(frame.size()) {
             if !error.is_full() {
@@ -131,7 +132,14 @@ impl Log {
         self.file.sync_data().map_err(|cause| self.failed(cause))
     }
 
-    pub fn mark_durable(&self) -> Result<(), StoreError> {
+    /// Readies a new log to be installed.
+    pub fn completed(self) -> Result<Self, StoreError> {
+        self.mark_durable()?;
+        self.sync()?;
+        Ok(self)
+    }
+
+    fn mark_durable(&self) -> Result<(), StoreError> {
         let header = Header { salt: self.salt, durable: self.end };
         self.file.write_all_at(&header.encode(), 0).map_err(|cause| self.failed(cause))
     }

@@ -74,8 +74,7 @@ impl Directory {
         let lock = Lock::take(&path)?;
         let (file, mut entries) = (path.join(LOG), Entries::new());
         let mut log = if is_absent(&file) {
-            let mut log = Log::create(path.join(NEW_LOG))?;
-            log.mark_durable().and_then(|()| log.sync())?;
+            let mut log = Log::create(path.join(NEW_LOG))?.completed()?;
             install(&mut log, &path)?;
             log
         } else {
@@ -126,8 +125,7 @@ impl Directory {
     }
 
     fn switch(&mut self, compaction: Compaction) -> Result<(), StoreError> {
-        let finished = compaction.finish(&self.log).and_then(|new| new.mark_durable().and(new.sync()).map(|()| new));
-        match finished {
+        match compaction.finish(&self.log).and_then(Log::completed) {
             Ok(mut new) => {
                 let unknown = |error: StoreError| StoreError::Unknown {
                     place: self.path.display().to_string(),
