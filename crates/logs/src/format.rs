@@ -10,11 +10,16 @@ use heddle_model::ContainerId;
 
 use crate::tfile::{Block, Compression, FormatError, Mark, Reader, Source, Writer, damaged};
 
+const VERSION: &str = "VERSION";
+const ACLS: &str = "APPLICATION_ACL";
+const OWNER: &str = "APPLICATION_OWNER";
 /// heddle's own meta block.
 const RECEIPT: &str = "heddle.receipt";
 const MAX_RECEIPT_BYTES: u64 = 256 << 20;
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_ENTRIES: usize = 1 << 20;
+/// A log that breaks off is listed up to its last whole step.
+const MEASURING_STEP: u64 = 64 << 10;
 
 /// Whose the logs are, and who else may see them on the history server.
 pub struct Heading<'a> {
@@ -31,16 +36,16 @@ pub struct LogWriter<W> {
 impl<W: Write> LogWriter<W> {
     pub fn new(out: W, compression: Compression, heading: &Heading) -> io::Result<Self> {
         let mut file = Writer::new(out, compression)?;
-        file.begin_record(&java_text("VERSION")?)?;
+        file.begin_record(&java_text(VERSION)?)?;
         file.write_all(&1_i32.to_be_bytes())?;
-        file.begin_record(&java_text("APPLICATION_ACL")?)?;
+        file.begin_record(&java_text(ACLS)?)?;
         for (access, acl) in [("VIEW_APP", heading.view_acl), ("MODIFY_APP", heading.modify_acl)] {
             if let Some(acl) = acl {
                 // One that is too long for the format admits nobody, which is better than losing the logs.
                 file.write_all(&[java_text(access)?, java_text(acl).or_else(|_| java_text(" "))?].concat())?;
             }
         }
-        file.begin_record(&java_text("APPLICATION_OWNER")?)?;
+        file.begin_record(&java_text(OWNER)?)?;
         file.write_all(&java_text(heading.owner)?)?;
         Ok(Self { file, container: None })
     }
@@ -114,23 +119,39 @@ impl LogReader {
     }
 }
 
+/// A damaged record is reported once those after it have been listed. Stock writes one if a log shrinks under it.
 fn list(mut block: Block, entries: &mut Vec<Entry>) -> io::Result<()> {
-    // Stock writes such an entry if a log shrinks under it. The records after it are sound.
-    let mut has_short_entry = false;
+    let mut outcome = Ok(());
     while let Some(key) = block.next_key()? {
-        let Ok(container) = read_java_text(&mut &key[..])?.parse() else { continue };
-        while block.has_more()? {
-            if entries.len() == MAX_ENTRIES {
-                return Err(damaged("it lists more than a million logs"));
-            }
-            let name = read_java_text(&mut block)?;
-            let stated = read_java_text(&mut block)?.parse().map_err(|_| damaged("a log's length is not a number"))?;
-            let (start, length) = (block.mark(), block.skip(stated)?);
-            has_short_entry |= length < stated;
-            entries.push(Entry { container, name, length, start });
+        match list_record(&key, &mut block, entries) {
+            Err(error) if error.kind() == io::ErrorKind::Other => return Err(error),
+            listed => outcome = outcome.and(listed),
         }
     }
-    if has_short_entry { Err(damaged("a log is shorter than its stated length")) } else { Ok(()) }
+    outcome
+}
+
+fn list_record(mut key: &[u8], block: &mut Block, entries: &mut Vec<Entry>) -> io::Result<()> {
+    let key = read_java_text(&mut key)?;
+    if [VERSION, ACLS, OWNER].contains(&&*key) {
+        return Ok(());
+    }
+    let container = key.parse().map_err(|_| damaged("a record's key is not a container's id"))?;
+    while block.has_more()? {
+        if entries.len() == MAX_ENTRIES {
+            return Err(damaged("it lists more than a million logs"));
+        }
+        let name = read_java_text(block)?;
+        let stated = read_java_text(block)?.parse().map_err(|_| damaged("a log's length is not a number"))?;
+        let entry = entries.push_mut(Entry { container, name, length: 0, start: block.mark() });
+        while entry.length < stated {
+            match block.skip(MEASURING_STEP.min(stated - entry.length))? {
+                0 => return Err(damaged("a log is shorter than its stated length")),
+                skipped => entry.length += skipped,
+            }
+        }
+    }
+    Ok(())
 }
 
 fn java_text(text: &str) -> io::Result<Vec<u8>> {

@@ -109,6 +109,32 @@ fn a_damaged_block_is_reported_and_does_not_hide_the_next() {
 }
 
 #[test]
+fn a_damaged_key_or_length_is_reported_and_does_not_hide_the_next_container() {
+    let logs = vec![(1, "stdout", b"hello".to_vec()), (1, "stderr", b"world".to_vec()), (2, "last", b"sound".to_vec())];
+    let sound = written(&logs, Compression::None);
+    for (found, damage, cause) in
+        [(&b"container"[..], &b"contailer"[..], "key"), (b"\x015hello", b"\x019hello", "name")]
+    {
+        let (mut bytes, at) = (sound.clone(), sound.windows(found.len()).position(|bytes| bytes == found).unwrap());
+        bytes[at..][..damage.len()].copy_from_slice(damage);
+        let mut reader = LogReader::open(memory(bytes)).unwrap();
+        let (entries, fault) = reader.entries();
+        assert!(fault.unwrap().to_string().contains(cause));
+        assert_eq!(content(&mut reader, entries.last().unwrap(), 0).unwrap(), b"sound");
+    }
+}
+
+#[test]
+fn a_compressed_log_that_breaks_off_is_read_up_to_there() {
+    let log = noise(2 << 20);
+    let mut bytes = written(&vec![(1, "long", log.clone())], Compression::Gz);
+    bytes[1 << 20..2 << 20].fill(0xff);
+    let mut reader = LogReader::open(memory(bytes)).unwrap();
+    let (entries, fault) = reader.entries();
+    assert!(fault.is_some() && content(&mut reader, &entries[0], 0).unwrap().starts_with(&log[..900_000]));
+}
+
+#[test]
 fn no_damage_panics_or_gives_more_than_was_listed() {
     let logs = vec![(1, "stdout", b"hello".to_vec()), (1, "stderr", Vec::new()), (2, "stdout", noise(200))];
     let mut random = fastrand::Rng::with_seed(1);
