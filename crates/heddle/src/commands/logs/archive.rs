@@ -39,12 +39,17 @@ impl Archive {
     }
 
     /// Without an owner, it looks under the caller's name, and then under every other.
-    pub async fn search(&self, id: ApplicationId, owner: Option<&str>, is_wanted: impl Fn(&str) -> bool) -> Holdings {
+    pub async fn search(
+        &self,
+        id: ApplicationId,
+        owner: Option<&str>,
+        is_wanted: impl Fn(&NodeFile) -> bool,
+    ) -> Holdings {
         let mut holdings = Holdings::default();
         for place in &self.settings.places {
             match block_in_place(|| self.node_files(place, id, owner)) {
                 Ok((store, mut files)) => {
-                    files.retain(|file| is_wanted(&file.node));
+                    files.retain(&is_wanted);
                     holdings.add(&store, files).await;
                 }
                 Err(error) => holdings.failures.push(error),

@@ -1,13 +1,18 @@
 //! Which containers' logs are wanted, and where they are.
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use heddle_client::Cluster;
 use heddle_client::logs::{Search, Source};
+use heddle_logs::NodeFile;
 use heddle_model::{ApplicationId, AttemptId, ContainerId};
 
-use super::archive::Archived;
+use super::archive::Holdings;
+
+/// An attempt's number has six digits.
+const MAX_ATTEMPTS: i32 = 999_999;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("subject").required(true).multiple(true))]
@@ -25,7 +30,7 @@ pub struct Choice {
     #[arg(long = "containerId", group = "subject", value_name = "ID")]
     container: Option<ContainerId>,
     /// Only from this node
-    #[arg(long = "nodeAddress", value_name = "HOST:PORT")]
+    #[arg(long = "nodeAddress", value_name = "HOST[:PORT]")]
     node: Option<String>,
     /// Only of these masters: 1 is the first, -1 the latest, or ALL
     #[arg(long, value_name = "N,...", value_delimiter = ',', num_args = 1.., allow_negative_numbers = true)]
@@ -80,8 +85,18 @@ impl Choice {
         Ok(first)
     }
 
-    pub fn wants_node(&self, node: &str) -> bool {
-        self.node.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(node))
+    /// A node goes by `host:port`, by its host, and by `host_port`, which is how `yarn logs` prints it.
+    fn wants_node(&self, node: &str) -> bool {
+        let host = node.rsplit_once(':').map_or(node, |(host, _)| host);
+        [node, host, &node.replace(':', "_")].into_iter().any(|name| self.allows_name(name))
+    }
+
+    pub fn wants_upload(&self, file: &NodeFile) -> bool {
+        self.wants_node(&file.node) || self.allows_name(&file.name)
+    }
+
+    fn allows_name(&self, name: &str) -> bool {
+        self.node.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(name))
     }
 
     fn wants_container(&self, id: ContainerId) -> bool {
@@ -114,22 +129,31 @@ impl Choice {
         Ok(search)
     }
 
-    /// Of an application that the ResourceManager has forgotten, each attempt's first container counts as its master.
-    pub fn narrow(&self, logs: &mut Vec<Archived>, masters: Option<&[Source]>) -> anyhow::Result<()> {
-        if self.wants_masters() && !logs.is_empty() {
+    /// `masters` are the chosen ones, if the ResourceManager knows the application.
+    pub fn narrow(&self, holdings: &mut Holdings, masters: Option<&[Source]>) -> anyhow::Result<()> {
+        if self.wants_masters() {
             let masters = match masters {
                 Some(masters) => masters.iter().map(|master| master.container).collect(),
-                None => {
-                    let mut firsts: Vec<_> = logs.iter().map(|log| log.entry.container).collect();
-                    firsts.sort();
-                    firsts.dedup_by_key(|id| id.attempt);
-                    self.choose(firsts[0].application(), firsts)?
-                }
+                None => self.masters_in(holdings)?,
             };
-            logs.retain(|log| masters.contains(&log.entry.container));
+            holdings.logs.retain(|log| masters.contains(&log.entry.container));
         }
-        logs.retain(|log| self.wants_container(log.entry.container));
+        holdings.logs.retain(|log| self.wants_upload(&log.file) && self.wants_container(log.entry.container));
         Ok(())
+    }
+
+    /// Each attempt's first container counts as its master. One that left no logs is noted as a failure.
+    fn masters_in(&self, Holdings { logs, failures }: &mut Holdings) -> anyhow::Result<Vec<ContainerId>> {
+        let containers = || logs.iter().map(|log| log.entry.container);
+        let Some(AttemptId { application, number }) = containers().map(|id| id.attempt).max() else {
+            return Ok(Vec::new());
+        };
+        ensure!(number <= MAX_ATTEMPTS, "the logs of {application} speak of {number} attempts, so they are damaged");
+        let firsts: HashMap<_, _> = containers().filter(|id| id.sequence() == 1).map(|id| (id.attempt, id)).collect();
+        let attempts = self.choose(application, (1..=number).map(|number| application.attempt(number)).collect())?;
+        let unknown = attempts.iter().filter(|attempt| !firsts.contains_key(attempt));
+        failures.extend(unknown.map(|attempt| anyhow!("the first container of {attempt}, its master, left no logs")));
+        Ok(attempts.iter().filter_map(|attempt| firsts.get(attempt).copied()).collect())
     }
 
     pub fn has_all_masters(&self) -> bool {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use heddle_client::logs::{LogFile, Source};
 use heddle_client::{ClientError, Cluster, ResourceManager, has_ended};
-use heddle_model::{ApplicationId, ContainerId};
+use heddle_model::{ApplicationId, ContainerId, Timestamp};
 use heddle_wire::proto::{ApplicationReport, LogAggregationStatus as Status};
 use tokio::time::sleep;
 
@@ -45,12 +45,17 @@ pub async fn gather(cluster: &Cluster, archive: &Archive, args: &Args, id: Appli
     // A client's files need not say what the nodes do, so it looks anyway before it gives up.
     if archive.settings.is_enabled || (has_ended && gathered.logs.is_empty()) {
         let owner = args.owner.as_deref().or(known.map(|report| report.user()));
-        let mut holdings = archive.search(id, owner, |node| args.choice.wants_node(node)).await;
-        args.choice.narrow(&mut holdings.logs, masters.as_deref())?;
+        // Only all of the nodes' files tell which attempts there were.
+        let needs_all = args.choice.wants_masters() && masters.is_none();
+        let mut holdings = archive.search(id, owner, |file| needs_all || args.choice.wants_upload(file)).await;
+        args.choice.narrow(&mut holdings, masters.as_deref())?;
         if archive.settings.is_enabled || !holdings.logs.is_empty() {
             gathered.failures.extend(holdings.failures);
         }
-        gathered.merge(holdings.logs, has_ended || !archive.settings.deletes_uploaded, args.format.is_yarn());
+        // What was uploaded before the end has been deleted, so a node's file of that name and size is another.
+        let end = known.filter(|_| has_ended).map_or(i64::MAX, ApplicationReport::finish_time);
+        let copies_since = Timestamp(if archive.settings.deletes_uploaded { end } else { i64::MIN });
+        gathered.merge(holdings.logs, copies_since, args.format.is_yarn());
     }
     match report {
         Err(error) if gathered.logs.is_empty() => {
@@ -99,7 +104,9 @@ impl Gathered {
     }
 
     /// A container's aggregated parts come first, the oldest first. `yarn logs` calls a node by its file's name.
-    fn merge(&mut self, archived: Vec<Archived>, nodes_may_have_copies: bool, is_yarn: bool) {
+    ///
+    /// Nodes may still have what they uploaded from `copies_since` on.
+    fn merge(&mut self, archived: Vec<Archived>, copies_since: Timestamp, is_yarn: bool) {
         let mut containers: BTreeMap<ContainerId, Logs> = BTreeMap::new();
         for archived in archived {
             let Archived { file: upload, entry, .. } = &archived;
@@ -110,11 +117,14 @@ impl Gathered {
         }
         for (source, mut logs) in std::mem::take(&mut self.logs) {
             let parts = containers.entry(source.container).or_default();
-            let is_archived = |file: &LogFile| {
-                let mut known = parts.iter().flat_map(|(_, logs)| logs);
-                known.any(|log| (&log.file.name, log.file.bytes) == (&file.name, file.bytes))
+            let is_copy = |file: &LogFile| {
+                let mut known = parts.iter().flat_map(|(_, logs)| logs).filter_map(|log| log.archived.as_ref());
+                known.any(|Archived { file: upload, entry, .. }| {
+                    (&entry.name, entry.length) == (&file.name, file.bytes)
+                        && (file.aggregated || upload.modified >= copies_since)
+                })
             };
-            logs.retain(|Log { file, .. }| !((nodes_may_have_copies || file.aggregated) && is_archived(file)));
+            logs.retain(|log| !is_copy(&log.file));
             add(parts, source, logs);
         }
         self.logs = containers.into_values().flatten().collect();

@@ -1,8 +1,9 @@
 //! Copying logs to stdout or to files. Their bytes pass unchanged, except to a terminal.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, IsTerminal, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use heddle_client::Cluster;
@@ -22,13 +23,13 @@ const LONGEST_LINE: usize = 1 << 20;
 pub async fn write(cluster: &Cluster, logs: &Logs, args: &Args) -> anyhow::Result<bool> {
     let part = Part { size: args.size.unwrap_or(i64::MAX), framed: args.format.is_yarn() };
     let is_alone = matches!(&logs[..], [(_, files)] if files.len() == 1);
-    let (mut is_whole, mut opener) = (true, Opener::default());
+    let (mut is_whole, mut opener, mut begun) = (true, Opener::default(), HashSet::new());
     for (source, logs) in logs {
         let mut logs: Vec<_> = logs.iter().filter(|log| part.framed || log.file.bytes > 0).collect();
         if part.framed && logs.iter().all(|log| !log.file.aggregated) {
             java::hash_order(&mut logs, |log| &log.file.name);
         }
-        let mut sink = Sink::open(args.out.as_deref(), source)?;
+        let mut sink = Sink::open(args.out.as_deref(), source, &mut begun)?;
         for Log { file, archived } in logs {
             let frame = frame(source, file, archived.is_some(), part.framed, is_alone);
             let copied = match archived {
@@ -85,13 +86,17 @@ struct Sink {
 }
 
 impl Sink {
-    fn open(dir: Option<&Path>, source: &Source) -> anyhow::Result<Self> {
+    /// `begun` has the files written so far. A container's aggregated and local logs may share one.
+    fn open(dir: Option<&Path>, source: &Source, begun: &mut HashSet<PathBuf>) -> anyhow::Result<Self> {
         let Some(dir) = dir else {
             return Ok(Self { writer: Box::new(io::stdout()), unfinished: io::stdout().is_terminal().then(Vec::new) });
         };
         // With its port, a node's name is never `..`, and nor is a file's.
         let dir = dir.join(source.node.replace([':', '/'], "_"));
-        let file = fs::create_dir_all(&dir).and_then(|()| File::create(dir.join(source.container.to_string())));
+        let path = dir.join(source.container.to_string());
+        let is_new = begun.insert(path.clone());
+        let open = || File::options().create(true).write(true).truncate(is_new).append(!is_new).open(&path);
+        let file = fs::create_dir_all(&dir).and_then(|()| open());
         Ok(Self {
             writer: Box::new(file.with_context(|| format!("cannot write in {}", dir.display()))?),
             unfinished: None,

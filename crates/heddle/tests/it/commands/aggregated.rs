@@ -7,6 +7,8 @@ use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use heddle_client::Cluster;
+use heddle_logs::{Compression, Heading, LogWriter};
+use heddle_model::ApplicationId;
 use heddle_testkit::{Daemon, FRUGAL, Hdfs, Site, StockDaemon, java_program, jvm_turn, output_of, wait_until};
 use heddle_wire::proto::{AccessType, ApplicationAcl, ApplicationSubmissionContext, LogAggregationContext};
 
@@ -79,6 +81,19 @@ impl User {
         String::from_utf8(self.yarn_bytes(line)).unwrap()
     }
 
+    /// Writes a node's file where Hadoop 2 did. Each container, given by its attempt and its number, has one log.
+    fn finds_uploaded(&self, id: &str, file: &str, log: &str, containers: &[(i32, i64, &str)]) {
+        let dir = self.dir.path().join(format!("remote/ada/logs/{id}"));
+        fs::create_dir_all(&dir).unwrap();
+        let heading = Heading { owner: "ada", view_acl: None, modify_acl: None };
+        let mut writer = LogWriter::new(Vec::new(), Compression::None, &heading).unwrap();
+        for (attempt, number, text) in containers {
+            let container = id.parse::<ApplicationId>().unwrap().attempt(*attempt).container(*number);
+            writer.add(container, log, text.len() as u64, text.as_bytes()).unwrap();
+        }
+        fs::write(dir.join(file), writer.finish(b"").unwrap()).unwrap();
+    }
+
     fn reads_the_rolling_jobs_logs(&self, id: &str) {
         assert_eq!(output_of(&mut self.heddle(&["logs", id, "-log_files", "stdout"])).stdout, b"a\0\xff\n");
         assert!(self.sees(&["logs", id, "-log_files", "big"]) == big());
@@ -137,6 +152,42 @@ fn an_upload_that_was_pending_when_the_node_was_killed_completes() {
     user.waits_for_aggregation(&id, "SUCCEEDED");
     assert_eq!(user.sees(&["logs", &id, "-log_files", "stdout"]), "precious\n");
     wait_until("the local logs to go", || !user.dir.path().join("logs").join(&id).exists());
+}
+
+#[test]
+fn masters_and_nodes_of_a_forgotten_application_are_told_apart() {
+    let ((user, _), id) = (User::aggregating(&Site::default()), "application_1_0001");
+    user.finds_uploaded(id, "a_1", "stdout", &[(1, 2, "worker"), (2, 1, "second master")]);
+    user.finds_uploaded(id, "b_1_1700000000000", "stdout", &[(3, 1, "third master")]);
+    assert_eq!(user.sees(&["logs", id, "-am", "2"]), "second master");
+    assert_eq!(user.sees(&["logs", id, "-am", "-1"]), "third master");
+    assert_contains(&user.is_refused(&["logs", id, "-am", "1"], 1), "_000001, its master, left no logs");
+    user.is_refused(&["logs", id, "-am", "-1", "-nodeAddress", "a:1"], 1);
+    for name in ["b:1", "b_1", "B", "b_1_1700000000000"] {
+        assert_eq!(user.sees(&["logs", id, "-nodeAddress", name]), "third master");
+    }
+    user.is_refused(&["logs", id, "-nodeAddress", "b:10"], 1);
+}
+
+#[test]
+fn a_log_that_is_still_on_its_node_is_shown_beside_an_earlier_one_of_its_name_and_size() {
+    let (user, _) = User::aggregating(&Site::default());
+    let (remote, go) = (user.dir.path().join("remote"), user.dir.path().join("go"));
+    let _daemons = user.starts_cluster();
+    let script = format!("echo later; until [ -e {} ]; do sleep 0.05; done", go.display());
+    let id = user.submits_with("rolled", "default", 1024, &script, |cluster, _| cluster.user = "ada".into());
+    user.waits_to_see(&["logs", &id, "-log_files", "stdout"], "later");
+    let node = user.sees(&["logs", &id, "-list_nodes"]).trim().replace(':', "_");
+    user.finds_uploaded(&id, &node, "stdout", &[(1, 1, "early\n")]);
+    symlink("nowhere", remote.join("ada/bucket-logs-tfile")).unwrap();
+    fs::write(go, "").unwrap();
+    user.waits_for_aggregation(&id, "RUNNING_WITH_FAILURE");
+
+    let out = user.dir.path().join("out");
+    user.yarn_sees(&format!("logs -applicationId {id} -log_files stdout -out {}", out.display()));
+    let file = fs::read_dir(out.join(node)).unwrap().next().unwrap().unwrap().path();
+    let text = fs::read_to_string(file).unwrap();
+    assert!(text.contains("early\n") && text.contains("later\n"), "{text}");
 }
 
 #[test]
