@@ -101,7 +101,8 @@ impl<'a> Connection<'a> {
         let mut outputs = Outputs::new(self.service, job, dag);
         match request.action(dag)? {
             Action::Fetch { maps, partitions } => {
-                return Fetch { outputs, maps, partitions, is_tez: dag.is_some() }.answer(self.stream, terms);
+                let fetch = Fetch { outputs, maps, partitions, is_tez: dag.is_some(), pipes: &self.service.pipes };
+                return fetch.answer(self.stream, terms);
             }
             Action::DeleteDag(dag) => outputs.delete_dag(dag),
             Action::DeleteOutputs(stems) => outputs.delete(&stems),

@@ -3,6 +3,7 @@
 use std::net::TcpStream;
 use std::ops::RangeInclusive;
 
+use crate::budget::Budget;
 use crate::index::Partition;
 use crate::outputs::{Cause, OutputError, Outputs};
 use crate::reply::{Fault, Reply, Terms};
@@ -17,6 +18,7 @@ pub(crate) struct Fetch<'a> {
     pub maps: Vec<&'a str>,
     pub partitions: RangeInclusive<usize>,
     pub is_tez: bool,
+    pub pipes: &'a Budget,
 }
 
 impl Fetch<'_> {
@@ -83,7 +85,7 @@ impl Fetch<'_> {
         }
         for (offset, length) in stretches(partitions) {
             reply.make_room()?;
-            reply.add_file(file, offset, length)?.map_err(|error| lost(error.into()))?;
+            reply.add_file(file, offset, length, self.pipes)?.map_err(|error| lost(error.into()))?;
         }
         Ok(())
     }

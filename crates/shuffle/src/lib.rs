@@ -9,6 +9,7 @@ mod fetch;
 mod index;
 mod listener;
 mod outputs;
+mod pipe;
 mod reply;
 mod request;
 mod writable;
@@ -59,6 +60,7 @@ struct Service {
     jobs: Mutex<HashMap<ApplicationId, Arc<Job>>>,
     indexes: IndexCache,
     connections: Budget,
+    pipes: Budget,
 }
 
 /// One shuffle service. It stops listening when it is dropped.
@@ -77,9 +79,10 @@ impl Shuffle {
     ) -> io::Result<Self> {
         let socket = listener::bind(address)?;
         let (port, indexes) = (socket.local_addr()?.port(), IndexCache::new(settings.index_cache_bytes));
-        let connections = Budget::new(settings.max_connections);
+        let (connections, pipes) = (Budget::new(settings.max_connections), Budget::new(pipe::MAX_PIPES));
         let (has_failed, jobs) = Default::default();
-        let service = Arc::new(Service { settings, port, access, roots, has_failed, jobs, indexes, connections });
+        let service =
+            Arc::new(Service { settings, port, access, roots, has_failed, jobs, indexes, connections, pipes });
         Ok(Self { listener: Listener::new(socket, Arc::clone(&service)), service })
     }
 

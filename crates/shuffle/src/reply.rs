@@ -12,14 +12,17 @@ use nix::errno::Errno;
 use nix::libc::MSG_MORE;
 use nix::sys::socket::{MsgFlags, send};
 use rustix::fs::{Advice, fadvise, sendfile};
+use rustix::net::sockopt::set_tcp_cork;
 
+use crate::budget::Budget;
 use crate::outputs::OutputError;
+use crate::pipe::Pipe;
 use crate::request::Refusal;
 
 /// Up to this size, copying a partition in with its neighbours is cheaper than a `sendfile` of its own.
 const MAX_COPIED_BYTES: u64 = 16 << 10;
 const BUFFER_BYTES: usize = 128 << 10;
-/// From this size, the kernel is asked to read further ahead.
+/// From this size, the kernel is asked to read further ahead, and a wide pipe is worth opening.
 const LONG_READ_BYTES: u64 = 1 << 20;
 const PROTOCOL_HEADERS: &str = "name: mapreduce\r\nversion: 1.0.0\r\n";
 
@@ -45,6 +48,8 @@ pub(crate) struct Reply<'a> {
     pub buffer: Vec<u8>,
     /// Whether the caller has been sent anything.
     pub has_begun: bool,
+    pipe: Option<Pipe>,
+    is_corked: bool,
 }
 
 impl<'a> Reply<'a> {
@@ -56,7 +61,7 @@ impl<'a> Reply<'a> {
         let head = format!(
             "HTTP/1.1 200 OK\r\nReplyHash: {hash}\r\n{PROTOCOL_HEADERS}Connection: {connection}\r\nContent-Length: {length}\r\n\r\n"
         );
-        Self { stream, buffer: head.into_bytes(), has_begun: false }
+        Self::starting_with(stream, head)
     }
 
     pub fn refuse(stream: &'a TcpStream, refusal: &Refusal) -> io::Result<()> {
@@ -68,11 +73,21 @@ impl<'a> Reply<'a> {
              X-Content-Type-Options: nosniff\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
             body.len()
         );
-        Self { stream, buffer: answer.into_bytes(), has_begun: false }.finish()
+        Self::starting_with(stream, answer).finish()
+    }
+
+    fn starting_with(stream: &'a TcpStream, text: String) -> Self {
+        Self { stream, buffer: text.into_bytes(), has_begun: false, pipe: None, is_corked: false }
     }
 
     /// Adds a stretch of a file. The inner error is the file's, and the outer the socket's.
-    pub fn add_file(&mut self, file: &File, mut offset: u64, length: u64) -> io::Result<io::Result<()>> {
+    pub fn add_file(
+        &mut self,
+        file: &File,
+        mut offset: u64,
+        length: u64,
+        pipes: &Budget,
+    ) -> io::Result<io::Result<()>> {
         if length <= MAX_COPIED_BYTES {
             let start = self.buffer.len();
             self.buffer.resize(start + length as usize, 0);
@@ -80,12 +95,20 @@ impl<'a> Reply<'a> {
         }
         if length >= LONG_READ_BYTES {
             let _ = fadvise(file, offset, NonZero::new(length), Advice::Sequential);
+            self.pipe = self.pipe.take().or_else(|| Pipe::open(pipes));
+        } else if !std::mem::replace(&mut self.is_corked, true) {
+            // Otherwise each partition's tail would go out as a packet of its own.
+            set_tcp_cork(self.stream, true)?;
         }
         self.flush(MSG_MORE)?;
         let end = offset + length;
         while offset < end {
             let rest = usize::try_from(end - offset).unwrap_or(usize::MAX);
-            match sendfile(self.stream, file, Some(&mut offset), rest) {
+            let sent = match &self.pipe {
+                Some(pipe) => pipe.send(self.stream, file, &mut offset, rest),
+                None => sendfile(self.stream, file, Some(&mut offset), rest),
+            };
+            match sent {
                 Ok(0) => return Ok(Err(ErrorKind::UnexpectedEof.into())),
                 Ok(_) | Err(rustix::io::Errno::INTR) => {}
                 Err(rustix::io::Errno::IO) => return Ok(Err(Errno::EIO.into())),
@@ -101,7 +124,11 @@ impl<'a> Reply<'a> {
     }
 
     pub fn finish(mut self) -> io::Result<()> {
-        self.flush(0)
+        self.flush(0)?;
+        if self.is_corked {
+            set_tcp_cork(self.stream, false)?;
+        }
+        Ok(())
     }
 
     fn flush(&mut self, flags: i32) -> io::Result<()> {

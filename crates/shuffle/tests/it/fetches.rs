@@ -1,4 +1,4 @@
-use std::fs;
+use std::{fs, io};
 
 use heddle_config::ShuffleDialect::MapReduce;
 use heddle_testkit::wait_until;
@@ -70,6 +70,31 @@ fn fetchers_that_stall_hold_up_no_other() {
         fetcher.send(node.request("reduce=0&map=m"));
     }
     node.get("reduce=1&map=m").assert_says(200, "one");
+}
+
+#[test]
+fn long_partitions_arrive_whole_when_more_are_in_flight_than_there_are_pipes() {
+    let node = Node::start(MapReduce);
+    let long: Vec<u8> = (0..(9 << 20) + 7).map(|at: u32| (at % 251) as u8).collect();
+    node.write("output/m", &[b"zero", &long]);
+    node.write("output/n", &[b"nil", &long[..20_000]]);
+    let mut fetchers: Vec<_> = (0..20).map(|_| node.connect()).collect();
+    for fetcher in &mut fetchers {
+        assert!(!fetcher.send(node.request("reduce=1&map=m,n")).is_closed());
+    }
+    let expected =
+        [&b"\x01m\x8d\x90\0\x07\x8d\x90\0\x08\x01"[..], &long, b"\x01n\x8e\x4e\x20\x8e\x4e\x21\x01", &long[..20_000]];
+    assert!(fetchers.iter_mut().all(|fetcher| fetcher.answer().body == expected.concat()));
+}
+
+#[test]
+fn a_long_partition_that_shrinks_while_it_is_sent_ends_the_connection() {
+    let node = Node::start(MapReduce);
+    node.write("output/m", &[&vec![1; 32 << 20]]);
+    let mut fetcher = node.connect();
+    assert!(!fetcher.send(node.request("reduce=0&map=m&keepAlive=true")).is_closed());
+    fs::File::options().write(true).open(node.path(0, "output/m/file.out")).unwrap().set_len(24 << 20).unwrap();
+    assert_eq!(io::copy(&mut fetcher.0, &mut io::sink()).unwrap() >> 20, 24);
 }
 
 #[test]
