@@ -7,8 +7,11 @@ use heddle_resourcemanager::{ImportOptions, Imported, LiveApplication, import};
 
 use crate::terminal::{fields, print, table};
 
-/// Run it as the ResourceManager's user, with its files and environment, after every ResourceManager has stopped.
 #[derive(clap::Args)]
+#[command(
+    after_help = "Run it as the ResourceManager's user, with its files and environment, after every ResourceManager has \
+    stopped."
+)]
 pub struct Args {
     /// Print what would be imported, and write nothing. Stock may still be running
     #[arg(long)]

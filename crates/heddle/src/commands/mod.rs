@@ -24,6 +24,7 @@ mod up;
 mod why;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Context;
 use tokio::runtime::Builder;
@@ -32,7 +33,11 @@ use tracing::Level;
 pub use self::connect::advice;
 use crate::{logging, yarn};
 
+/// Spare threads get work in turn, so with a long life even a trickle keeps all that a burst has started.
+const SPARE_THREAD_LIFE: Duration = Duration::from_secs(1);
+
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Start a whole cluster on this machine, with no configuration
     Up(up::Args),
@@ -81,50 +86,50 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Up(args) => execute(Builder::new_multi_thread(), args.log_level(), up::run(args)),
-            Self::Resourcemanager(args) => daemon(resourcemanager::run(args)),
-            Self::Nodemanager(args) => daemon(nodemanager::run(args)),
-            Self::Check(args) => client(check::run(args)),
-            Self::Import(args) => client(import::run(args)),
-            Self::History(args) => client(history::run(args)),
-            Self::Simulate(args) => client(simulate::run(args)),
-            Self::Run(args) => client(run::run(args)),
-            Self::Application(args) => client(application::run(args)),
-            Self::Why(args) => client(why::run(args)),
-            Self::Applicationattempt(args) => client(attempt::run(args)),
-            Self::Container(args) => client(container::run(args)),
+            Self::Up(args) => execute(Builder::new_multi_thread(), args.log_level(), || up::run(args)),
+            Self::Resourcemanager(args) => {
+                execute(Builder::new_multi_thread(), Level::INFO, || resourcemanager::run(args))
+            }
+            Self::Nodemanager(args) => execute(nodemanager::runtime(), Level::INFO, || nodemanager::run(args)),
+            Self::Check(args) => client(|| check::run(args)),
+            Self::Import(args) => client(|| import::run(args)),
+            Self::History(args) => client(|| history::run(args)),
+            Self::Simulate(args) => client(|| simulate::run(args)),
+            Self::Run(args) => client(|| run::run(args)),
+            Self::Application(args) => client(|| application::run(args)),
+            Self::Why(args) => client(|| why::run(args)),
+            Self::Applicationattempt(args) => client(|| attempt::run(args)),
+            Self::Container(args) => client(|| container::run(args)),
             // Reading from HDFS blocks one thread while another does the work.
-            Self::Logs(args) => execute(Builder::new_multi_thread(), Level::WARN, yarn::foreseeing(logs::run(args))),
-            Self::Node(args) => client(node::run(args)),
-            Self::Queue(args) => client(queue::run(args)),
-            Self::Cluster(args) => client(cluster::run(args)),
-            Self::Top(args) => client(top::run(args)),
-            Self::Rmadmin(args) => client(yarn::foreseeing(rmadmin::run(args))),
+            Self::Logs(args) => execute(Builder::new_multi_thread(), Level::WARN, || yarn::foreseeing(logs::run(args))),
+            Self::Node(args) => client(|| node::run(args)),
+            Self::Queue(args) => client(|| queue::run(args)),
+            Self::Cluster(args) => client(|| cluster::run(args)),
+            Self::Top(args) => client(|| top::run(args)),
+            Self::Rmadmin(args) => client(|| yarn::foreseeing(rmadmin::run(args))),
             Self::Completions(args) => completions::run(&args),
-            Self::Load(args) => client(load::run(args)),
+            Self::Load(args) => client(|| load::run(args)),
         }
     }
 }
 
-/// Runs a daemon: on every core, logging what it does.
-fn daemon(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
-    execute(Builder::new_multi_thread(), Level::INFO, command)
-}
-
 /// Runs a client: on one thread, logging only trouble.
-fn client(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+fn client(command: impl AsyncFnOnce() -> anyhow::Result<ExitCode>) -> anyhow::Result<ExitCode> {
     execute(Builder::new_current_thread(), Level::WARN, command)
 }
 
+/// Inlined, it would put every command's future on the stack of each.
+#[inline(never)]
 fn execute(
     mut builder: Builder,
     level: Level,
-    command: impl Future<Output = anyhow::Result<ExitCode>>,
+    command: impl AsyncFnOnce() -> anyhow::Result<ExitCode>,
 ) -> anyhow::Result<ExitCode> {
     logging::start(level)?;
     raise_open_file_limit();
-    let runtime = builder.enable_all().build().context("cannot start the runtime")?;
-    let outcome = runtime.block_on(command);
+    let runtime =
+        builder.enable_all().thread_keep_alive(SPARE_THREAD_LIFE).build().context("cannot start the runtime")?;
+    let outcome = runtime.block_on(command());
     // A name lookup or a write that still blocks must not hold up the exit.
     runtime.shutdown_background();
     outcome

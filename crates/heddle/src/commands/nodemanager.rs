@@ -1,15 +1,29 @@
 //! `heddle nodemanager`.
 
 use std::process::ExitCode;
+use std::thread::available_parallelism;
+use std::time::Duration;
 
 use heddle_config::{Configuration, Daemons, NodeManagerSettings};
 use heddle_nodemanager::{Host, NodeManager};
+use tokio::runtime::Builder;
+use tokio::time::sleep;
 
 use crate::signals::StopSignals;
 use crate::systemd;
 
+/// They only pass messages: disks, launches and the shuffle have threads of their own.
+const MAX_WORKERS: usize = 4;
+const TRIM_INTERVAL: Duration = Duration::from_secs(2);
+
 #[derive(clap::Args)]
 pub struct Args {}
+
+pub(super) fn runtime() -> Builder {
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(available_parallelism().map_or(1, usize::from).min(MAX_WORKERS));
+    builder
+}
 
 pub async fn run(Args {}: Args) -> anyhow::Result<ExitCode> {
     let signals = StopSignals::catch()?;
@@ -18,8 +32,17 @@ pub async fn run(Args {}: Args) -> anyhow::Result<ExitCode> {
     let node = NodeManager::bind(&NodeManagerSettings::read(&conf)?.value, Host::this_process())?;
     tracing::info!("the NodeManager {} has started", node.id());
     systemd::notify_ready();
+    tokio::spawn(return_free_memory());
     node.run(signals.into_token()).await?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The allocator gives memory back only while it is in use, so an idle node would keep what its last burst took.
+async fn return_free_memory() {
+    loop {
+        sleep(TRIM_INTERVAL).await;
+        mimalloc::collect(true);
+    }
 }
 
 /// The node of a cluster that lives and dies with one process, and so leaves nothing to recover.
