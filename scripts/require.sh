@@ -18,6 +18,7 @@ lack_of() {
     pip) python3 -m pip --version >/dev/null 2>&1 || echo "pip: install pip for python3 (Debian: python3-pip)" ;;
     chromium) command -v chromium >/dev/null || echo "chromium: install it for the pages' tests (Debian: chromium)" ;;
     flock) command -v flock >/dev/null || echo "flock: install util-linux" ;;
+    valgrind) command -v valgrind >/dev/null || echo "valgrind: install it (Debian: valgrind)" ;;
     ip) command -v ip >/dev/null || echo "ip: install iproute2, for the tests that make networks" ;;
     ps) command -v ps >/dev/null || echo "ps: install procps, which Spark's scripts call" ;;
     esac
