@@ -25,14 +25,17 @@ const OFFSETS: usize = 65_521;
 
 #[derive(Clone, Copy)]
 pub struct Shape {
-    name: &'static str,
     maps: usize,
     partitions: usize,
-    partition_bytes: usize,
+    pub partition_bytes: usize,
 }
 
-pub const LARGE: Shape = Shape { name: "large", maps: 20, partitions: FETCHERS, partition_bytes: 4 << 20 };
-pub const SMALL: Shape = Shape { name: "small", maps: 100, partitions: 200, partition_bytes: 4 << 10 };
+pub const SHAPES: [Shape; 4] = [
+    Shape { maps: 100, partitions: 200, partition_bytes: 4 << 10 },
+    Shape { maps: 60, partitions: 100, partition_bytes: 64 << 10 },
+    Shape { maps: 20, partitions: 20, partition_bytes: 1 << 20 },
+    Shape { maps: 20, partitions: FETCHERS, partition_bytes: 4 << 20 },
+];
 
 pub struct Outputs {
     shape: Shape,
@@ -116,7 +119,7 @@ impl Outputs {
     }
 
     fn id(&self, map: usize) -> String {
-        format!("attempt_1700000000000_{}_m_{map:06}_0", self.shape.name)
+        format!("attempt_1700000000000_{:04}_m_{map:06}_0", self.shape.partition_bytes >> 10)
     }
 
     fn content(&self, map: usize, partition: usize) -> &[u8] {

@@ -1,7 +1,7 @@
 //! Starts containers as a master does, and times them.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
@@ -17,7 +17,6 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::tracker::{IDENTIFIER, News, Tracker};
-use crate::results::median;
 
 pub const APPLICATION: ApplicationId = ApplicationId { cluster_timestamp: IDENTIFIER, sequence: 1 };
 pub const USER: &str = "benchmark";
@@ -34,11 +33,17 @@ pub struct Master {
     client: Client,
     started: i64,
     live: HashSet<ContainerId>,
+    /// A named pipe, to which a container writes to say that it runs.
+    pipe: PathBuf,
 }
 
 impl Master {
     /// Waits for the node to register.
-    pub async fn meet(tracker: Arc<Tracker>, mut news: mpsc::UnboundedReceiver<News>) -> anyhow::Result<Self> {
+    pub async fn meet(
+        tracker: Arc<Tracker>,
+        mut news: mpsc::UnboundedReceiver<News>,
+        dir: &Path,
+    ) -> anyhow::Result<Self> {
         let Ok(Some(News::Registered(id))) = timeout(PATIENCE, news.recv()).await else {
             bail!("the node did not register");
         };
@@ -51,7 +56,9 @@ impl Master {
         };
         let token = tokens::sign(claims, tracker.keys.newest(), node.to_string());
         let client = Client::new(&node, &containers::PROTOCOL, Auth::Token(token));
-        Ok(Self { tracker, news, node, client, started: 0, live: HashSet::new() })
+        let pipe = dir.join("started");
+        mkfifo(&pipe, Mode::S_IRWXU)?;
+        Ok(Self { tracker, news, node, client, started: 0, live: HashSet::new(), pipe })
     }
 
     /// Gives the service its data, and returns its metadata.
@@ -63,14 +70,12 @@ impl Master {
         Ok(metadata.with_context(|| format!("the node has no {name}"))?.value().to_vec())
     }
 
-    /// The median time from sending `startContainers` until the container's command writes to a pipe, one at a time.
-    pub async fn start_delay_ms(&mut self, dir: &Path, duration: Duration) -> anyhow::Result<f64> {
-        let path = dir.join("started");
-        mkfifo(&path, Mode::S_IRWXU)?;
-        let mut pipe = pipe::OpenOptions::new().read_write(true).open_receiver(&path)?;
+    /// The times from sending `startContainers` until the container's command writes to a pipe, one at a time.
+    pub async fn start_delays_ms(&mut self, duration: Duration) -> anyhow::Result<Vec<f64>> {
+        let mut pipe = pipe::OpenOptions::new().read_write(true).open_receiver(&self.pipe)?;
         let (mut delays, began) = (Vec::new(), Instant::now());
-        while began.elapsed() < duration {
-            let request = self.request(running(&format!("echo >{}", path.display())))?;
+        while delays.is_empty() || began.elapsed() < duration {
+            let request = self.request(running(&format!("echo >{}", self.pipe.display())))?;
             let sent = Instant::now();
             let heard = async { timeout(PATIENCE, pipe.read_u8()).await.map(|_| sent.elapsed()) };
             let (answer, delay) = tokio::join!(self.start(&request), heard);
@@ -79,7 +84,7 @@ impl Master {
             delays.push(delay.context("a container never ran")?.as_secs_f64() * 1000.0);
             sleep(PAUSE).await;
         }
-        median(delays).context("no container ran")
+        Ok(delays)
     }
 
     /// Containers of `true` that end each second, as the ResourceManager hears of them.
