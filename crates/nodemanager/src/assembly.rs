@@ -86,6 +86,7 @@ impl NodeManager {
         });
         let node = Arc::new(Node { containers, authority, accounts });
         node.restore(heirs, has_moved);
+        node.containers.limits.enforce();
         let site = web::site(settings, &id, http_port, Arc::clone(&node.containers));
         let heartbeat = Heartbeat::new(Arc::clone(&node), id.clone(), http_port, settings);
         let is_supervised = settings.recovery.as_ref().is_some_and(|recovery| recovery.is_supervised);

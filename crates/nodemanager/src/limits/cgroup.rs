@@ -28,6 +28,8 @@ pub(crate) enum CgroupError {
          DelegateSubgroup=heddle-daemon)"
     )]
     BareUnit(PathBuf),
+    #[error("{0} uses more memory than its new limit")]
+    OverLimit(PathBuf),
     #[error("cannot write {path}: {cause}")]
     Io { path: PathBuf, cause: io::Error },
 }
@@ -63,6 +65,11 @@ impl Cgroup {
         Self { version: self.version, path: self.path.join(name) }
     }
 
+    pub fn children(&self) -> impl Iterator<Item = Self> {
+        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten().map(|entry| entry.path());
+        entries.filter(|path| path.is_dir()).map(|path| Self { version: self.version, path })
+    }
+
     /// The file through which a process of one thread joins. Version 1 moves a thread far sooner than a process.
     pub fn entrance(&self) -> PathBuf {
         self.path.join(self.either("tasks", "cgroup.procs"))
@@ -93,8 +100,7 @@ impl Cgroup {
             return true;
         }
         self.members().into_iter().for_each(|member| _ = kill(member, Signal::SIGKILL));
-        let children = fs::read_dir(&self.path).into_iter().flatten().flatten().map(|entry| entry.path());
-        children.filter(|path| path.is_dir()).for_each(|path| _ = Self { version: self.version, path }.try_removing());
+        self.children().for_each(|child| _ = child.try_removing());
         false
     }
 
@@ -124,12 +130,23 @@ impl Cgroup {
         Some(Used { total: own? + shared, shared })
     }
 
+    /// This includes the page cache. Version 2 has it from Linux 5.19.
+    pub fn peak_memory(&self) -> Option<u64> {
+        self.read(self.either("memory.max_usage_in_bytes", "memory.peak")).trim().parse().ok()
+    }
+
     pub fn has_lost_a_process_for_memory(&self) -> bool {
         field(&self.read(self.either("memory.oom_control", "memory.events")), "oom_kill").is_some_and(|kills| kills > 0)
     }
 
-    pub fn limit_memory(&self, bytes: u64) -> Result<(), CgroupError> {
-        self.write(self.either("memory.limit_in_bytes", "memory.max"), bytes)
+    /// A limit below the present use is refused, as version 1 does itself. Version 2 would kill to meet it.
+    pub fn limit_memory(&self, bytes: Option<u64>) -> Result<(), CgroupError> {
+        let (file, unlimited) = self.either(("memory.limit_in_bytes", "-1"), ("memory.max", "max"));
+        let Some(bytes) = bytes else { return self.write(file, unlimited) };
+        if self.version == Version::Two && self.memory_used().is_some_and(|used| used.total > bytes) {
+            return Err(CgroupError::OverLimit(self.path.clone()));
+        }
+        self.write(file, bytes)
     }
 
     /// Kernels differ in which of these they have, and no limit depends on them.

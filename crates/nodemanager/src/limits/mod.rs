@@ -12,7 +12,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, mpsc};
 use std::thread::{self, Thread};
 
 use heddle_config::{LimitSettings, MemoryPolicy, NodeManagerSettings};
@@ -72,10 +72,12 @@ pub(crate) struct Limits {
     members: Mutex<HashMap<ContainerId, Arc<Member>>>,
     utilisation: Mutex<Option<Utilisation>>,
     monitor: OnceLock<Thread>,
+    /// The thread waits for its monitor.
+    starter: mpsc::Sender<Monitor>,
 }
 
 impl Limits {
-    /// Blocks.
+    /// Memory is neither limited nor watched until [`Self::enforce`]. Blocks.
     pub fn start(node: &NodeManagerSettings) -> io::Result<Arc<Self>> {
         // That directory is this node's alone, which gives its cgroups a name that outlasts a restart.
         let (settings, home) = (&node.limits, &node.local_dirs[0]);
@@ -98,6 +100,7 @@ impl Limits {
         } else {
             tracing::info!("{summary}");
         }
+        let (starter, start) = mpsc::channel();
         let limits = Arc::new(Self {
             settings: settings.clone(),
             summary,
@@ -108,11 +111,38 @@ impl Limits {
             members: Mutex::default(),
             utilisation: Mutex::default(),
             monitor: OnceLock::new(),
+            starter,
         });
-        let (monitor, watched) = (Monitor::new(&limits), Arc::downgrade(&limits));
-        let watching = thread::Builder::new().name("monitor".into()).spawn(move || monitor.run(&watched))?;
-        let _ = limits.monitor.set(watching.thread().clone());
+        let watched = Arc::downgrade(&limits);
+        let watch = move || start.recv().map(|monitor| monitor.run(&watched));
+        let _ = limits.monitor.set(thread::Builder::new().name("monitor".into()).spawn(watch)?.thread().clone());
         Ok(limits)
+    }
+
+    /// Call this once an earlier daemon's containers are admitted, as they may be owed more than the node has. Blocks.
+    pub fn enforce(&self) {
+        self.lift_what_is_turned_off();
+        let _ = self.starter.send(Monitor::new(self));
+    }
+
+    /// Cgroups outlast a restart, with the limits of the earlier settings. One that lacks the file has no such limit.
+    fn lift_what_is_turned_off(&self) {
+        for node in self.node_cgroups() {
+            if self.memory.is_none() {
+                let _ = node.limit_memory(None);
+            }
+            if self.cpu.is_none() {
+                let _ = node.limit_cpu(None);
+            }
+            for container in node.children() {
+                if self.settings.memory != MemoryPolicy::Kernel {
+                    let _ = container.limit_memory(None);
+                }
+                if !self.settings.cpu.is_some_and(|cpu| cpu.is_strict) {
+                    let _ = container.limit_cpu(None);
+                }
+            }
+        }
     }
 
     /// A container that is killed for memory has the reason put in `stop`.
@@ -151,6 +181,13 @@ impl Limits {
         *lock(&self.capacity)
     }
 
+    /// In bytes. A node that has been made smaller still owes its containers their sizes.
+    fn total_memory(&self) -> u64 {
+        let members: Vec<_> = lock(&self.members).values().cloned().collect();
+        let promised = members.iter().map(|member| bytes_of(&member.state().size)).fold(0, u64::saturating_add);
+        promised.max(bytes_of(&self.capacity()))
+    }
+
     fn look_soon(&self) {
         self.monitor.get().inspect(|monitor| monitor.unpark());
     }
@@ -182,7 +219,7 @@ impl Limits {
             return Ok(());
         }
         if let Some(group) = self.memory_cgroup(member.id).filter(|_| self.settings.memory == MemoryPolicy::Kernel) {
-            group.limit_memory(bytes_of(&size))?;
+            group.limit_memory(Some(bytes_of(&size)))?;
             let protected = bytes_of(&size) as f64 * self.settings.soft_limit_percent / 100.0;
             group.guide_reclaim(protected as u64, self.settings.swappiness);
         }
@@ -237,8 +274,13 @@ impl Allowance {
             let fresh = MemberState { size: state.size, ..Default::default() };
             std::mem::replace(&mut *state, fresh)
         };
-        if has_failed && limits.memory_cgroup(id).is_some_and(|group| group.has_lost_a_process_for_memory()) {
-            let offence = Offence::Kernel { has_own_limit: limits.settings.memory == MemoryPolicy::Kernel };
+        if let Some(group) =
+            limits.memory_cgroup(id).filter(|group| has_failed && group.has_lost_a_process_for_memory())
+        {
+            let offence = match limits.settings.memory {
+                MemoryPolicy::Kernel => Offence::KernelAtSize,
+                _ => Offence::KernelAtNode { peak: group.peak_memory() },
+            };
             self.member.stop.set(ended.evidence.outcome(offence, bytes_of(&ended.size)));
         }
         limits.cgroups_of(id).for_each(|group| group.remove());

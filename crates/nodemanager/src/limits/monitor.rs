@@ -42,10 +42,10 @@ pub(super) struct Monitor {
 }
 
 impl Monitor {
-    /// Sets the kernel's limit before any container starts.
+    /// Sets the kernel's limit before any new container starts.
     pub fn new(limits: &Limits) -> Self {
         let mut monitor = Self { backstop: 0, measured: (Instant::now(), host_ticks()) };
-        monitor.set_backstop(limits, bytes_of(&limits.capacity()), &[]);
+        monitor.set_backstop(limits, limits.total_memory(), &[]);
         monitor
     }
 
@@ -64,9 +64,7 @@ impl Monitor {
     /// Returns how many more bytes could be taken before it has to look again.
     fn look(&mut self, limits: &Limits) -> u64 {
         let members: Vec<_> = lock(&limits.members).values().cloned().collect();
-        let promised = members.iter().map(|member| bytes_of(&member.state().size)).fold(0, u64::saturating_add);
-        // A node that has been made smaller still owes its containers their sizes.
-        let total = promised.max(bytes_of(&limits.capacity()));
+        let total = limits.total_memory();
         let is_due = self.measured.0.elapsed() >= limits.settings.interval;
         let mut census = None;
         let samples = members.into_iter().filter_map(|member| Sample::take(limits, member, is_due, &mut census));
@@ -92,8 +90,8 @@ impl Monitor {
         let left = node.group.memory_used().map_or(0, |used| used.shared.min(used.total.saturating_sub(running)));
         let backstop = total.saturating_add(LEAST_MARGIN.max(total / 10) + left - left % BACKSTOP_STEP);
         if backstop != self.backstop {
-            // Version 1 refuses a limit below the present use, so this is tried again.
-            self.backstop = node.group.limit_memory(backstop).map_or(self.backstop, |()| backstop);
+            // A limit below the present use is refused, so this is tried again.
+            self.backstop = node.group.limit_memory(Some(backstop)).map_or(self.backstop, |()| backstop);
         }
     }
 
@@ -168,7 +166,7 @@ impl Sample {
         let sample = Self { member, size, used, is_exact: counted.is_some(), processes };
         if is_held && group.is_some_and(|group| group.has_lost_a_process_for_memory()) {
             // The largest process is gone by now, so what was seen before says more.
-            let outcome = sample.member.state().evidence.outcome(Offence::Kernel { has_own_limit: true }, size);
+            let outcome = sample.member.state().evidence.outcome(Offence::KernelAtSize, size);
             sample.member.stop.set(outcome);
         } else if limits.settings.memory != MemoryPolicy::Unlimited {
             sample.prepare_for_the_kernel(was_exposed);

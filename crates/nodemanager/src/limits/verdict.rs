@@ -31,9 +31,11 @@ pub(super) enum Offence {
         total: u64,
     },
     HostFull,
-    /// The kernel has killed one of its processes, at the container's limit or at a wider one.
-    Kernel {
-        has_own_limit: bool,
+    /// The kernel has killed one of its processes, at the container's limit.
+    KernelAtSize,
+    /// The same, at a wider limit.
+    KernelAtNode {
+        peak: Option<u64>,
     },
     Virtual {
         used: u64,
@@ -60,7 +62,14 @@ impl Evidence {
 
     /// Spark finds the phrases that end in "memory used", and shows nothing else of this.
     pub fn outcome(&self, offence: Offence, size: u64) -> Outcome {
-        let used = if let Offence::Kernel { has_own_limit: true } = offence { size } else { self.used };
+        let (when, used) = match offence {
+            Offence::KernelAtSize => ("", size),
+            // It may have grown since the last look.
+            Offence::KernelAtNode { peak: Some(peak) } if self.used <= size => {
+                ("At its peak, with cached files,", peak)
+            }
+            _ => ("When last seen", self.used),
+        };
         let usage = format!("{} of {} physical memory used", amount(used), amount(size));
         let over = "A container may pass its size only while there is room";
         let mut text = match offence {
@@ -73,9 +82,9 @@ impl Evidence {
             Offence::HostFull => {
                 format!("Container killed for passing its size: {usage}. {over}, and this host's memory had run out.")
             }
-            Offence::Kernel { has_own_limit: true } => format!("Container killed by the kernel at its size: {usage}."),
-            Offence::Kernel { has_own_limit: false } => {
-                format!("Container killed by the kernel, as its node ran out of memory. When last seen it had {usage}.")
+            Offence::KernelAtSize => format!("Container killed by the kernel at its size: {usage}."),
+            Offence::KernelAtNode { .. } => {
+                format!("Container killed by the kernel, as its node ran out of memory. {when} it had {usage}.")
             }
             Offence::Virtual { used, limit } => {
                 format!(
@@ -138,6 +147,16 @@ mod tests {
         assert_eq!(offenders(&containers, 400), [2]);
         assert_eq!(offenders(&containers, 401), [2, 3]);
         assert_eq!(offenders(&containers, u64::MAX), [2, 3, 1]);
+    }
+
+    #[test]
+    fn a_container_that_outran_the_monitor_is_told_its_peak() {
+        let told = |used: u64| {
+            let offence = Offence::KernelAtNode { peak: Some(800 << 20) };
+            Evidence { used, ..Default::default() }.outcome(offence, 30 << 20).diagnostics
+        };
+        assert!(told(0).contains("At its peak, with cached files, it had 800 MB of 30 MB physical memory used"));
+        assert!(told(700 << 20).contains("When last seen it had 700 MB of 30 MB physical memory used"));
     }
 
     #[test]

@@ -7,6 +7,7 @@ use heddle_wire::proto;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::harness::{Cluster, SmallDisk, container, eventually, shell, until};
+use crate::mortal::Mortal;
 
 type Setting<'a> = (&'a str, &'a str);
 
@@ -19,6 +20,16 @@ const STRICT: Setting = ("yarn.nodemanager.resource.memory.enforced", "false");
 const KERNEL: Setting = ("yarn.nodemanager.resource.memory.enabled", "true");
 const CPU: Setting = ("yarn.nodemanager.resource.cpu.enabled", "true");
 const STRICT_CPU: Setting = ("yarn.nodemanager.linux-container-executor.cgroups.strict-resource-usage", "true");
+const HALF_OF_THE_CPU: Setting = ("yarn.nodemanager.resource.percentage-physical-cpu-limit", "50");
+const MEMORY_LIMIT: [&str; 2] = ["memory.limit_in_bytes", "memory.max"];
+const NODE_MEMORY_LIMIT: [&str; 2] = ["../memory.limit_in_bytes", "../memory.max"];
+const CPU_LIMIT: [&str; 2] = ["cpu.cfs_quota_us", "cpu.max"];
+
+/// Version 2 allows no cgroups below the test's own, which has other processes.
+fn in_cgroups<'a>(settings: &[Setting<'a>]) -> Vec<Setting<'a>> {
+    let is_unified = Path::new("/sys/fs/cgroup/cgroup.controllers").exists();
+    settings.iter().copied().chain(is_unified.then_some((HIERARCHY, "/"))).collect()
+}
 
 /// `tail` keeps a line that has no end.
 fn hog(megabytes: u32) -> String {
@@ -73,7 +84,12 @@ fn cgroup_with(process: &str, files: [&str; 2]) -> PathBuf {
         let (controllers, path) = line.split_once(':').unwrap().1.split_once(':').unwrap();
         files.map(|file| PathBuf::from(format!("/sys/fs/cgroup/{controllers}{path}/{file}")))
     });
-    found.find(|path| path.exists()).unwrap()
+    found.find(|path| path.exists()).unwrap_or_else(|| panic!("no container's cgroup has {files:?} in {memberships}"))
+}
+
+/// `None` for no limit, which version 1 gives as -1 or as a huge number.
+fn limit_in(file: &Path) -> Option<u64> {
+    read(file).split(' ').next().unwrap().parse().ok().filter(|limit| *limit < 1 << 60)
 }
 
 fn read(path: impl AsRef<Path>) -> String {
@@ -102,30 +118,31 @@ async fn polling_lets_a_container_pass_its_size_until_the_node_is_full() {
 
 #[tokio::test]
 async fn as_root_cgroups_let_a_container_pass_its_size_until_the_node_is_full() {
-    let cluster = Cluster::with(&[OFTEN, SMALL_NODE]).await;
+    let cluster = Cluster::with(&in_cgroups(&[OFTEN, SMALL_NODE])).await;
     cluster.assert_limits("memory limits are elastic, by cgroups").await;
     the_worst_offender_goes_when_the_node_is_full(cluster).await;
 }
 
 #[tokio::test]
 async fn as_root_the_kernel_stops_a_hog_that_the_monitor_is_too_slow_for_and_no_cgroup_is_left() {
-    let mut cluster = Cluster::with(&[SMALL_NODE]).await;
+    let mut cluster = Cluster::with(&in_cgroups(&[SMALL_NODE])).await;
     let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
-    let node = cgroup_with(&process, ["../memory.limit_in_bytes", "../memory.max"]).canonicalize().unwrap();
+    let node = cgroup_with(&process, NODE_MEMORY_LIMIT).canonicalize().unwrap();
     cluster.master().stop(container(1)).await.unwrap();
     cluster.end_of(container(1)).await;
     assert!(read(&node).parse::<u64>().unwrap() <= 1 << 30);
     cluster.launch_sized(2, 30, "head -c 2G /dev/zero | tail >/dev/null").await;
     cluster.assert_killed(2, -104, &["of 30 MB physical memory used"]).await;
+    assert!(!cluster.end_of(container(2)).await.diagnostics().contains(" 0 MB of"));
     cluster.shut_down().await;
     assert!(!node.parent().unwrap().exists());
 }
 
 #[tokio::test]
 async fn as_root_what_a_container_has_left_in_a_tmpfs_takes_no_room_from_the_others() {
-    let (disk, cluster) = (SmallDisk::of("100m"), Cluster::with(&[OFTEN]).await);
+    let (disk, cluster) = (SmallDisk::of("100m"), Cluster::with(&in_cgroups(&[OFTEN])).await);
     let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
-    let node = cgroup_with(&process, ["../memory.limit_in_bytes", "../memory.max"]);
+    let node = cgroup_with(&process, NODE_MEMORY_LIMIT);
     let limit = || read(&node).parse::<u64>().unwrap();
     let before = limit();
     cluster.run(container(2), shell(&format!("head -c 80M /dev/zero >{}/left", disk.path().display()))).await;
@@ -136,9 +153,9 @@ async fn as_root_what_a_container_has_left_in_a_tmpfs_takes_no_room_from_the_oth
 
 #[tokio::test]
 async fn as_root_cgroups_that_a_container_made_within_its_own_go_with_it() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::with(&in_cgroups(&[])).await;
     let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
-    let own = cgroup_with(&process, ["memory.limit_in_bytes", "memory.max"]).with_file_name("");
+    let own = cgroup_with(&process, MEMORY_LIMIT).with_file_name("");
     fs::create_dir_all(own.join("inner/most")).unwrap();
     cluster.master().stop(container(1)).await.unwrap();
     cluster.end_of(container(1)).await;
@@ -179,7 +196,7 @@ async fn virtual_memory_kills_only_where_it_is_asked_to() {
 
 #[tokio::test]
 async fn as_root_the_kernel_holds_a_container_to_its_size_without_its_page_cache() {
-    let cluster = Cluster::with(&[KERNEL]).await;
+    let cluster = Cluster::with(&in_cgroups(&[KERNEL])).await;
     cluster.assert_limits("memory limits are strict, by cgroups").await;
     cluster.launch_sized(1, 40, "truncate -s 200M sparse; cat sparse >/dev/null").await;
     cluster.assert_killed(1, 0, &[]).await;
@@ -189,16 +206,41 @@ async fn as_root_the_kernel_holds_a_container_to_its_size_without_its_page_cache
 
 #[tokio::test]
 async fn as_root_the_kernels_limits_follow_a_resizing() {
-    let cluster = Cluster::with(&[KERNEL, CPU, STRICT_CPU]).await;
+    let cluster = Cluster::with(&in_cgroups(&[KERNEL, CPU, STRICT_CPU])).await;
     let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
-    let files =
-        [["memory.limit_in_bytes", "memory.max"], ["cpu.shares", "cpu.weight"], ["cpu.cfs_quota_us", "cpu.max"]];
+    let files = [MEMORY_LIMIT, ["cpu.shares", "cpu.weight"], CPU_LIMIT];
     let files = files.map(|either| cgroup_with(&process, either));
-    let limits = || files.each_ref().map(|file| read(file).split(' ').next().unwrap().parse::<u64>().unwrap());
+    let limits = || files.each_ref().map(|file| limit_in(file).unwrap());
     let before = limits();
     assert_eq!(before[0], 512 << 20);
     cluster.master().update(cluster.sized(container(1), 1024, 2, 1)).await.unwrap();
     until("every limit to double", || limits() == before.map(|limit| limit * 2)).await;
+}
+
+#[tokio::test]
+async fn as_root_a_node_that_restarts_smaller_still_gives_its_containers_their_sizes() {
+    let mut node = Mortal::start(&in_cgroups(&[])).await;
+    let holder = "echo $$; dd if=/dev/zero bs=700M count=1 | { head -c1 >/dev/null; echo full >&2; sleep 600; }";
+    node.launch_sized(1, 900, holder).await;
+    until("the memory to be taken", || node.log(container(1), "stderr") == "full\n").await;
+    let limit = cgroup_with(node.log(container(1), "stdout").trim(), NODE_MEMORY_LIMIT);
+    node.restart_with(&[("yarn.nodemanager.resource.memory-mb", "64")]).await;
+    assert_eq!(limit_in(&limit), Some((900 + 512) << 20));
+    node.hears_of_use(|used| used.pmem() >= 700).await;
+    node.terminate().await;
+}
+
+#[tokio::test]
+async fn as_root_limits_that_are_turned_off_go_with_a_restart() {
+    let mut node = Mortal::start(&in_cgroups(&[KERNEL, CPU, STRICT_CPU])).await;
+    let process = node.launch_waiting(container(1), 0).await.to_string();
+    let files = [MEMORY_LIMIT, CPU_LIMIT].map(|either| cgroup_with(&process, either));
+    let are_limited = || files.each_ref().map(|file| limit_in(file).is_some());
+    node.restart_with(&[]).await;
+    assert_eq!(are_limited(), [true, true]);
+    node.restart_with(&[(KERNEL.0, "false"), (STRICT_CPU.0, "false")]).await;
+    assert_eq!(are_limited(), [false, false]);
+    node.terminate().await;
 }
 
 #[tokio::test]
@@ -209,18 +251,58 @@ async fn heartbeats_report_processor_time() {
     assert!(cluster.rm.script().heartbeats.last().unwrap().node_utilization.unwrap().pmem() > 0);
 }
 
-/// The test plays the kernel's part.
+/// A directory that looks like version 2. The tests play the kernel's part.
+struct Tree(tempfile::TempDir);
+
+impl Tree {
+    fn new() -> Self {
+        let root = tempfile::tempdir().unwrap();
+        fs::write(root.path().join("cgroup.controllers"), "cpu memory\n").unwrap();
+        Self(root)
+    }
+
+    fn with<'a>(&'a self, settings: &[Setting<'a>]) -> Vec<Setting<'a>> {
+        let mount =
+            ("yarn.nodemanager.linux-container-executor.cgroups.v2.mount-path", self.0.path().to_str().unwrap());
+        [&[mount, (HIERARCHY, "/"), OFTEN], settings].concat()
+    }
+
+    fn node(&self) -> PathBuf {
+        fs::read_dir(&self.0).unwrap().flatten().map(|entry| entry.path()).find(|path| path.is_dir()).unwrap()
+    }
+}
+
+#[tokio::test]
+async fn version_2_keeps_no_limit_of_a_controller_that_is_turned_off() {
+    let tree = Tree::new();
+    let mut node = Mortal::start(&tree.with(&[CPU, HALF_OF_THE_CPU])).await;
+    let are_limited = || ["memory.max", "cpu.max"].map(|file| limit_in(&tree.node().join(file)).is_some());
+    assert_eq!(are_limited(), [true, true]);
+    node.restart_with(&[(CPU.0, "false")]).await;
+    assert_eq!(are_limited(), [true, false]);
+    node.restart_with(&[CPU, ("yarn.nodemanager.pmem-check-enabled", "false")]).await;
+    assert_eq!(are_limited(), [false, true]);
+}
+
+#[tokio::test]
+async fn version_2_is_given_no_limit_that_it_would_kill_to_meet() {
+    let tree = Tree::new();
+    let mut node = Mortal::start(&tree.with(&[])).await;
+    let limit = || limit_in(&tree.node().join("memory.max"));
+    let (before, usage) = (limit(), tree.node().join("memory.stat"));
+    fs::write(&usage, format!("anon {}\n", 900 << 20)).unwrap();
+    node.restart_with(&[SMALL_NODE]).await;
+    assert_eq!(limit(), before);
+    fs::write(&usage, "anon 0\n").unwrap();
+    until("the limit to fall", || limit() == Some((300 + 512) << 20)).await;
+}
+
 #[tokio::test]
 async fn version_2_is_driven_through_its_files() {
-    let root = tempfile::tempdir().unwrap();
-    let parent = root.path().join("yarn");
-    fs::create_dir(&parent).unwrap();
-    [root.path(), &parent].iter().for_each(|dir| fs::write(dir.join("cgroup.controllers"), "cpu memory\n").unwrap());
-    let mount = ("yarn.nodemanager.linux-container-executor.cgroups.v2.mount-path", root.path().to_str().unwrap());
-    let half = ("yarn.nodemanager.resource.percentage-physical-cpu-limit", "50");
-    let cluster = Cluster::with(&[mount, (HIERARCHY, "/yarn"), half, OFTEN, KERNEL, CPU, STRICT_CPU]).await;
+    let tree = Tree::new();
+    let cluster = Cluster::with(&tree.with(&[HALF_OF_THE_CPU, KERNEL, CPU, STRICT_CPU])).await;
     cluster.assert_limits("by cgroups v2").await;
-    let node = fs::read_dir(&parent).unwrap().flatten().map(|entry| entry.path()).find(|path| path.is_dir()).unwrap();
+    let node = tree.node();
     let quota = std::thread::available_parallelism().unwrap().get() * 50_000;
     assert_eq!(read(node.join("cpu.max")), quota.to_string());
     let backstop = (8192_u64 << 20) * 11 / 10;

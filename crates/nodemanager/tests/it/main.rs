@@ -7,6 +7,7 @@ mod health;
 mod heartbeats;
 mod launch;
 mod limits;
+mod mortal;
 mod processes;
 mod recovery;
 mod relaunch;

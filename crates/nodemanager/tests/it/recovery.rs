@@ -1,13 +1,8 @@
-//! A daemon in a process of its own, which the tests kill and start again.
-
 use std::fs;
-use std::io::Write;
-use std::ops::Deref;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use heddle_model::{ContainerId, NodeId};
+use heddle_model::ContainerId;
 use heddle_testkit::is_alive;
 use heddle_wire::class;
 use heddle_wire::proto::{self, ContainerRetryPolicy, ContainerState, NodeHeartbeatResponse};
@@ -17,92 +12,14 @@ use nix::unistd::mkfifo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
-use crate::harness::{
-    APPLICATION, APPLICATION_DIR, Cluster, SmallDisk, assert_refused, bind, container, eventually, millis, shell, until,
-};
+use crate::harness::{APPLICATION, APPLICATION_DIR, SmallDisk, assert_refused, bind, container, millis, shell, until};
+use crate::mortal::Mortal;
 use crate::relaunch::retrying;
-use crate::resource_manager::ResourceManager;
 
 const STATE: &str = "local/heddle-recovery";
 const STORED: &str = "local/heddle-recovery/application_7_0001";
 
-struct Daemon(Child);
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-struct Mortal {
-    daemon: Option<Daemon>,
-    settings: Vec<String>,
-    cluster: Cluster,
-}
-
-impl Deref for Mortal {
-    type Target = Cluster;
-
-    fn deref(&self) -> &Cluster {
-        &self.cluster
-    }
-}
-
 impl Mortal {
-    /// `DIR` in a value stands for the test's directory.
-    async fn start(own: &[(&str, &str)]) -> Self {
-        let (dir, (rm, tracker)) = (tempfile::tempdir().unwrap(), ResourceManager::start("127.0.0.1:0"));
-        let common = [
-            ("yarn.resourcemanager.resource-tracker.address", &*tracker),
-            ("yarn.nodemanager.webapp.address", "127.0.0.1:0"),
-            ("yarn.nodemanager.local-dirs", "DIR/local"),
-            ("yarn.nodemanager.log-dirs", "DIR/logs"),
-        ];
-        let setting =
-            |(key, value): &(&str, &str)| format!("{key}={}", value.replace("DIR", dir.path().to_str().unwrap()));
-        let settings = common.iter().chain(own).map(setting).collect();
-        let (node, running) = (NodeId { host: "".into(), port: 0 }, tokio::spawn(async { Ok(()) }));
-        let cluster = Cluster { rm, node, stop: Default::default(), running, dir };
-        let mut mortal = Self { daemon: None, settings, cluster };
-        mortal.cluster.node = mortal.revive().await.node_id.as_ref().unwrap().try_into().unwrap();
-        mortal
-    }
-
-    fn kill(&mut self) {
-        self.daemon = None;
-    }
-
-    async fn terminate(&mut self) {
-        let Daemon(child) = &mut self.daemon.take().unwrap();
-        child.stdin.take().unwrap().write_all(b".").unwrap();
-        assert!(eventually("the daemon to end", || child.try_wait().unwrap()).await.success());
-    }
-
-    async fn revive(&mut self) -> proto::RegisterNodeManagerRequest {
-        let earlier = self.rm.script().registrations.len();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_heddle-supervisor"));
-        let Daemon(child) =
-            self.daemon.insert(Daemon(command.args(&self.settings).stdin(Stdio::piped()).spawn().unwrap()));
-        eventually("the node to register", || {
-            assert_eq!(child.try_wait().unwrap(), None);
-            self.cluster.rm.script().registrations.get(earlier).cloned()
-        })
-        .await
-    }
-
-    /// Starts a container that ends with `status` once [`Self::release`] is called, and returns its process.
-    async fn launch_waiting(&self, id: ContainerId, status: i32) -> u32 {
-        self.launch_and_hear(id, &format!("echo $$; {}; exit {status}", self.waiting(id))).await.parse().unwrap()
-    }
-
-    fn waiting(&self, id: ContainerId) -> String {
-        format!("until [ -e {:?} ]; do sleep 0.02; done", self.path(&id.to_string()))
-    }
-
-    fn release(&self, id: ContainerId) {
-        fs::write(self.path(&id.to_string()), "").unwrap();
-    }
-
     async fn restart_during_download(&mut self, server: &TcpListener) {
         let _unanswered = server.accept().await.unwrap();
         self.kill();
@@ -443,13 +360,11 @@ async fn whenever_the_daemon_is_killed_each_acknowledged_container_runs_once_and
 
 #[tokio::test]
 async fn a_daemon_with_another_address_or_without_recovery_ends_the_earlier_ones_containers() {
-    let moved = format!("yarn.nodemanager.address=127.0.0.1:{}", heddle_testkit::free_port());
-    for setting in [&*moved, "yarn.nodemanager.recovery.enabled=false"] {
+    let moved = format!("127.0.0.1:{}", heddle_testkit::free_port());
+    for setting in [("yarn.nodemanager.address", &*moved), ("yarn.nodemanager.recovery.enabled", "false")] {
         let mut node = Mortal::start(&[]).await;
         let process = node.launch_waiting(container(1), 0).await;
-        node.kill();
-        node.settings.push(setting.to_owned());
-        node.revive().await;
+        node.restart_with(&[setting]).await;
         until("it to end", || !is_alive(process)).await;
     }
 }
