@@ -149,7 +149,7 @@ impl Task {
     fn report_failure(&self, status: Status, cause: &str, outlook: &str) {
         let (id, node) = (self.dirs.id, &self.aggregator.node);
         let news = format!("The logs on {node} could not be uploaded, and stay there: {cause}. {outlook}.");
-        tracing::warn!("{id}: {}", news.escape_debug());
+        tracing::warn!("{id}: {news:?}");
         self.aggregator.reports.add(id, status, &news);
     }
 }

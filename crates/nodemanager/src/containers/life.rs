@@ -288,7 +288,7 @@ impl Life {
                 self.switch_to(plan, can_roll_back.then(|| Arc::clone(&self.course.plan)));
             }
             Err(failure) => {
-                tracing::warn!("{} runs on as it was: {}", self.dirs.id, failure.diagnostics.escape_debug())
+                tracing::warn!("{} runs on as it was: {:?}", self.dirs.id, failure.diagnostics)
             }
         }
     }

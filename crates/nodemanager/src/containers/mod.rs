@@ -325,7 +325,7 @@ impl Containers {
 
     fn record_end(&self, id: ContainerId, outcome: Outcome) {
         match outcome.diagnostics.lines().next() {
-            Some(cause) => tracing::info!("{id} ended with status {}: {}", outcome.status, cause.escape_debug()),
+            Some(cause) => tracing::info!("{id} ended with status {}: {cause:?}", outcome.status),
             None => tracing::info!("{id} ended with status {}", outcome.status),
         }
         if self.first_orders.initialized() {

@@ -126,7 +126,7 @@ impl Health {
         let was_healthy = std::mem::replace(&mut state.status, status.clone()).is_healthy;
         drop(state);
         match (was_healthy, status.is_healthy) {
-            (true, false) => tracing::warn!("the node is unhealthy: {}", status.report.escape_debug()),
+            (true, false) => tracing::warn!("the node is unhealthy: {:?}", status.report),
             (false, true) => tracing::info!("the node is healthy again"),
             _ => return,
         }

@@ -53,8 +53,12 @@ impl Screen {
         if let Some(holdup) = progress.holdup.as_ref().filter(|holdup| self.is_news(holdup)) {
             self.told = Some((holdup.clone(), Instant::now()));
             let Progress { application, waiting, .. } = progress;
-            let note =
-                format!("heddle: {application} waits for {waiting} of {} containers: {holdup}\n", progress.total());
+            let note = match waiting {
+                0 => format!("heddle: {application}: {holdup}\n"),
+                _ => {
+                    format!("heddle: {application} waits for {waiting} of {} containers: {holdup}\n", progress.total())
+                }
+            };
             self.write(Stream::Stderr, safe_text(&note).as_bytes())?;
         }
         if self.last_output.elapsed() >= BAR_AFTER && io::stderr().is_terminal() {
