@@ -19,6 +19,9 @@ lack_of() {
     chromium) command -v chromium >/dev/null || echo "chromium: install it for the pages' tests (Debian: chromium)" ;;
     flock) command -v flock >/dev/null || echo "flock: install util-linux" ;;
     valgrind) command -v valgrind >/dev/null || echo "valgrind: install it (Debian: valgrind)" ;;
+    debootstrap) command -v debootstrap >/dev/null || echo "debootstrap: install it (Debian: debootstrap)" ;;
+    mke2fs) command -v mke2fs >/dev/null || echo "mke2fs: install e2fsprogs" ;;
+    qemu) command -v qemu-system-x86_64 >/dev/null || echo "qemu: install it for x86 (Debian: qemu-system-x86)" ;;
     ip) command -v ip >/dev/null || echo "ip: install iproute2, for the tests that make networks" ;;
     ps) command -v ps >/dev/null || echo "ps: install procps, which Spark's scripts call" ;;
     esac
