@@ -13,7 +13,7 @@ use crate::budget::{Budget, Share};
 
 /// The most that the kernel allows by default.
 const BYTES: usize = 1 << 20;
-/// A quarter of a user's default allowance. Past that allowance, the pipes of the user's containers would shrink.
+/// For each service, a quarter of a user's default allowance, past which the pipes of its containers would shrink.
 pub(crate) const MAX_PIPES: usize = 16;
 
 pub(crate) struct Pipe {

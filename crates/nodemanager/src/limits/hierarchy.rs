@@ -57,8 +57,7 @@ impl Host {
         name: &str,
         earlier: Option<&Cgroup>,
     ) -> Result<NodeCgroup, CgroupError> {
-        let configured = settings.mount_paths.iter().find_map(|path| Mount::at(path, controller));
-        let mount = configured.or_else(|| self.mount_of(controller)).ok_or(CgroupError::NotMounted(controller))?;
+        let mount = self.mount_for(settings, controller).ok_or(CgroupError::NotMounted(controller))?;
         let (own, is_unified) = (self.own_cgroup(&mount, controller), mount.version == Version::Two);
         let claim_in = |path: &Path| {
             own.iter().filter(|_| is_unified).try_for_each(|own| check_passage(own, path))?;
@@ -83,6 +82,18 @@ impl Host {
         }
         let in_own = own.as_deref().ok_or(CgroupError::NotMounted(controller)).and_then(claim_in);
         in_own.or_else(|error| claim_in(&mount.point.join(YARN_HIERARCHY)).map_err(|_| error))
+    }
+
+    /// What earlier daemons have claimed under this name. Nothing is made.
+    pub fn find(&self, settings: &LimitSettings, controller: &str, name: &str) -> Vec<Cgroup> {
+        let Some(mount) = self.mount_for(settings, controller) else { return Vec::new() };
+        let hierarchy = mount.point.join(settings.hierarchy.as_deref().unwrap_or(YARN_HIERARCHY).trim_matches('/'));
+        let paths = self.own_cgroup(&mount, controller).into_iter().chain([hierarchy]).map(|place| place.join(name));
+        paths.filter(|path| path.is_dir()).map(|path| Cgroup { version: mount.version, path }).collect()
+    }
+
+    fn mount_for(&self, settings: &LimitSettings, controller: &str) -> Option<Mount> {
+        settings.mount_paths.iter().find_map(|path| Mount::at(path, controller)).or_else(|| self.mount_of(controller))
     }
 
     fn is_alone_in(&self, group: &Cgroup) -> bool {

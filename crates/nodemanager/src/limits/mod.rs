@@ -87,6 +87,7 @@ impl Limits {
             Host::this_process(node.recovery.is_some()),
             thread::available_parallelism().map_or(1, usize::from) as f64,
         );
+        lift_earlier_limits(&host, settings, &name);
         let memory = (settings.memory != MemoryPolicy::Unlimited).then(|| host.claim(settings, "memory", &name, None));
         let cpu = settings.cpu.map(|cpu| {
             let node = host.claim(settings, "cpu", &name, memory.iter().flatten().map(|node| &node.group).next())?;
@@ -121,28 +122,7 @@ impl Limits {
 
     /// Call this once an earlier daemon's containers are admitted, as they may be owed more than the node has. Blocks.
     pub fn enforce(&self) {
-        self.lift_what_is_turned_off();
         let _ = self.starter.send(Monitor::new(self));
-    }
-
-    /// Cgroups outlast a restart, with the limits of the earlier settings. One that lacks the file has no such limit.
-    fn lift_what_is_turned_off(&self) {
-        for node in self.node_cgroups() {
-            if self.memory.is_none() {
-                let _ = node.limit_memory(None);
-            }
-            if self.cpu.is_none() {
-                let _ = node.limit_cpu(None);
-            }
-            for container in node.children() {
-                if self.settings.memory != MemoryPolicy::Kernel {
-                    let _ = container.limit_memory(None);
-                }
-                if !self.settings.cpu.is_some_and(|cpu| cpu.is_strict) {
-                    let _ = container.limit_cpu(None);
-                }
-            }
-        }
     }
 
     /// A container that is killed for memory has the reason put in `stop`.
@@ -259,7 +239,11 @@ impl Allowance {
     }
 
     pub fn watch(&self, slot: Slot) {
-        self.member.state().slot = Some(slot);
+        let mut state = self.member.state();
+        state.slot = Some(slot);
+        // One that was not opened here is adopted, and an earlier daemon may have exposed it.
+        state.is_exposed = state.applied.is_none();
+        drop(state);
         if matches!(self.limits.settings.memory, MemoryPolicy::Strict | MemoryPolicy::Kernel) {
             self.limits.look_soon();
         }
@@ -290,6 +274,22 @@ impl Allowance {
 impl Drop for Allowance {
     fn drop(&mut self) {
         lock(&self.limits.members).remove(&self.member.id);
+    }
+}
+
+/// Cgroups outlast a restart, with the limits of the earlier settings.
+fn lift_earlier_limits(host: &Host, settings: &LimitSettings, name: &str) {
+    for node in host.find(settings, "memory", name) {
+        if settings.memory != MemoryPolicy::Kernel {
+            node.children().for_each(|container| _ = container.limit_memory(None));
+        }
+        if settings.memory == MemoryPolicy::Unlimited {
+            let _ = node.limit_memory(None);
+        }
+    }
+    // Those that are still wanted are set again. Version 1 would refuse the node a quota below a container's.
+    for node in host.find(settings, "cpu", name) {
+        node.children().chain([node.clone()]).for_each(|group| _ = group.limit_cpu(None));
     }
 }
 

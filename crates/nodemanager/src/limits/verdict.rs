@@ -62,13 +62,11 @@ impl Evidence {
 
     /// Spark finds the phrases that end in "memory used", and shows nothing else of this.
     pub fn outcome(&self, offence: Offence, size: u64) -> Outcome {
-        let (when, used) = match offence {
-            Offence::KernelAtSize => ("", size),
-            // It may have grown since the last look.
-            Offence::KernelAtNode { peak: Some(peak) } if self.used <= size => {
-                ("At its peak, with cached files,", peak)
-            }
-            _ => ("When last seen", self.used),
+        let used = match offence {
+            Offence::KernelAtSize => size,
+            // One that was never seen has had little time to cache files.
+            Offence::KernelAtNode { peak: Some(peak) } if self.used == 0 => peak,
+            _ => self.used,
         };
         let usage = format!("{} of {} physical memory used", amount(used), amount(size));
         let over = "A container may pass its size only while there is room";
@@ -83,8 +81,15 @@ impl Evidence {
                 format!("Container killed for passing its size: {usage}. {over}, and this host's memory had run out.")
             }
             Offence::KernelAtSize => format!("Container killed by the kernel at its size: {usage}."),
-            Offence::KernelAtNode { .. } => {
-                format!("Container killed by the kernel, as its node ran out of memory. {when} it had {usage}.")
+            Offence::KernelAtNode { peak } => {
+                let detail = match peak {
+                    None => format!("When last seen it had {usage}"),
+                    Some(_) if self.used == 0 => format!("At its peak it had {usage}"),
+                    Some(peak) => {
+                        format!("When last seen it had {usage}; its peak, with cached files, was {}", amount(peak))
+                    }
+                };
+                format!("Container killed by the kernel, as its node ran out of memory. {detail}.")
             }
             Offence::Virtual { used, limit } => {
                 format!(
@@ -155,8 +160,10 @@ mod tests {
             let offence = Offence::KernelAtNode { peak: Some(800 << 20) };
             Evidence { used, ..Default::default() }.outcome(offence, 30 << 20).diagnostics
         };
-        assert!(told(0).contains("At its peak, with cached files, it had 800 MB of 30 MB physical memory used"));
-        assert!(told(700 << 20).contains("When last seen it had 700 MB of 30 MB physical memory used"));
+        assert!(told(0).contains("At its peak it had 800 MB of 30 MB physical memory used"));
+        assert!(
+            told(20 << 20).contains("20 MB of 30 MB physical memory used; its peak, with cached files, was 800 MB")
+        );
     }
 
     #[test]

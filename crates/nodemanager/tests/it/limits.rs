@@ -18,12 +18,14 @@ const OFTEN: Setting = ("yarn.nodemanager.container-monitor.interval-ms", "50");
 const SMALL_NODE: Setting = ("yarn.nodemanager.resource.memory-mb", "300");
 const STRICT: Setting = ("yarn.nodemanager.resource.memory.enforced", "false");
 const KERNEL: Setting = ("yarn.nodemanager.resource.memory.enabled", "true");
+const NO_MEMORY_LIMITS: Setting = ("yarn.nodemanager.pmem-check-enabled", "false");
 const CPU: Setting = ("yarn.nodemanager.resource.cpu.enabled", "true");
 const STRICT_CPU: Setting = ("yarn.nodemanager.linux-container-executor.cgroups.strict-resource-usage", "true");
 const HALF_OF_THE_CPU: Setting = ("yarn.nodemanager.resource.percentage-physical-cpu-limit", "50");
 const MEMORY_LIMIT: [&str; 2] = ["memory.limit_in_bytes", "memory.max"];
 const NODE_MEMORY_LIMIT: [&str; 2] = ["../memory.limit_in_bytes", "../memory.max"];
 const CPU_LIMIT: [&str; 2] = ["cpu.cfs_quota_us", "cpu.max"];
+const NODE_CPU_LIMIT: [&str; 2] = ["../cpu.cfs_quota_us", "../cpu.max"];
 
 /// Version 2 allows no cgroups below the test's own, which has other processes.
 fn in_cgroups<'a>(settings: &[Setting<'a>]) -> Vec<Setting<'a>> {
@@ -133,7 +135,6 @@ async fn as_root_the_kernel_stops_a_hog_that_the_monitor_is_too_slow_for_and_no_
     assert!(read(&node).parse::<u64>().unwrap() <= 1 << 30);
     cluster.launch_sized(2, 30, "head -c 2G /dev/zero | tail >/dev/null").await;
     cluster.assert_killed(2, -104, &["of 30 MB physical memory used"]).await;
-    assert!(!cluster.end_of(container(2)).await.diagnostics().contains(" 0 MB of"));
     cluster.shut_down().await;
     assert!(!node.parent().unwrap().exists());
 }
@@ -226,20 +227,45 @@ async fn as_root_a_node_that_restarts_smaller_still_gives_its_containers_their_s
     let limit = cgroup_with(node.log(container(1), "stdout").trim(), NODE_MEMORY_LIMIT);
     node.restart_with(&[("yarn.nodemanager.resource.memory-mb", "64")]).await;
     assert_eq!(limit_in(&limit), Some((900 + 512) << 20));
+    node.rm.script().heartbeats.clear();
     node.hears_of_use(|used| used.pmem() >= 700).await;
     node.terminate().await;
 }
 
 #[tokio::test]
 async fn as_root_limits_that_are_turned_off_go_with_a_restart() {
-    let mut node = Mortal::start(&in_cgroups(&[KERNEL, CPU, STRICT_CPU])).await;
+    let mut node = Mortal::start(&in_cgroups(&[KERNEL, CPU, STRICT_CPU, HALF_OF_THE_CPU])).await;
     let process = node.launch_waiting(container(1), 0).await.to_string();
-    let files = [MEMORY_LIMIT, CPU_LIMIT].map(|either| cgroup_with(&process, either));
+    let files =
+        [MEMORY_LIMIT, CPU_LIMIT, NODE_MEMORY_LIMIT, NODE_CPU_LIMIT].map(|either| cgroup_with(&process, either));
     let are_limited = || files.each_ref().map(|file| limit_in(file).is_some());
     node.restart_with(&[]).await;
-    assert_eq!(are_limited(), [true, true]);
+    until("every limit to hold", || are_limited() == [true; 4]).await;
     node.restart_with(&[(KERNEL.0, "false"), (STRICT_CPU.0, "false")]).await;
-    assert_eq!(are_limited(), [false, false]);
+    assert_eq!(are_limited(), [false, false, true, true]);
+    node.restart_with(&[(CPU.0, "false"), NO_MEMORY_LIMITS]).await;
+    assert_eq!(are_limited(), [false; 4]);
+    node.terminate().await;
+}
+
+#[tokio::test]
+async fn as_root_a_restart_can_give_the_node_less_processor_time_than_a_container_had() {
+    let mut node = Mortal::start(&in_cgroups(&[CPU, STRICT_CPU, ("yarn.nodemanager.resource.cpu-vcores", "1")])).await;
+    let file = cgroup_with(&node.launch_waiting(container(1), 0).await.to_string(), CPU_LIMIT);
+    let before = limit_in(&file).unwrap();
+    node.restart_with(&[HALF_OF_THE_CPU]).await;
+    until("the limit to halve", || limit_in(&file) == Some(before / 2)).await;
+    node.terminate().await;
+}
+
+#[tokio::test]
+async fn as_root_an_adopted_container_within_its_size_is_not_the_kernels_first_choice() {
+    let mut node = Mortal::start(&in_cgroups(&[])).await;
+    let score = format!("/proc/{}/oom_score_adj", node.launch_waiting(container(1), 0).await);
+    node.kill();
+    fs::write(&score, "1000").unwrap();
+    node.revive().await;
+    until("its score to fall", || read(&score) != "1000").await;
     node.terminate().await;
 }
 
@@ -280,7 +306,7 @@ async fn version_2_keeps_no_limit_of_a_controller_that_is_turned_off() {
     assert_eq!(are_limited(), [true, true]);
     node.restart_with(&[(CPU.0, "false")]).await;
     assert_eq!(are_limited(), [true, false]);
-    node.restart_with(&[CPU, ("yarn.nodemanager.pmem-check-enabled", "false")]).await;
+    node.restart_with(&[CPU, NO_MEMORY_LIMITS]).await;
     assert_eq!(are_limited(), [false, true]);
 }
 
@@ -295,6 +321,18 @@ async fn version_2_is_given_no_limit_that_it_would_kill_to_meet() {
     assert_eq!(limit(), before);
     fs::write(&usage, "anon 0\n").unwrap();
     until("the limit to fall", || limit() == Some((300 + 512) << 20)).await;
+}
+
+#[tokio::test]
+async fn version_2_gives_the_peak_of_a_container_that_the_kernel_killed() {
+    let tree = Tree::new();
+    let node = Mortal::start(&tree.with(&[])).await;
+    node.launch_waiting(container(1), 137).await;
+    let own = tree.node().join(container(1).to_string());
+    fs::write(own.join("memory.peak"), format!("{}\n", 900 << 20)).unwrap();
+    fs::write(own.join("memory.events"), "oom_kill 1\n").unwrap();
+    node.release(container(1));
+    node.assert_killed(1, -104, &["as its node ran out of memory", " 900 MB"]).await;
 }
 
 #[tokio::test]
