@@ -34,6 +34,7 @@ SECTIONS {
       .text.*_RINvMNtC*4core3stre12trim_matchesNvMNtNt*4char7methodsc13is_whitespaceEC*13heddle_config*
       .text.*_RINvMNtC*4core3stre12trim_matchesNvMNtNt*4char7methodsc13is_whitespaceEC*3std*
       .text.*_RINvMNtC*4core3stre12trim_matchesNvMNtNt*4char7methodsc13is_whitespaceEC*6heddle*
+      .text.*_RINvMNtC*4core3stre12trim_matchescEC*13heddle_config*
       .text.*_RINvMNtC*4core3stre16trim_end_matchescEC*13heddle_config*
       .text.*_RINvMNtC*4core3stre18trim_start_matchesNvMNtNt*4char7methodsc13is_whitespaceEC*13heddle_config*
       .text.*_RINvMNtC*4core3stre8containsReEC*9roxmltree*
@@ -52,7 +53,7 @@ SECTIONS {
       .text.*_RINvMNtNtC*3std4sync9once_lockINt*8OnceLockINtNtNt*6poison5mutex5MutexINtNtNtNt*2io8buffered9bufreader9BufReaderNtNt*5stdio8StdinRawEEE10initializeNCINv*11get_or_initNCNv*5stdin0E0zE*
       .text.*_RINvMNtNtC*3std4sync9once_lockINt*8OnceLockNtNtNt*6thread6thread6ThreadE10initializeNCINv*11get_or_initNCNv*10try_insert0E0zEC*18heddle_nodemanager*
       .text.*_RINvMNtNtC*3std4sync9once_lockINt*8OnceLockNtNtNtC*5tokio6signal8registry7GlobalsE10initializeNCINv*11get_or_initNCNv*7globals0E0zE*
-      .text.*_RINvMNtNtC*3std6thread7builderNt*7Builder15spawn_uncheckedNCNvMs_NtC*18heddle_nodemanager6limitsNt*6Limits5starts2_0uE*
+      .text.*_RINvMNtNtC*3std6thread7builderNt*7Builder15spawn_uncheckedNCNvMs_NtC*18heddle_nodemanager6limitsNt*6Limits5starts2_0INtNtC*4core6result6ResultuNtNtNt*4sync4mpsc9RecvErrorEE*
       .text.*_RINvMNtNtNtC*5alloc11collections5btree3fixINtNt*4node7NodeRefNtNt*6marker3MutNtNt*6string6String*Nt*14LeafOrInternalE23fix_node_through_parentNtNt*5alloc6GlobalEC*18heddle_nodemanager*
       .text.*_RINvMs0_NtNtC*12clap_builder7builder7commandNt*7Command5aboutReE*
       .text.*_RINvMs0_NtNtNtC*5alloc11collections5btree6searchINtNt*4node7NodeRefNtNt*6marker3MutNtNt*6string6String*Nt*14LeafOrInternalE14find_key_index*EC*13heddle_config*
@@ -145,6 +146,7 @@ SECTIONS {
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtC*4axum5boxed17MakeErasedHandlerNtNtNt*8response8redirect8RedirectINtNtC*5alloc4sync3ArcNtNtC*10heddle_web4node4SiteEEEC*6heddle*
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtC*4axum7routing8FallbackINtNtC*5alloc4sync3ArcNtNtC*10heddle_web4node4SiteEEE*
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtC*4axum7routing8FallbackINtNtC*5alloc4sync3ArcNtNtC*10heddle_web4node4SiteEEEC*6heddle*
+      .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtC*5alloc3vec3VecINtNt*4sync3ArcNtNtC*18heddle_nodemanager6limits6MemberEEE*
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtC*5alloc3vec3VecINtNt*4sync3ArcNtNtNtNtNtC*5tokio7runtime9scheduler12multi_thread6worker6WorkerEEE*
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtC*5alloc3vec3VecINtNt*5boxed3BoxDINtNtNt*3ops8function5FnMutuEp6OutputINtNt*6result6ResultuNtNtNtC*3std2io5error5ErrorENtNt*6marker4SyncNt*4SendEL_EEEC*18heddle_nodemanager*
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtC*5alloc3vec3VecINtNt*5boxed3BoxNtNtNtNtNtC*5tokio7runtime9scheduler12multi_thread6worker4CoreEEE*
@@ -196,6 +198,7 @@ SECTIONS {
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtNtC*12clap_builder4util5graph10ChildGraphNtNt*2id2IdEE*
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtNtC*12clap_builder4util8flat_map7FlatMapNtNt*2id2IdINtNtC*5alloc3vec3Vec*EEE*
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtNtC*12clap_builder4util8flat_map7FlatMapNtNt*2id2IdNtNtNtNt*6parser7matches11matched_arg10MatchedArgEE*
+      .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtNtC*3std6thread11join_handle10JoinHandleINtNt*6result6ResultuNtNtNt*4sync4mpsc9RecvErrorEEEC*18heddle_nodemanager*
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtNtC*3std6thread11join_handle10JoinHandleuEEC*18heddle_nodemanager*
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtNtC*3std6thread9lifecycle6PacketINtNt*6result6ResultuNtNtNtC*18heddle_nodemanager6health5probe11ObservationEEEC*6heddle*
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtNtC*4axum7routing14method_routing12MethodRouterINtNtC*5alloc4sync3ArcNtNtC*10heddle_web4node4SiteEEE*
@@ -216,6 +219,7 @@ SECTIONS {
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtNtC*5tower4util10map_future9MapFutureINtNtC*4axum4util15MapIntoResponseINtNtNt*7handler7service14HandlerServiceNvNtNtC*10heddle_web4node4rest10containersTNtNtNtC*9axum_core7extract7private8ViaPartsINtNtNt*7extract5state5StateINtNtC*5alloc4sync3ArcNt*4SiteEENtNt*4call4CallE*EENCINvMNt*16boxed_clone_syncINt*19BoxCloneSyncServiceINtNtC*4http7request7RequestNtNt*4body4BodyEINtNt*8response8Response*ENtNt*7convert10InfallibleE3new*E0EE*
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtNtC*5tower4util10map_future9MapFutureINtNtC*4axum4util15MapIntoResponseINtNtNt*7handler7service14HandlerServiceReNtNt*7private19IntoResponseHandlerINtNtC*5alloc4sync3ArcNtNtC*10heddle_web4node4SiteEEENCINvMNt*16boxed_clone_syncINt*19BoxCloneSyncServiceINtNtC*4http7request7RequestNtNtC*9axum_core4body4BodyEINtNt*8response8Response*ENtNt*7convert10InfallibleE3new*E0EEC*6heddle*
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtNtNt*4iter8adapters10filter_map9FilterMapINtNt*7flatten7FlatMapINtNt*5chain5ChainI*INtNt*3map3MapINt*7FlattenI*INtNt*6result8IntoIterNtNtC*3std2fs7ReadDirEEENCNvNtC*18heddle_nodemanager4disk8children0EI*INtNtNtNt*11collections4hash3map4IterNtNtC*12heddle_model3ids13ApplicationIdINtNtC*5alloc4sync3ArceEENCNCNvM*Nt*5Disks11kept_copies00EEINtNtNt*5array4iter8IntoIterNtNt*4path7PathBufKj1_EE*NC*s_0ENC*s0_0EE*
+      .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtNtNt*4iter8adapters3map3MapINtNt*6filter6FilterI*INtNt*5chain5ChainINtNt*6option8IntoIterNtNtC*3std4path7PathBufEINtNtNt*5array4iter8IntoIter*Kj1_EENCNvMNtNtC*18heddle_nodemanager6limits9hierarchyNt*4Host4find0ENC*s_0ENC*s0_0EE*
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtNtNt*4iter8adapters3map3MapINtNt*7flatten7FlatMapNtNtNtC*3nix3sys6socket12CmsgIteratorINtNtC*5alloc3vec3VeclENCNvNtNtC*18heddle_nodemanager7process6system7receive0ENC*s_0EE*
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtNtNt*4iter8adapters5chain5ChainINtNt*6option8IntoIterNtNtC*3std4path7PathBufE*EEC*13heddle_config*
       .text.*_RINvNtC*4core3ptr13drop_in_placeINtNtNtNt*4iter8adapters7flatten7FlatMapINtNt*3map3MapINtNt*6filter6FilterINtNtNt*5slice4iter4IterTNtNtC*3std4path7PathBufNtNtNt*4sync6atomic8AtomicU8EENCNvMNtNtC*18heddle_nodemanager4disk5rootsNt*5Roots13no_worse_than0ENC*s_0EINtNtC*5alloc3vec3VecNtNt*11application7CopyDirENCNvM*Nt*5Disks11kept_copies0EE*
@@ -351,7 +355,8 @@ SECTIONS {
       .text.*_RINvNtNtC*3std3sys9backtrace28___rust_begin_short_backtraceNCNvMNtC*14heddle_shuffle8listenerNt*8Listener10add_thread0uE*
       .text.*_RINvNtNtC*3std3sys9backtrace28___rust_begin_short_backtraceNCNvMs0_NtC*18heddle_nodemanager8recoveryNt*7Journal4open0uE*
       .text.*_RINvNtNtC*3std3sys9backtrace28___rust_begin_short_backtraceNCNvMs5_NtNtNtC*5tokio7runtime8blocking4poolNt*7Spawner12spawn_thread0uE*
-      .text.*_RINvNtNtC*3std3sys9backtrace28___rust_begin_short_backtraceNCNvMs_NtC*18heddle_nodemanager6limitsNt*6Limits5starts2_0uE*
+      .text.*_RINvNtNtC*3std3sys9backtrace28___rust_begin_short_backtraceNCNvMs_NtC*18heddle_nodemanager6limitsNt*6Limits5starts2_0INtNtC*4core6result6ResultuNtNtNt*4sync4mpsc9RecvErrorEE*
+      .text.*_RINvNtNtC*3std4sync4mpmc7channelNtNtNtC*18heddle_nodemanager6limits7monitor7MonitorE*
       .text.*_RINvNtNtC*4axum7routing14method_routing2onNvNtNtC*10heddle_web4node4rest3logTNtNtNtC*9axum_core7extract7private8ViaPartsINtNtNt*7extract5state5StateINtNtC*5alloc4sync3ArcNt*4SiteEENtNt*4call4CallINtNt*4path4PathTNtNt*6string6String*EEE*E*
       .text.*_RINvNtNtC*4axum7routing14method_routing2onNvNtNtC*10heddle_web4node4rest4infoTNtNtNtC*9axum_core7extract7private8ViaPartsINtNtNt*7extract5state5StateINtNtC*5alloc4sync3ArcNt*4SiteEENtNt*4call4CallE*E*
       .text.*_RINvNtNtC*4axum7routing14method_routing2onNvNtNtC*10heddle_web4node5pages4logsTNtNtNtC*9axum_core7extract7private8ViaPartsINtNtNt*7extract5state5StateINtNtC*5alloc4sync3ArcNt*4SiteEENtNt*4call4CallINtNt*4path4PathNt*7LogPathEE*E*
@@ -393,6 +398,7 @@ SECTIONS {
       .text.*_RINvNtNtNtC*5tokio7runtime4task3raw4pollNCNvNtNtC*6heddle8commands11nodemanager18return_free_memory0INtNtC*5alloc4sync3ArcNtNtNtNt*9scheduler12multi_thread6handle6HandleEE*
       .text.*_RINvNtNtNtC*5tokio7runtime4task3raw8scheduleINtNtC*5alloc4sync3ArcNtNtNtNt*9scheduler12multi_thread6handle6HandleEEC*11hdfs_native*
       .text.*_RINvNtNtNtNtC*3std3sys12thread_local6native5eager7destroyINtNtC*4core4cell4CellNtNtNt*6thread9spawnhook10SpawnHooksEE*
+      .text.*_RINvNtNtNtNtC*3std3sys12thread_local6native5eager7destroyNtNtNtC*5tokio7runtime7context7ContextE*
       .text.*_RINvNtNtNtNtC*4core5slice4sort6shared9smallsort11insert_tailNtNtC*10regex_lite3hir10ClassRangeNvY*NtNt*3cmp10PartialOrd2ltE*
       .text.*_RINvNtNtNtNtC*4core5slice4sort6shared9smallsort11insert_tailTNtNtC*3std4path7PathBufINtNtNt*4sync4mpsc6SenderNtNtNtC*18heddle_nodemanager4disk7janitor5OrderEENCINvMNtC*5alloc5sliceS*7sort_byNCINvXs1o_NtNtNt*11collections5btree3mapINt*8BTreeMap*EINtNtNtNt*4iter6traits7collect12FromIterator*E9from_iterINtNt*8adapters12GenericShuntINtNt*3map3MapINtNt*4iter4Iter*ENCNvM*Nt*7Janitor5start0EINtNt*6result6ResultNtNt*7convert10InfallibleNtNtNt*2io5error5ErrorEEE0E0E*
       .text.*_RINvNtNtNtNtC*4core5slice4sort6shared9smallsort11insert_tailTNtNtC*3std4path7PathBufTNtNtNtC*18heddle_nodemanager6health5probe6ProberNtNt*5disks7VerdictEENCINvMNtC*5alloc5sliceS*7sort_byNCINvXs1o_NtNtNt*11collections5btree3mapINt*8BTreeMap*EINtNtNtNt*4iter6traits7collect12FromIterator*E9from_iterINtNtNt*8adapters3map3MapINtNt*5chain5ChainI*INtNt*6filter6FilterINtNt*4iter4IterT*NtNtNt*4sync6atomic8AtomicU8EENCNvMNtNt*4disk5rootsNt*5Roots13no_worse_than0ENC*s_0E*ENCNvMs_*Nt*9DiskWatch3new0EE0E0E*
@@ -439,8 +445,9 @@ SECTIONS {
       .text.*_RINvXs1e_NtNtNtC*3std11collections4hash3mapINt*7HashMapNtNtC*12heddle_model3ids13ApplicationIdINtNtC*5alloc4sync3ArceEEINtNtNtNtC*4core4iter6traits7collect12FromIteratorT*EE9from_iterINtNtNt*8adapters6cloned6ClonedINtNtNt*5slice4iter4Iter*EEEC*18heddle_nodemanager*
       .text.*_RINvXs1h_NtC*3std4pathNt*4PathNtNtC*4core4hash4Hash4hashNtNtNt*4hash6random13DefaultHasherEC*18heddle_nodemanager*
       .text.*_RINvXs1o_NtNtNtC*5alloc11collections5btree3mapINt*8BTreeMapNtNt*6string6StringmEINtNtNtNtC*4core4iter6traits7collect12FromIteratorT*mEE9from_iterINtNtNt*8adapters3map3MapINtNtNt*3vec9into_iter8IntoIterT*tEENCNvMNtC*18heddle_nodemanager8assemblyNt*11NodeManager4binds0_0EE*
-      .text.*_RINvXs4_NtNtC*5alloc3vec9into_iterINt*8IntoIterINtNt*4sync3ArcNtNtC*18heddle_nodemanager6limits6MemberEENtNtNtNtC*4core4iter6traits8iterator8Iterator8try_folduNCINvNv*8find_map5check*NtNt*7monitor6SampleQNCNvM*Nt*7Monitor4looks_0E0INtNtNt*3ops12control_flow11ControlFlow*EE*
+      .text.*_RINvXs4_NtNtC*5alloc3vec9into_iterINt*8IntoIterINtNt*4sync3ArcNtNtC*18heddle_nodemanager6limits6MemberEENtNtNtNtC*4core4iter6traits8iterator8Iterator8try_folduNCINvNv*8find_map5check*NtNt*7monitor6SampleQNCNvM*Nt*7Monitor4look0E0INtNtNt*3ops12control_flow11ControlFlow*EE*
       .text.*_RINvXs_NtNtC*4core3ops11index_rangeNt*10IndexRangeNtNtNtNt*4iter6traits8iterator8Iterator8try_folduNCINvMs6_NtNtNt*5array4iter10iter_innerINt*15PolymorphicIterSINtNtNt*3mem12maybe_uninit11MaybeUninitRNtNtNtC*13heddle_config8settings6access8ListenerEE8try_folduNCINvNv*8find_map5check*NtNt*7finding7FindingNvMs_*5doubtE0INtNt*12control_flow11ControlFlow*EE0*E*
+      .text.*_RINvXs_NtNtNtC*4core4iter8adapters5chainINt*5ChainINtNt*6option8IntoIterNtNtC*3std4path7PathBufEINtNtNt*5array4iter8IntoIter*Kj1_EENtNtNt*6traits8iterator8Iterator8try_folduNCINvNt*3map12map_try_fold*uINtNtNt*3ops12control_flow11ControlFlow*ENCNvMNtNtC*18heddle_nodemanager6limits9hierarchyNt*4Host4find0NCINvNv*4find5check*QNC*s_0E0E0*E*
       .text.*_RINvXs_NtNtNtC*4core4iter8adapters5chainINt*5ChainINtNtNtNtC*3std11collections4hash3map4KeysNtNtC*12heddle_model3ids11ContainerIdNtNtNtC*18heddle_nodemanager10containers6course8ControlsEINtNt*3set4Iter*EENtNtNt*6traits8iterator8Iterator8try_folduNCINvNv*8find_map5checkR*RNtNt*6record6RecordQNCNvMs_*Nt*10Containers4newss2_0E0INtNtNt*3ops12control_flow11ControlFlow*EE*
       .text.*_RINvYINtNtNtNtC*4core4iter8adapters3rev3RevNtNtC*3std4path10ComponentsENtNtNt*6traits8iterator8Iterator5eq_by*NCINvY*2eq*E0EC*13heddle_config*
       .text.*_RINvYNtNtNtC*3std4hash6random11RandomStateNtNtC*4core4hash11BuildHasher8hash_oneRINtNtC*5alloc4sync3ArceEEC*22heddle_resourcemanager*
@@ -450,7 +457,6 @@ SECTIONS {
       .text.*_RINvYNtNtNtC*3std4hash6random11RandomStateNtNtC*4core4hash11BuildHasher8hash_oneRTyyEEC*18heddle_nodemanager*
       .text.*_RINvYNtNtNtC*3std4hash6random11RandomStateNtNtC*4core4hash11BuildHasher8hash_oneReEC*13hadoop_native*
       .text.*_RINvYNtNtNtC*3std4hash6random11RandomStateNtNtC*4core4hash11BuildHasher8hash_oneRjEC*5tokio*
-      .text.*_RNCINvC*20signal_hook_registry8registerNCNCNvNtNtC*5tokio6signal4unix13signal_enable00E0*
       .text.*_RNCINvMNtNtC*4core3net6parserNt*6Parser11read_numbertE0*
       .text.*_RNCINvMNtNtNtC*5tokio3net3tcp6streamNt*9TcpStream7connectReE0C*6heddle*
       .text.*_RNCINvMs0_NtNtC*3std4sync4onceNt*4Once15call_once_forceNCINvMNt*9once_lockINt*8OnceLockINtNt*14reentrant_lock13ReentrantLockINtNtC*4core4cell7RefCellINtNtNtNt*2io8buffered10linewriter10LineWriterNtNt*5stdio9StdoutRawEEEE10initializeNCINv*11get_or_initNCNv*7cleanup0E0zE0E0*
@@ -464,6 +470,7 @@ SECTIONS {
       .text.*_RNCINvMs0_NtNtC*3std4sync4onceNt*4Once9call_onceNCNvNt*2rt7cleanup0E0*
       .text.*_RNCINvMs_NtC*11heddle_wire6clientNt*6Client4callNtNt*5proto26RegisterNodeManagerRequestNt*27RegisterNodeManagerResponseE0C*6heddle*
       .text.*_RNCINvNtC*13heddle_config8spelling7nearestNtNtC*5alloc6string6StringINtNtNtNtC*4core4iter8adapters3map3MapINtNt*6filter6FilterINtNt*7flatten7FlatMapINtNtNt*5slice4iter4IterNtNt*3key8KeyTableERSNt*3KeyNCNCNvNtNtNt*9scheduler8capacity6unread12outside_trees_00ENC*s_0ENC*s1_0EEs0_0*
+      .text.*_RNCINvNtNtNtC*4core4iter8adapters3map12map_try_foldNtNtC*3std4path7PathBuf*uINtNtNt*3ops12control_flow11ControlFlow*ENCNvMNtNtC*18heddle_nodemanager6limits9hierarchyNt*4Host4find0NCINvNvNtNtNt*6traits8iterator8Iterator4find5check*QNC*s_0E0E0*
       .text.*_RNCINvNtNtNtC*4core4iter8adapters3map12map_try_foldNtNtC*3std4path7PathBufINt*3MapINtNt*7flatten7FlattenI*INtNt*6result8IntoIterNtNt*2fs7ReadDirEEENCNvNtC*18heddle_nodemanager4disk8children0EuINtNtNt*3ops12control_flow11ControlFlowNtNt*11application7CopyDirENCNCNvM*Nt*5Disks11kept_copies0s_0NCINvNvMsg_*INt*13FlattenCompatppE13iter_try_fold7flatten*u*NCINvNvXsi_*NtNtNt*6traits8iterator8Iterator8try_fold7flatten*u*NCINvNv*8find_map5check*QNC*s0_0E0E0E0E0*
       .text.*_RNCINvNvNtNtNtNtC*4core4iter6traits8iterator8Iterator12try_for_each4callTRemEINtNt*6result6ResultuNtNtNtC*18heddle_nodemanager4disk5claim9DiskErrorENCNvM*Nt*5Disks13create_cachess_0E0*
       .text.*_RNCINvNvXsi_NtNtNtC*4core4iter8adapters7flattenINt*13FlattenCompatppENtNtNt*6traits8iterator8Iterator8try_fold7flattenINtNt*4skip4SkipINtNtNt*3str4iter5SplitReEEuINtNtNt*3ops12control_flow11ControlFlow*ENCINvNv*8find_map5check*QNCNvMNtC*13heddle_config13configurationNt*13Configuration9variabless_0E0E0*
@@ -473,7 +480,7 @@ SECTIONS {
       .text.*_RNCNvMNtC*18heddle_nodemanager9heartbeatNt*9Heartbeat17beat_until_resync0C*6heddle*
       .text.*_RNCNvMNtC*6heddle7signalsNt*11StopSignals10into_token0*
       .text.*_RNCNvMNtC*6heddle7signalsNt*11StopSignals4next0*
-      .text.*_RNCNvMNtNtC*18heddle_nodemanager6limits9hierarchyNt*4Host5claims0_0*
+      .text.*_RNCNvMNtNtC*18heddle_nodemanager6limits9hierarchyNt*4Host5claim0*
       .text.*_RNCNvMNtNtC*18heddle_nodemanager8recovery6layoutNt*6Layout5claim0*
       .text.*_RNCNvMNtNtC*5tokio7runtime7builderNt*7Builder3new0*
       .text.*_RNCNvMNtNtNtC*5tokio3net3tcp6streamNt*9TcpStream12connect_addr0C*6heddle*
@@ -502,9 +509,8 @@ SECTIONS {
       .text.*_RNSNvYNCINvNtNtC*3std6thread9lifecycle15spawn_uncheckedNCNvMNtC*14heddle_shuffle8listenerNt*8Listener10add_thread0uEs_0INtNtNtC*4core3ops8function6FnOnceuE9call_once6vtable*
       .text.*_RNSNvYNCINvNtNtC*3std6thread9lifecycle15spawn_uncheckedNCNvMs0_NtC*18heddle_nodemanager8recoveryNt*7Journal4open0uEs_0INtNtNtC*4core3ops8function6FnOnceuE9call_once6vtable*
       .text.*_RNSNvYNCINvNtNtC*3std6thread9lifecycle15spawn_uncheckedNCNvMs5_NtNtNtC*5tokio7runtime8blocking4poolNt*7Spawner12spawn_thread0uEs_0INtNtNtC*4core3ops8function6FnOnceuE9call_once6vtable*
-      .text.*_RNSNvYNCINvNtNtC*3std6thread9lifecycle15spawn_uncheckedNCNvMs_NtC*18heddle_nodemanager6limitsNt*6Limits5starts2_0uEs_0INtNtNtC*4core3ops8function6FnOnceuE9call_once6vtable*
+      .text.*_RNSNvYNCINvNtNtC*3std6thread9lifecycle15spawn_uncheckedNCNvMs_NtC*18heddle_nodemanager6limitsNt*6Limits5starts2_0INtNtC*4core6result6ResultuNtNtNt*4sync4mpsc9RecvErrorEEs_0INtNtNt*3ops8function6FnOnceuE9call_once6vtable*
       .text.*_RNvC*12heddle_check6review*
-      .text.*_RNvC*20signal_hook_registry7handler*
       .text.*_RNvC*6heddle3run*
       .text.*_RNvC*6heddle4main*
       .text.*_RNvC*6strsim12osa_distance*
@@ -594,7 +600,10 @@ SECTIONS {
       .text.*_RNvMNtNtC*18heddle_nodemanager4disk5rootsNt*5Roots3set*
       .text.*_RNvMNtNtC*18heddle_nodemanager6launch11environmentNt*15NodeEnvironment3new*
       .text.*_RNvMNtNtC*18heddle_nodemanager6limits7monitorNt*7Monitor12set_backstop*
+      .text.*_RNvMNtNtC*18heddle_nodemanager6limits9hierarchyNt*4Host10own_cgroup*
+      .text.*_RNvMNtNtC*18heddle_nodemanager6limits9hierarchyNt*4Host4find*
       .text.*_RNvMNtNtC*18heddle_nodemanager6limits9hierarchyNt*4Host5claim*
+      .text.*_RNvMNtNtC*18heddle_nodemanager6limits9hierarchyNt*4Host9mount_for*
       .text.*_RNvMNtNtC*18heddle_nodemanager7process7spawnerNt*7Spawner13start_nursery*
       .text.*_RNvMNtNtC*18heddle_nodemanager7process7spawnerNt*7Spawner5start*
       .text.*_RNvMNtNtC*18heddle_nodemanager7process7spawnerNt*7Spawner7nursery*
@@ -616,6 +625,7 @@ SECTIONS {
       .text.*_RNvMNtNtC*5tokio7runtime7runtimeNt*7Runtime5enter*
       .text.*_RNvMNtNtNtC*3mio3net3tcp6streamNt*9TcpStream7connect*
       .text.*_RNvMNtNtNtC*3mio3sys4unix5wakerNt*5Waker4wake*
+      .text.*_RNvMNtNtNtC*3std4sync4mpmc4listINt*4SlotNtNtNtC*18heddle_nodemanager6limits7monitor7MonitorE10wait_write*
       .text.*_RNvMNtNtNtC*3std4sync4mpmc4listINt*4SlotNtNtNtC*18heddle_nodemanager8recovery6writer5OrderE10wait_write*
       .text.*_RNvMNtNtNtC*3std4sync4mpmc7contextNt*7Context3new*
       .text.*_RNvMNtNtNtC*5tokio3net3tcp6socketNt*9TcpSocket11set_nodelay*
@@ -624,7 +634,6 @@ SECTIONS {
       .text.*_RNvMNtNtNtC*5tokio3net3tcp6streamNt*9TcpStream14poll_read_priv*
       .text.*_RNvMNtNtNtC*5tokio3net3tcp6streamNt*9TcpStream15poll_write_priv*
       .text.*_RNvMNtNtNtC*5tokio3net3tcp8listenerNt*11TcpListener10local_addr*
-      .text.*_RNvMNtNtNtC*5tokio4sync5watch10big_notifyNt*9BigNotify14notify_waiters*
       .text.*_RNvMNtNtNtC*5tokio7runtime2io16registration_setNt*15RegistrationSet8allocate*
       .text.*_RNvMNtNtNtC*5tokio7runtime2io6driverNt*6Driver4turn*
       .text.*_RNvMNtNtNtC*5tokio7runtime4task4listINt*10OwnedTasksINtNtC*5alloc4sync3ArcNtNtNt*9scheduler14current_thread6HandleEE10bind_innerC*6heddle*
@@ -818,6 +827,8 @@ SECTIONS {
       .text.*_RNvMs_NtC*18heddle_nodemanager6healthNt*6Health5state*
       .text.*_RNvMs_NtC*18heddle_nodemanager6healthNt*6Health6record*
       .text.*_RNvMs_NtC*18heddle_nodemanager6healthNt*6Health6status*
+      .text.*_RNvMs_NtC*18heddle_nodemanager6limitsNt*6Limits12total_memory*
+      .text.*_RNvMs_NtC*18heddle_nodemanager6limitsNt*6Limits7enforce*
       .text.*_RNvMs_NtC*18heddle_nodemanager8recoveryNt*4Open7overdue*
       .text.*_RNvMs_NtC*18heddle_nodemanager8recoveryNt*4Open8is_stuck*
       .text.*_RNvMs_NtC*18heddle_nodemanager8servicesNt*8Services4bind*
@@ -829,6 +840,7 @@ SECTIONS {
       .text.*_RNvMs_NtC*5alloc5boxedINt*3BoxINtNtNtNt*11collections5btree4node8LeafNodeNtNt*6string6StringINtNt*4sync3ArcNtNtC*13heddle_config13configuration8PropertyEEE13new_uninit_in*
       .text.*_RNvMs_NtC*5alloc5boxedINt*3BoxINtNtNtNt*11collections5btree4node8LeafNodeNtNt*6string6StringINtNtC*4core6option6OptionNtNt*4time8DurationEEE13new_uninit_inC*13heddle_config*
       .text.*_RNvMs_NtC*5alloc5boxedINt*3BoxINtNtNtNt*11collections5btree4node8LeafNodeNtNt*6string6StringmEE13new_uninit_inC*18heddle_nodemanager*
+      .text.*_RNvMs_NtC*5alloc5boxedINt*3BoxINtNtNtNtC*3std4sync4mpmc4list5BlockNtNtNtC*18heddle_nodemanager6limits7monitor7MonitorEE13new_zeroed_in*
       .text.*_RNvMs_NtC*5alloc5boxedINt*3BoxINtNtNtNtC*3std4sync4mpmc4list5BlockNtNtNtC*18heddle_nodemanager8recovery6writer5OrderEE13new_zeroed_in*
       .text.*_RNvMs_NtC*5bytes9bytes_mutNt*8BytesMut13reserve_inner*
       .text.*_RNvMs_NtC*7matchit6paramsNt*6Params4push*
@@ -849,6 +861,7 @@ SECTIONS {
       .text.*_RNvMs_NtNtC*13heddle_config8settings6accessNt*8Listener7resolve*
       .text.*_RNvMs_NtNtC*13heddle_config8settings6clientNt*24ResourceManagerAddresses4read*
       .text.*_RNvMs_NtNtC*18heddle_nodemanager6limits6cgroupNt*6Cgroup11memory_used*
+      .text.*_RNvMs_NtNtC*18heddle_nodemanager6limits6cgroupNt*6Cgroup12limit_memory*
       .text.*_RNvMs_NtNtC*18heddle_nodemanager6limits6cgroupNt*6Cgroup4read*
       .text.*_RNvMs_NtNtC*18heddle_nodemanager6limits6cgroupNt*6Cgroup6enable*
       .text.*_RNvMs_NtNtC*3std6thread6threadNt*6Thread3new*
@@ -1101,6 +1114,7 @@ SECTIONS {
       .text.*_RNvXNtNtC*3std6thread9spawnhookNt*10SpawnHooksNtNtNtC*4core3ops4drop4Drop4drop*
       .text.*_RNvXNtNtC*4core4iter8adaptersINt*12GenericShuntINtNt*3map3MapINtNtNt*5slice4iter4IterNtNtC*3std4path7PathBufENCNvMNtNtC*18heddle_nodemanager4disk7janitorNt*7Janitor5start0EINtNt*6result6ResultNtNt*7convert10InfallibleNtNtNt*2io5error5ErrorEENtNtNt*6traits8iterator8Iterator4next*
       .text.*_RNvXNtNtC*4core4iter8adaptersINt*12GenericShuntINtNt*3map3MapINtNtNt*5slice4iter4IterNtNtC*3std4path7PathBufENCNvNtNtC*18heddle_nodemanager4disk5claim8absolute0EINtNt*6result6ResultNtNt*7convert10InfallibleNt*9DiskErrorEENtNtNt*6traits8iterator8Iterator4next*
+      .text.*_RNvXNtNtC*5alloc3vec21spec_from_iter_nestedINt*3VecINtNt*4sync3ArcNtNtC*18heddle_nodemanager6limits6MemberEEINt*18SpecFromIterNested*INtNtNtNtC*4core4iter8adapters6cloned6ClonedINtNtNtNtC*3std11collections4hash3map6ValuesNtNtC*12heddle_model3ids11ContainerId*EEE9from_iter*
       .text.*_RNvXNtNtC*5alloc3vec21spec_from_iter_nestedINt*3VecNtNtC*3std4path7PathBufEINt*18SpecFromIterNested*INtNtNtNtC*4core4iter8adapters3map3MapNtNt*3env6ArgsOsNvY*INtNt*7convert4FromNtNtNt*3ffi6os_str8OsStringE4fromEE9from_iterC*18heddle_nodemanager*
       .text.*_RNvXNtNtC*5alloc3vec21spec_from_iter_nestedINt*3VecReEINt*18SpecFromIterNested*INtNtNtC*4core3str4iter5SplitcEE9from_iterC*13heddle_config*
       .text.*_RNvXNtNtNtC*18tracing_subscriber3fmt4time8datetimeNt*8DateTimeNtNtC*4core3fmt7Display3fmt*
@@ -1295,6 +1309,7 @@ SECTIONS {
       .text.*_RNvXse_NtNtC*5alloc3vec9into_iterINt*8IntoIterNtNtC*3std4path7PathBufENtNtNtC*4core3ops4drop4Drop4dropC*18heddle_nodemanager*
       .text.*_RNvXse_NtNtC*5alloc3vec9into_iterINt*8IntoIterNtNtNtC*12clap_builder7builder10styled_str9StyledStrENtNtNtC*4core3ops4drop4Drop4drop*
       .text.*_RNvXse_NtNtC*5alloc3vec9into_iterINt*8IntoIterNtNtNtC*18heddle_nodemanager4disk11application7CopyDirENtNtNtC*4core3ops4drop4Drop4drop*
+      .text.*_RNvXse_NtNtC*5alloc3vec9into_iterINt*8IntoIterNtNtNtC*18heddle_nodemanager6limits6cgroup6CgroupENtNtNtC*4core3ops4drop4Drop4drop*
       .text.*_RNvXse_NtNtC*5alloc3vec9into_iterINt*8IntoIterNtNtNtC*18heddle_nodemanager8recovery6layout17StoredApplicationENtNtNtC*4core3ops4drop4Drop4drop*
       .text.*_RNvXse_NtNtC*5alloc3vec9into_iterINt*8IntoIterNtNtNtC*3std3ffi6os_str8OsStringENtNtNtC*4core3ops4drop4Drop4dropC*18heddle_nodemanager*
       .text.*_RNvXse_NtNtC*5alloc3vec9into_iterINt*8IntoIterTNtNtNtC*18heddle_nodemanager4disk11application7CopyDirNtNtNt*5files6record6RecordEENtNtNtC*4core3ops4drop4Drop4drop*
@@ -1582,11 +1597,11 @@ SECTIONS {
       .text.*_RINvNtNtNtC*5tokio7runtime4task3raw7deallocINtNtNt*8blocking4task12BlockingTaskNCNCNvMNtNtC*18heddle_nodemanager10containers4lifeNt*4Life15examine_failure00ENtNt*8schedule16BlockingScheduleE*
       .text.*_RINvNtNtNtC*5tokio7runtime4task3raw7deallocINtNtNt*8blocking4task12BlockingTaskNCNCNvMNtNtC*18heddle_nodemanager10containers4lifeNt*4Life5watch00ENtNt*8schedule16BlockingScheduleE*
       .text.*_RINvNtNtNtC*5tokio7runtime4task3raw7deallocINtNtNt*8blocking4task12BlockingTaskNCNCNvMNtNtC*18heddle_nodemanager10containers4lifeNt*4Life6launch00ENtNt*8schedule16BlockingScheduleE*
+      .text.*_RINvNtNtNtC*5tokio7runtime4task3raw7deallocNCNvMNtNtC*18heddle_nodemanager10containers9admissionNt*10Containers9give_lifes_0INtNtC*5alloc4sync3ArcNtNtNtNt*9scheduler12multi_thread6handle6HandleEE*
       .text.*_RINvNtNtNtC*5tokio7runtime4task3raw7deallocNCNvMs1_NtC*11heddle_wire6serverINt*4PortNtC*18heddle_nodemanager4NodeE5serve0INtNtC*5alloc4sync3ArcNtNtNtNt*9scheduler12multi_thread6handle6HandleEEC*6heddle*
       .text.*_RINvNtNtNtC*5tokio7runtime4task3raw8scheduleINtNtC*5alloc4sync3ArcNtNtNtNt*9scheduler12multi_thread6handle6HandleEEC*18heddle_nodemanager*
       .text.*_RINvNtNtNtNtC*3std3sys12thread_local6native5eager7destroyINtNtC*4core4cell7RefCellINtNt*6option6OptionNtNtNtC*18heddle_nodemanager5users7account7AccountEEE*
       .text.*_RINvNtNtNtNtC*3std3sys12thread_local6native5eager7destroyINtNtC*4core4cell7RefCellNtNtC*5alloc6string6StringEEC*6heddle*
-      .text.*_RINvNtNtNtNtC*3std3sys12thread_local6native5eager7destroyNtNtNtC*5tokio7runtime7context7ContextE*
       .text.*_RINvNtNtNtNtC*4core5slice4sort6shared9smallsort11insert_tailTReNtNtC*5alloc6string6StringENCINvMNt*5sliceS*7sort_byNCINvXs1o_NtNtNt*11collections5btree3mapINt*8BTreeMap*EINtNtNtNt*4iter6traits7collect12FromIterator*E9from_iterINtNtNt*8adapters3map3MapINtNt*6filter6FilterINt*4Iter*ENCNvMNtNtC*18heddle_nodemanager6launch6scriptNt*6Script6renders0_0ENC*s1_0EE0E0E*
       .text.*_RINvNvMs2_NtC*5alloc7raw_vecINt*11RawVecInnerpE7reserve21do_reserve_and_handleNtNt*5alloc6GlobalEC*6rustix*
       .text.*_RINvNvNtNtC*6base646engine6Engine6encode5innerNtNt*15general_purpose14GeneralPurposeEC*15heddle_security*
@@ -1615,6 +1630,7 @@ SECTIONS {
       .text.*_RINvYNtNtNtC*3std4hash6random11RandomStateNtNtC*4core4hash11BuildHasher8hash_oneRNtNtC*12heddle_model3ids13ApplicationIdEC*14heddle_shuffle*
       .text.*_RINvYNtNtNtC*3std4hash6random11RandomStateNtNtC*4core4hash11BuildHasher8hash_oneRNtNtC*12heddle_model3ids13ApplicationIdEC*18heddle_nodemanager*
       .text.*_RINvYNtNtNtC*3std4hash6random11RandomStateNtNtC*4core4hash11BuildHasher8hash_oneRNtNtC*12heddle_model3ids9AttemptIdEC*18heddle_nodemanager*
+      .text.*_RNCINvC*20signal_hook_registry8registerNCNCNvNtNtC*5tokio6signal4unix13signal_enable00E0*
       .text.*_RNCINvMNtNtC*11heddle_wire6server10connectionINt*10ConnectionNtC*18heddle_nodemanager4NodeE4stepNCNvXNt*7service*Nt*7Service4call0NCNCNCNv*5serve000E0C*6heddle*
       .text.*_RNCINvMNtNtC*11heddle_wire6server9handshakeNt*9Handshake4readNtNt*5proto17ConnectionContextE0C*6heddle*
       .text.*_RNCINvMs0_NtNtC*3std4sync4onceNt*4Once15call_once_forceNCNvMNt*9lazy_lockINt*8LazyLockNtNtNtC*18heddle_nodemanager5users7account7AccountE5force0E0*
@@ -1633,6 +1649,7 @@ SECTIONS {
       .text.*_RNCNvMs_NtC*18heddle_nodemanager7processNt*7Process4wait0*
       .text.*_RNCNvNtNtC*18heddle_nodemanager6launch11diagnostics10latest_logs0_0*
       .text.*_RNCNvNtNtC*18heddle_nodemanager6launch11diagnostics10latest_logs1_0*
+      .text.*_RNvC*20signal_hook_registry7handler*
       .text.*_RNvMNCNvXsb_NtNtNtC*5tokio4sync4mpsc4chanINt*2RxppENtNtNtC*4core3ops4drop4Drop4drop0INt*5GuardNtNtNtC*18heddle_nodemanager10containers6course5OrderNtNt*7bounded9SemaphoreE5drain*
       .text.*_RNvMNtC*11heddle_wire7convertNt*7Invalid10check_name*
       .text.*_RNvMNtC*15heddle_security4gateNt*4Gate5admit*
@@ -1646,7 +1663,6 @@ SECTIONS {
       .text.*_RNvMNtC*18heddle_nodemanager7processNt*6Anchor9open_slot*
       .text.*_RNvMNtC*18heddle_nodemanager9authorityNt*6Caller10check_owns*
       .text.*_RNvMNtC*18heddle_nodemanager9authorityNt*6Caller2of*
-      .text.*_RNvMNtC*4core3stre12escape_debug*
       .text.*_RNvMNtNtC*18heddle_nodemanager10containers4lifeNt*4Life5enter*
       .text.*_RNvMNtNtC*18heddle_nodemanager10containers4lifeNt*4Life6report*
       .text.*_RNvMNtNtC*18heddle_nodemanager10containers4lifeNt*4Life8localise*
@@ -1669,7 +1685,6 @@ SECTIONS {
       .text.*_RNvMNtNtC*18heddle_nodemanager8recovery6layoutNt*6Layout6orders*
       .text.*_RNvMNtNtC*18heddle_nodemanager8recovery6layoutNt*6Layout9container*
       .text.*_RNvMNtNtC*18heddle_nodemanager8recovery6writerNt*6Writer5amend*
-      .text.*_RNvMNtNtC*4core4char7methodsc16escape_debug_ext*
       .text.*_RNvMNtNtC*5tokio2io12poll_eventedINt*11PollEventedNtNtNtNtC*3mio3sys4unix4pipe6SenderE17new_with_interest*
       .text.*_RNvMNtNtC*5tokio4sync15batch_semaphoreNt*9Semaphore5close*
       .text.*_RNvMNtNtC*5tokio4time5sleepNt*5Sleep11new_timeout*
@@ -1680,6 +1695,7 @@ SECTIONS {
       .text.*_RNvMNtNtNtC*5tokio3net3tcp6streamNt*9TcpStream9peer_addr*
       .text.*_RNvMNtNtNtC*5tokio4sync4mpsc4listINt*2TxNtNtNtC*18heddle_nodemanager10containers6course5OrderE10find_block*
       .text.*_RNvMNtNtNtC*5tokio4sync4mpsc5blockINt*5BlockNtNtNtC*18heddle_nodemanager10containers6course5OrderE3new*
+      .text.*_RNvMNtNtNtC*5tokio4sync5watch10big_notifyNt*9BigNotify14notify_waiters*
       .text.*_RNvMNtNtNtC*5tokio7runtime2io16registration_setNt*15RegistrationSet10deregister*
       .text.*_RNvMNtNtNtC*5tokio7runtime4task4listINt*10OwnedTasksINtNtC*5alloc4sync3ArcNtNtNt*9scheduler14current_thread6HandleEE10bind_innerC*18heddle_nodemanager*
       .text.*_RNvMNtNtNtC*5tokio7runtime4task5stateNt*5State18transition_to_idle*
@@ -1718,7 +1734,6 @@ SECTIONS {
       .text.*_RNvMs2_NtC*15heddle_security4saslNt*10Directives5parse*
       .text.*_RNvMs2_NtNtC*18heddle_nodemanager5files5cacheNt*5Cache4trim*
       .text.*_RNvMs2_NtNtC*18heddle_nodemanager5files5cacheNt*5Cache5index*
-      .text.*_RNvMs2_NtNtC*4core3num6bignumNt*8Big32x408mul_pow2*
       .text.*_RNvMs2_NtNtNtC*5tokio7runtime4task4coreNt*11TaskIdGuard5enter*
       .text.*_RNvMs3_NtC*5alloc7raw_vecINt*6RawVecINtNtNtC*5gimli4read4unit14AttributeValueINtNt*12endian_slice11EndianSliceNtNt*9endianity12LittleEndianEjEE8grow_oneC*3std*
       .text.*_RNvMs3_NtC*5alloc7raw_vecINt*6RawVecNtNtC*11heddle_wire5proto11ContainerIdE8grow_one*
@@ -1763,7 +1778,7 @@ SECTIONS {
       .text.*_RNvMs_NtNtC*18heddle_nodemanager6limits6cgroupNt*6Cgroup29has_lost_a_process_for_memory*
       .text.*_RNvMs_NtNtC*18heddle_nodemanager6limits6cgroupNt*6Cgroup6remove*
       .text.*_RNvMs_NtNtC*3std6thread6threadNt*6Thread12park_timeout*
-      .text.*_RNvMs_NtNtNtC*3std4sync4mpmc4listINt*5BlockNtNtNtC*18heddle_nodemanager8recovery6writer5OrderE9wait_next*
+      .text.*_RNvMs_NtNtNtC*3std4sync4mpmc4listINt*5BlockNtNtNtC*18heddle_nodemanager6limits7monitor7MonitorE9wait_next*
       .text.*_RNvMs_NtNtNtC*5tokio7runtime8blocking4poolNt*21ThreadManagementState16worker_timed_out*
       .text.*_RNvMsn_NtC*5alloc4syncINt*3ArcINtNtNtC*3std6thread9lifecycle6PacketuEE9drop_slowC*5tokio*
       .text.*_RNvMsn_NtC*5alloc4syncINt*3ArcINtNtNtC*5tokio4util17idle_notified_set5ListsINtNtNtNt*7runtime4task4join10JoinHandleINtNt*3vec3VecTNtNt*6string6StringNtNtNtC*18heddle_nodemanager5files5cache9LocalisedEEEEE9drop_slow*
@@ -1803,15 +1818,12 @@ SECTIONS {
       .text.*_RNvNtNtC*18heddle_nodemanager8recovery6writer14unless_missing*
       .text.*_RNvNtNtC*3std3sys2fs10remove_dir*
       .text.*_RNvNtNtC*3std3sys2fs14remove_dir_all*
-      .text.*_RNvNtNtC*4core7unicode9printable12is_printable*
       .text.*_RNvNtNtC*5tokio4sync6notify13notify_locked*
       .text.*_RNvNtNtC*5tokio4task4coop4stop*
       .text.*_RNvNtNtNtC*5tokio7runtime4task7harness9wake_join*
       .text.*_RNvNtNtNtNtC*3std3sys2fs4unix15remove_dir_impl21remove_dir_all_modern*
       .text.*_RNvNtNtNtNtC*3std3sys2fs4unix15remove_dir_impl24remove_dir_all_recursive*
       .text.*_RNvNtNtNtNtC*3std3sys2io11kernel_copy5linux18copy_regular_files*
-      .text.*_RNvNtNtNtNtC*4core3num7flt2dec8strategy6dragon12format_exact*
-      .text.*_RNvNtNtNtNtC*4core3num7flt2dec8strategy6dragon9mul_pow10*
       .text.*_RNvXNtC*18heddle_nodemanager7serviceNt*4NodeNtNtC*11heddle_wire6server7Service14token_password*
       .text.*_RNvXNtC*18heddle_nodemanager7serviceNt*4NodeNtNtC*11heddle_wire6server7Service8identify*
       .text.*_RNvXNtNtC*4core4iter8adaptersINt*12GenericShuntINtNt*3map3MapINtNtNt*5slice4iter4IterNtNtC*11heddle_wire5proto21StartContainerRequestENCNCNvMs_NtC*18heddle_nodemanager7serviceNt*4Node5start00EINtNt*6result6ResultNtNt*7convert10InfallibleNtNt*9exception9ExceptionEENtNtNt*6traits8iterator8Iterator4nextC*6heddle*
@@ -1830,9 +1842,9 @@ SECTIONS {
       .text.*_RNvXs1_NtNtNtC*4core3ops8function5implsQNCNvMNtNtC*18heddle_nodemanager6launch6scriptNt*6Script6renders0_0INt*5FnMutTRTRNtNtC*5alloc6string6String*EEE8call_mut*
       .text.*_RNvXs1_NtNtNtC*4core3ops8function5implsQNCNvMs_NtC*18heddle_nodemanager10containersNt*10Containers4newss2_0INt*5FnMutTRNtNtC*12heddle_model3ids11ContainerIdEE8call_mut*
       .text.*_RNvXs1_NtNtNtC*5tokio7runtime2io12registrationNt*12RegistrationNtNtNtC*4core3ops4drop4Drop4drop*
+      .text.*_RNvXs1g_NtC*4core3fmtReNt*5Debug3fmtC*14rustc_demangle*
       .text.*_RNvXs1i_NtC*4core3fmtRINtNtC*5alloc6borrow3CoweENt*7Display3fmtC*17annotate_snippets*
       .text.*_RNvXs1i_NtC*4core3fmtRNtNtNtC*3std2io5error5ErrorNt*7Display3fmtC*18heddle_nodemanager*
-      .text.*_RNvXs20_NtNtC*4core3str4iterNt*11EscapeDebugNtNt*3fmt7Display3fmt*
       .text.*_RNvXs3S_NtC*11heddle_wire5protoNt*15ContainerStatusNtNtC*5prost7message7Message11encoded_len*
       .text.*_RNvXs3Z_NtC*11heddle_wire5protoNt*22ContainerLaunchContextNtNtC*5prost7message7Message11encoded_len*
       .text.*_RNvXs3_NtC*11heddle_wire7convertNtNtC*12heddle_model3ids9AttemptIdINtNtC*4core7convert7TryFromNtNt*5proto9AttemptIdE8try_from*
@@ -1865,6 +1877,7 @@ SECTIONS {
       .text.*_RNvXse_NtNtC*5alloc3vec9into_iterINt*8IntoIterNtNtC*11heddle_wire5proto11StringEntryENtNtNtC*4core3ops4drop4Drop4dropC*18heddle_nodemanager*
       .text.*_RNvXse_NtNtC*5alloc3vec9into_iterINt*8IntoIterNtNtC*11heddle_wire5proto18LocalResourceEntryENtNtNtC*4core3ops4drop4Drop4dropC*18heddle_nodemanager*
       .text.*_RNvXse_NtNtC*5alloc3vec9into_iterINt*8IntoIterTNtNt*6string6StringNtNtNtC*18heddle_nodemanager5files5cache9LocalisedEENtNtNtC*4core3ops4drop4Drop4drop*
+      .text.*_RNvXsh_NtC*4core3fmteNt*5Debug3fmt*
       .text.*_RNvXsk_NtNtNtC*5alloc11collections5btree3mapINt*4IterNtNt*6string6String*ENtNtNtNtC*4core4iter6traits8iterator8Iterator4nextC*18heddle_nodemanager*
       .text.*_RNvXsk_NtNtNtC*5alloc11collections5btree3mapINt*4IterNtNt*6string6StringNtNtC*5bytes5bytes5BytesENtNtNtNtC*4core4iter6traits8iterator8Iterator4nextC*18heddle_nodemanager*
       .text.*_RNvXsk_NtNtNtC*5alloc11collections5btree3mapINt*4IterlNtNtC*11heddle_wire5proto9MasterKeyENtNtNtNtC*4core4iter6traits8iterator8Iterator4nextC*18heddle_nodemanager*
