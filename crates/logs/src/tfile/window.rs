@@ -35,11 +35,13 @@ pub(super) struct Window {
     unfetched: Range<u64>,
     fetched: Bytes,
     next_fetch: u64,
+    /// Bytes passed over since the last fetch, in however many steps.
+    gap: u64,
 }
 
 impl Window {
     pub fn new(source: &Arc<dyn Source>, range: Range<u64>) -> Self {
-        Self { source: Arc::clone(source), unfetched: range, fetched: Bytes::new(), next_fetch: FIRST_FETCH }
+        Self { source: Arc::clone(source), unfetched: range, fetched: Bytes::new(), next_fetch: FIRST_FETCH, gap: 0 }
     }
 
     /// Returns how many bytes there were to skip.
@@ -48,9 +50,7 @@ impl Window {
         let far = (count - near).min(self.unfetched.end - self.unfetched.start);
         self.fetched.advance(near as usize);
         self.unfetched.start += far;
-        if far > self.next_fetch {
-            self.next_fetch = FIRST_FETCH;
-        }
+        self.gap += far;
         near + far
     }
 }
@@ -58,6 +58,9 @@ impl Window {
 impl BufRead for Window {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.fetched.is_empty() && !self.unfetched.is_empty() {
+            if std::mem::take(&mut self.gap) > self.next_fetch {
+                self.next_fetch = FIRST_FETCH;
+            }
             let Range { start, end } = self.unfetched;
             self.fetched = self.source.fetch(start..end.min(start + self.next_fetch))?;
             self.unfetched.start += self.fetched.len() as u64;
