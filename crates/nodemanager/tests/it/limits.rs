@@ -132,7 +132,7 @@ async fn as_root_the_kernel_stops_a_hog_that_the_monitor_is_too_slow_for_and_no_
     let node = cgroup_with(&process, NODE_MEMORY_LIMIT).canonicalize().unwrap();
     cluster.master().stop(container(1)).await.unwrap();
     cluster.end_of(container(1)).await;
-    assert!(read(&node).parse::<u64>().unwrap() <= 1 << 30);
+    assert!(limit_in(&node).unwrap() <= 1 << 30);
     cluster.launch_sized(2, 30, "head -c 2G /dev/zero | tail >/dev/null").await;
     cluster.assert_killed(2, -104, &["of 30 MB physical memory used"]).await;
     cluster.shut_down().await;
@@ -144,7 +144,7 @@ async fn as_root_what_a_container_has_left_in_a_tmpfs_takes_no_room_from_the_oth
     let (disk, cluster) = (SmallDisk::of("100m"), Cluster::with(&in_cgroups(&[OFTEN])).await);
     let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
     let node = cgroup_with(&process, NODE_MEMORY_LIMIT);
-    let limit = || read(&node).parse::<u64>().unwrap();
+    let limit = || limit_in(&node).unwrap();
     let before = limit();
     cluster.run(container(2), shell(&format!("head -c 80M /dev/zero >{}/left", disk.path().display()))).await;
     until("the limit to rise", || limit() == before + (64 << 20)).await;
@@ -283,18 +283,27 @@ struct Tree(tempfile::TempDir);
 impl Tree {
     fn new() -> Self {
         let root = tempfile::tempdir().unwrap();
-        fs::write(root.path().join("cgroup.controllers"), "cpu memory\n").unwrap();
+        let parent = root.path().join("yarn");
+        fs::create_dir(&parent).unwrap();
+        [root.path(), &parent]
+            .iter()
+            .for_each(|dir| fs::write(dir.join("cgroup.controllers"), "cpu memory\n").unwrap());
         Self(root)
     }
 
     fn with<'a>(&'a self, settings: &[Setting<'a>]) -> Vec<Setting<'a>> {
         let mount =
             ("yarn.nodemanager.linux-container-executor.cgroups.v2.mount-path", self.0.path().to_str().unwrap());
-        [&[mount, (HIERARCHY, "/"), OFTEN], settings].concat()
+        [&[mount, (HIERARCHY, "/yarn"), OFTEN], settings].concat()
     }
 
     fn node(&self) -> PathBuf {
-        fs::read_dir(&self.0).unwrap().flatten().map(|entry| entry.path()).find(|path| path.is_dir()).unwrap()
+        fs::read_dir(self.0.path().join("yarn"))
+            .unwrap()
+            .flatten()
+            .map(|entry| entry.path())
+            .find(|path| path.is_dir())
+            .unwrap()
     }
 }
 
