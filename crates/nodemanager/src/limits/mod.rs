@@ -163,8 +163,8 @@ impl Limits {
 
     /// In bytes. A node that has been made smaller still owes its containers their sizes.
     fn total_memory(&self) -> u64 {
-        let members: Vec<_> = lock(&self.members).values().cloned().collect();
-        let promised = members.iter().map(|member| bytes_of(&member.state().size)).fold(0, u64::saturating_add);
+        let size_of = |member: &Arc<Member>| bytes_of(&member.state().size);
+        let promised = lock(&self.members).values().map(size_of).fold(0, u64::saturating_add);
         promised.max(bytes_of(&self.capacity()))
     }
 

@@ -62,13 +62,8 @@ impl Evidence {
 
     /// Spark finds the phrases that end in "memory used", and shows nothing else of this.
     pub fn outcome(&self, offence: Offence, size: u64) -> Outcome {
-        let used = match offence {
-            Offence::KernelAtSize => size,
-            // One that was never seen has had little time to cache files.
-            Offence::KernelAtNode { peak: Some(peak) } if self.used == 0 => peak,
-            _ => self.used,
-        };
-        let usage = format!("{} of {} physical memory used", amount(used), amount(size));
+        let usage_at = |used: u64| format!("{} of {} physical memory used", amount(used), amount(size));
+        let usage = usage_at(self.used);
         let over = "A container may pass its size only while there is room";
         let mut text = match offence {
             Offence::OverSize => format!("Container killed for passing its size: {usage}."),
@@ -80,11 +75,12 @@ impl Evidence {
             Offence::HostFull => {
                 format!("Container killed for passing its size: {usage}. {over}, and this host's memory had run out.")
             }
-            Offence::KernelAtSize => format!("Container killed by the kernel at its size: {usage}."),
+            Offence::KernelAtSize => format!("Container killed by the kernel at its size: {}.", usage_at(size)),
             Offence::KernelAtNode { peak } => {
                 let detail = match peak {
                     None => format!("When last seen it had {usage}"),
-                    Some(_) if self.used == 0 => format!("At its peak it had {usage}"),
+                    // One that was never seen has had little time to cache files.
+                    Some(peak) if self.used == 0 => format!("At its peak it had {}", usage_at(peak)),
                     Some(peak) => {
                         format!("When last seen it had {usage}; its peak, with cached files, was {}", amount(peak))
                     }
