@@ -6,10 +6,9 @@
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
-use heddle_filesystem::RandomAccess;
 use heddle_model::ContainerId;
 
-use crate::tfile::{Block, Compression, FormatError, Mark, Reader, Writer, damaged};
+use crate::tfile::{Block, Compression, FormatError, Mark, Reader, Source, Writer, damaged};
 
 const VERSION: &str = "VERSION";
 const ACLS: &str = "APPLICATION_ACL";
@@ -85,7 +84,7 @@ pub struct LogReader {
 }
 
 impl LogReader {
-    pub fn open(source: Arc<dyn RandomAccess>) -> Result<Self, FormatError> {
+    pub fn open(source: Arc<dyn Source>) -> Result<Self, FormatError> {
         Ok(Self { file: Reader::open(source)?, cursor: None })
     }
 

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use heddle_filesystem::RandomAccess;
-use heddle_logs::{Compression, Entry, FormatError, LogReader, LogWriter};
+use heddle_logs::{Compression, Entry, FormatError, LogReader, LogWriter, Source};
 
 use crate::{HEADING, container};
 
@@ -16,7 +15,7 @@ struct Memory {
     fetched: AtomicU64,
 }
 
-impl RandomAccess for Memory {
+impl Source for Memory {
     fn length(&self) -> io::Result<u64> {
         Ok(self.bytes.len() as u64)
     }

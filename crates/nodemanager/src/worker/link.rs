@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use heddle_filesystem::FileSystems;
+use heddle_hdfs::FileSystems;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
