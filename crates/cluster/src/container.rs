@@ -7,7 +7,7 @@ use heddle_scheduler::{Container, ContainerIx, Scheduler};
 use rustc_hash::FxHashMap;
 
 use crate::node::NodeKey;
-use crate::{Cluster, Effect, Identity, NodeAddress, Notice, Witness};
+use crate::{Cluster, Effect, Identity, LogSource, NodeAddress, Notice};
 
 /// YARN's exit statuses that are not a process's own.
 pub mod exit_status {
@@ -230,7 +230,7 @@ impl Cluster {
         } else {
             if end.kind == EndKind::Reported && exit_status::is_failure(end.exit_status) {
                 let node = self.nodes[key].address.clone();
-                app.failed_task = Some(Witness { container: id, node, exit_status: Some(end.exit_status) });
+                app.failed_task = Some(LogSource { container: id, node, exit_status: Some(end.exit_status) });
             }
             app.completions.push_back(completion);
         }

@@ -10,13 +10,13 @@ use crate::{AllocateReply, ApplicationState, CallError, FinalStatus, Grant, Node
 
 /// The shell's own number for a call that is answered later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Ticket(pub u64);
+pub struct CallId(pub u64);
 
 #[derive(Clone, Debug)]
 pub enum Effect {
     /// Each call to [`crate::Cluster::allocate`] gets exactly one, by the end of the next step.
     Reply {
-        ticket: Ticket,
+        call: CallId,
         result: Result<Arc<AllocateReply>, CallError>,
     },
     /// The shell reports back with [`crate::Cluster::master_launched`] or [`crate::Cluster::master_launch_failed`].

@@ -6,7 +6,7 @@
 //! 2. [`Cluster::step`], which fires timers, places containers and answers the batch's `allocate` calls;
 //! 3. [`Cluster::take_effects`], then sleep until the next event or [`Cluster::next_step_at`].
 //!
-//! A shell with a store holds each answer back until the record that [`Cluster::take_revealed`] names is stored.
+//! A shell with a store holds each answer back until the record that [`Cluster::take_required_record`] names is stored.
 
 mod application;
 mod container;
@@ -32,7 +32,7 @@ pub use application::{
     Identity, MasterAddress, Page, Submission, Summary, UsageReport, capped,
 };
 pub use container::{Completion, ContainerReport, Grant, exit_status};
-pub use effect::{Effect, MasterLaunch, Notice, Ticket};
+pub use effect::{CallId, Effect, MasterLaunch, Notice};
 pub use error::CallError;
 pub use heddle_scheduler::{
     AdmissionError, ApplicationCounts, AskError, AskKey, AskRow, Cause, Foundling, LabelError, LabelView, MappingError,
@@ -47,9 +47,9 @@ pub use node::{
     ContainerStatus, Decommission, Health, Heartbeat, HeartbeatReply, HostLists, NodeAddress, NodeCounts, NodeOrders,
     NodeRefusal, NodeRegistration, NodeReport, NodeState,
 };
-pub use saved::{Progress, Saved, SavedApplication, SavedNode, SavedState};
+pub use saved::{ApplicationProgress, Saved, SavedApplication, SavedNode, SavedState};
 pub use settings::Settings;
-pub use why::{Holder, Holders, NodeWhy, QueueWhy, Waiters, Why, Witness};
+pub use why::{Holder, Holders, LogSource, NodeWhy, QueueWhy, Waiters, Why};
 
 use application::{Applications, Drain};
 use container::Lives;

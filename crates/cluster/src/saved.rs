@@ -18,7 +18,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub enum Saved {
     Application(Box<SavedApplication>),
-    Progress(Box<Progress>),
+    Progress(Box<ApplicationProgress>),
     Finished(Box<Summary>),
     Forgotten(ApplicationId),
     /// Every label, with whether it is exclusive.
@@ -34,12 +34,12 @@ pub struct SavedApplication {
     pub user: Name,
     pub submitted: Timestamp,
     pub submission: Submission,
-    pub progress: Progress,
+    pub progress: ApplicationProgress,
 }
 
 /// All that can change of a live application.
 #[derive(Clone, Debug)]
-pub struct Progress {
+pub struct ApplicationProgress {
     /// The full path.
     pub queue: Name,
     pub priority: i32,
@@ -118,14 +118,14 @@ impl Unstored {
     }
 
     pub fn reveal(&self, id: ApplicationId) {
-        self.revealed.set((self.take_revealed(), Some(id)));
+        self.revealed.set((self.take_required_record(), Some(id)));
     }
 
     pub fn reveal_everything(&self) {
         self.revealed.set((self.last_record, None));
     }
 
-    fn take_revealed(&self) -> u64 {
+    fn take_required_record(&self) -> u64 {
         let (record, application) = self.revealed.take();
         record.max(application.map_or(0, |id| self.last_record_of(id)))
     }
@@ -133,8 +133,8 @@ impl Unstored {
 
 impl Cluster {
     /// The record that must be stored before the call just made is answered, or zero.
-    pub fn take_revealed(&mut self) -> u64 {
-        self.unstored.take_revealed()
+    pub fn take_required_record(&mut self) -> u64 {
+        self.unstored.take_required_record()
     }
 
     /// Says that every record up to this one is stored.
@@ -183,9 +183,9 @@ impl Cluster {
         self.save_about(self.applications[ix].id(), |cluster| Saved::Progress(Box::new(cluster.progress_of(ix))));
     }
 
-    fn progress_of(&self, ix: AppIx) -> Progress {
+    fn progress_of(&self, ix: AppIx) -> ApplicationProgress {
         let app = &self.applications[ix];
-        Progress {
+        ApplicationProgress {
             queue: self.scheduler.queue_of(ix).clone(),
             priority: self.scheduler.priority_of(ix),
             launched: app.launched,

@@ -31,7 +31,7 @@ pub struct Holders {
 
 /// A container whose log may tell why an application ended as it did.
 #[derive(Clone, Debug)]
-pub struct Witness {
+pub struct LogSource {
     pub container: ContainerId,
     pub node: Arc<NodeAddress>,
     /// `None` for a master that was not seen to fail.
@@ -44,7 +44,7 @@ pub struct Why {
     pub report: ApplicationReport,
     pub holders: Holders,
     /// The last master, then the last task that failed by itself.
-    pub witnesses: Vec<Witness>,
+    pub log_sources: Vec<LogSource>,
 }
 
 /// The applications of a queue that wait for one kind of reason.
@@ -79,11 +79,11 @@ pub struct NodeWhy {
 impl Cluster {
     pub fn why(&mut self, caller: &Caller, id: ApplicationId) -> Result<Why, CallError> {
         let masters = self.attempts(caller, id)?.into_iter().filter_map(|attempt| attempt.master);
-        let master = masters.last().map(|(container, node)| Witness { container, node, exit_status: None });
+        let master = masters.last().map(|(container, node)| LogSource { container, node, exit_status: None });
         let report = self.application(caller, id)?;
         let holders = report.reason.as_ref().map(|reason| self.scheduler.holders(reason)).unwrap_or_default();
-        let witnesses = master.into_iter().chain(report.failed_task.clone()).collect();
-        Ok(Why { holders: self.largest(holders), witnesses, report })
+        let log_sources = master.into_iter().chain(report.failed_task.clone()).collect();
+        Ok(Why { holders: self.largest(holders), log_sources, report })
     }
 
     pub fn why_queue(&mut self, name: &str) -> Result<QueueWhy, MappingError> {

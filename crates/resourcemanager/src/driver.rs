@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use heddle_cluster::{AllocateReply, AllocateRequest, CallError, Cluster, Effect, NodeState, Notice, Page, Ticket};
+use heddle_cluster::{AllocateReply, AllocateRequest, CallError, CallId, Cluster, Effect, NodeState, Notice, Page};
 use heddle_model::{AttemptId, Timestamp};
 use heddle_store::Lease;
 use slab::Slab;
@@ -47,7 +47,7 @@ pub(crate) fn channel(clock: Clock, journal: Journal) -> (Core, mpsc::Receiver<E
 
 impl Core {
     pub(crate) async fn run<T: Send + 'static>(&self, work: impl FnOnce(&mut Cluster) -> T + Send + 'static) -> T {
-        let work = |cluster: &mut Cluster| (work(cluster), cluster.take_revealed());
+        let work = |cluster: &mut Cluster| (work(cluster), cluster.take_required_record());
         let (value, record) = self.ask(|answer| Work::Run(Box::new(|cluster| drop(answer.send(work(cluster)))))).await;
         if record > 0 {
             // Boxed, so that a heartbeat's future does not carry its size.
@@ -93,7 +93,7 @@ pub(crate) struct Driver {
     cluster: Cluster,
     inbox: mpsc::Receiver<Event>,
     shell: Arc<Shell>,
-    /// By ticket.
+    /// By call id.
     masters_waiting: Slab<oneshot::Sender<Allocation>>,
     calls_to_nodes: JoinSet<()>,
 }
@@ -144,7 +144,7 @@ impl Driver {
         match work {
             Work::Run(work) => work(&mut self.cluster),
             Work::Allocate(attempt, request, answer) => {
-                self.cluster.allocate(Ticket(self.masters_waiting.insert(answer) as u64), attempt, *request);
+                self.cluster.allocate(CallId(self.masters_waiting.insert(answer) as u64), attempt, *request);
             }
         }
     }
@@ -152,7 +152,7 @@ impl Driver {
     fn carry_out_effects(&mut self) {
         for effect in self.cluster.take_effects() {
             match effect {
-                Effect::Reply { ticket, result } => drop(self.masters_waiting.remove(ticket.0 as usize).send(result)),
+                Effect::Reply { call, result } => drop(self.masters_waiting.remove(call.0 as usize).send(result)),
                 Effect::LaunchMaster(launch) => {
                     self.calls_to_nodes.spawn(launcher::start_master(self.shell.clone(), launch));
                 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_cluster::{
-    AllocateReply, AllocateRequest, AskKey, AskRow, CallError, FinalStatus, Foundling, GrantGroup, Granted,
-    MasterAddress, Outcome, Place, ResizeKind, ResizeRequest, Ticket,
+    AllocateReply, AllocateRequest, AskKey, AskRow, CallError, CallId, FinalStatus, Foundling, GrantGroup, Granted,
+    MasterAddress, Outcome, Place, ResizeKind, ResizeRequest,
 };
 use heddle_model::{AttemptId, ContainerId, Name, Resources, Timestamp};
 
@@ -115,7 +115,7 @@ impl World {
             self.schedule(delay, Event::LateAllocate(attempt, Box::new(request.clone())));
         }
         if fate.arrives {
-            self.cluster.allocate(if fate.answered { Ticket(job as u64) } else { UNHEARD }, attempt, request);
+            self.cluster.allocate(if fate.answered { CallId(job as u64) } else { UNHEARD }, attempt, request);
         }
     }
 

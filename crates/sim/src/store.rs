@@ -38,7 +38,7 @@ impl Store {
 impl World {
     /// Follows each call whose answer arrives.
     pub(crate) fn await_store(&mut self) {
-        self.store.wait_for(self.cluster.take_revealed());
+        self.store.wait_for(self.cluster.take_required_record());
     }
 
     pub(crate) fn append(&mut self, record: Saved) {

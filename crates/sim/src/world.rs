@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use heddle_cluster::{
-    AllocateRequest, ApplicationState, AskKey, AskRow, CallError, Cluster, Description, Effect, Foundling, Grant,
-    Heartbeat, HostLists, MasterLaunch, NodeState, Notice, Place, Settings, Submission, Ticket,
+    AllocateRequest, ApplicationState, AskKey, AskRow, CallError, CallId, Cluster, Description, Effect, Foundling,
+    Grant, Heartbeat, HostLists, MasterLaunch, NodeState, Notice, Place, Settings, Submission,
 };
 use heddle_model::policy::Policy;
 use heddle_model::{ApplicationId, AttemptId, Caller, ContainerId, Name, NodeId, Timestamp};
@@ -18,8 +18,8 @@ use crate::node::Node;
 use crate::store::Store;
 use crate::{Fault, Job, Network, NodeSpec, Violation};
 
-/// The ticket of a call whose sender no longer listens.
-pub const UNHEARD: Ticket = Ticket(u64::MAX);
+/// The id of a call whose sender no longer listens.
+pub const UNHEARD: CallId = CallId(u64::MAX);
 
 pub enum Event {
     Submit(usize),
@@ -225,8 +225,8 @@ impl World {
 
     fn carry_out(&mut self, effect: Effect) -> Result<(), Violation> {
         match effect {
-            Effect::Reply { ticket: UNHEARD, .. } => {}
-            Effect::Reply { ticket, result } => return self.answer_master(ticket.0 as usize, result),
+            Effect::Reply { call: UNHEARD, .. } => {}
+            Effect::Reply { call, result } => return self.answer_master(call.0 as usize, result),
             Effect::LaunchMaster(launch) => {
                 let delay = Duration::from_millis(if self.settings.durable { 250 } else { 0 });
                 self.schedule(delay, Event::Launch(launch));

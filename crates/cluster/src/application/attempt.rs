@@ -287,7 +287,7 @@ impl Cluster {
             .rev()
             .for_each(|completion| app.completions.push_front(completion.clone()));
         let gone = crate::CallError::UnknownAttempt(app.attempt.id);
-        self.effects.extend(dialogue.waiting.iter().map(|&ticket| Effect::Reply { ticket, result: Err(gone.clone()) }));
+        self.effects.extend(dialogue.waiting.iter().map(|&call| Effect::Reply { call, result: Err(gone.clone()) }));
 
         let Some((container, node)) = app.attempt.master.take() else { return };
         if let Some(master) = self.scheduler.find_container(ix, &container) {

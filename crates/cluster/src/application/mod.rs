@@ -25,7 +25,7 @@ pub use report::{ApplicationFilter, ApplicationReport, AttemptReport, Page};
 pub use store::{Applications, Summary};
 
 use crate::node::NodeKey;
-use crate::{Completion, Witness};
+use crate::{Completion, LogSource};
 
 /// The most of any diagnostics that is kept. The end is kept, as that is where the cause is.
 const MAX_DIAGNOSTICS: usize = 64 << 10;
@@ -114,7 +114,7 @@ pub struct Application {
     /// When each attempt that counts against the limit failed.
     pub failures: Vec<Timestamp>,
     pub failed_hosts: BTreeSet<Name>,
-    pub failed_task: Option<Witness>,
+    pub failed_task: Option<LogSource>,
     pub restored: Option<Box<restore::Restored>>,
 }
 

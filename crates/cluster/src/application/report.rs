@@ -11,7 +11,7 @@ use super::calls::Access;
 use super::lifecycle::Verdict;
 use super::store::Entry;
 use super::{Attempt, AttemptState, Description, MasterAddress, Submission, UsageReport};
-use crate::{ApplicationState, CallError, Cluster, ContainerReport, FinalStatus, NodeAddress, Witness};
+use crate::{ApplicationState, CallError, Cluster, ContainerReport, FinalStatus, LogSource, NodeAddress};
 
 /// How many entries one call looks at, so that a long listing never holds up placement.
 const PAGE: usize = 512;
@@ -41,7 +41,7 @@ pub struct ApplicationReport {
     pub address: Option<MasterAddress>,
     pub usage: UsageReport,
     /// The last container, other than a master, that failed by itself.
-    pub failed_task: Option<Witness>,
+    pub failed_task: Option<LogSource>,
     /// If not, its diagnostics, attempt, address and usage are blank.
     pub viewable: bool,
     /// The caller owns this unmanaged application, and gets the master's token for `attempt`.

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::{Resize, ResizeRefusal, ResizeRequest};
 use crate::container::{End, EndKind};
-use crate::{AttemptState, CallError, Cluster, Completion, Effect, Identity, NodeAddress, NodeReport, Ticket};
+use crate::{AttemptState, CallError, CallId, Cluster, Completion, Effect, Identity, NodeAddress, NodeReport};
 
 /// The most of each that one reply carries. The rest follows in the next.
 const COMPLETIONS_PER_REPLY: usize = 16_384;
@@ -79,7 +79,7 @@ pub struct Dialogue {
     /// For a master that did not receive it, and calls again.
     last_reply: Option<Arc<AllocateReply>>,
     /// The calls that the next reply answers. There are several if copies arrive together.
-    pub waiting: SmallVec<[Ticket; 1]>,
+    pub waiting: SmallVec<[CallId; 1]>,
     /// The last change of a node that it has been told of.
     node_cursor: u64,
     pub(super) resized: Vec<(ContainerId, super::ResizeKind)>,
@@ -107,18 +107,18 @@ pub fn next_response_id(id: i32) -> i32 {
 
 impl Cluster {
     /// The answer comes as an [`Effect::Reply`], after the step that tries to place these asks.
-    pub fn allocate(&mut self, ticket: Ticket, attempt: AttemptId, request: AllocateRequest) {
-        match self.apply_allocate(ticket, attempt, request) {
+    pub fn allocate(&mut self, call: CallId, attempt: AttemptId, request: AllocateRequest) {
+        match self.apply_allocate(call, attempt, request) {
             Ok(None) => {}
-            Ok(Some(repeated)) => self.effects.push(Effect::Reply { ticket, result: Ok(repeated) }),
-            Err(refusal) => self.effects.push(Effect::Reply { ticket, result: Err(refusal) }),
+            Ok(Some(repeated)) => self.effects.push(Effect::Reply { call, result: Ok(repeated) }),
+            Err(refusal) => self.effects.push(Effect::Reply { call, result: Err(refusal) }),
         }
     }
 
     /// Returns the last reply if this is a retry of the call that it answered.
     fn apply_allocate(
         &mut self,
-        ticket: Ticket,
+        call: CallId,
         id: AttemptId,
         mut request: AllocateRequest,
     ) -> Result<Option<Arc<AllocateReply>>, CallError> {
@@ -152,7 +152,7 @@ impl Cluster {
         }
         if repeated.is_none() {
             let waiting = &mut self.applications[ix].attempt.dialogue.waiting;
-            waiting.push(ticket);
+            waiting.push(call);
             if waiting.len() == 1 {
                 self.callers.push(ix);
             }
@@ -201,9 +201,9 @@ impl Cluster {
             let Some(app) = self.applications.get_mut(ix).filter(|app| !app.attempt.dialogue.waiting.is_empty()) else {
                 continue;
             };
-            let tickets = std::mem::take(&mut app.attempt.dialogue.waiting);
+            let calls = std::mem::take(&mut app.attempt.dialogue.waiting);
             let reply = Arc::new(self.build_reply(ix));
-            self.effects.extend(tickets.into_iter().map(|ticket| Effect::Reply { ticket, result: Ok(reply.clone()) }));
+            self.effects.extend(calls.into_iter().map(|call| Effect::Reply { call, result: Ok(reply.clone()) }));
             if let Some(received) = self.applications[ix].attempt.dialogue.last_reply.replace(reply) {
                 received.completions.iter().for_each(|completion| self.acknowledge(completion));
             }

@@ -207,16 +207,17 @@ fn the_oldest_finished_applications_are_pruned_from_the_store() {
 fn an_answer_waits_only_for_the_records_of_its_own_application() {
     let mut w = World::of(halves(""), 1, 4);
     let [killed, other] = [(); 2].map(|()| w.run("a", 1));
-    w.cluster.take_revealed();
+    w.cluster.take_required_record();
     w.cluster.kill(&user("ann"), killed, "").unwrap();
-    let record = w.cluster.take_revealed();
-    let mut revealed_by_report = |app| w.cluster.application(&user("ann"), app).map(|_| w.cluster.take_revealed());
-    assert_eq!([killed, other].map(&mut revealed_by_report), [Ok(record), Ok(0)]);
+    let record = w.cluster.take_required_record();
+    let mut required_by_report =
+        |app| w.cluster.application(&user("ann"), app).map(|_| w.cluster.take_required_record());
+    assert_eq!([killed, other].map(&mut required_by_report), [Ok(record), Ok(0)]);
     assert!(record > 0);
 
     w.cluster.step();
     w.heartbeat("n1");
-    assert_eq!((w.cluster.take_revealed(), &w.node("n1").cleaned_up[..]), (0, &[][..]));
+    assert_eq!((w.cluster.take_required_record(), &w.node("n1").cleaned_up[..]), (0, &[][..]));
     w.cluster.set_stored(record);
     w.heartbeat("n1");
     assert_eq!(w.node("n1").cleaned_up, [killed]);

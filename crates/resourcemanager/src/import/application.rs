@@ -4,8 +4,8 @@ use std::error::Error;
 use std::sync::Arc;
 
 use heddle_cluster::{
-    ApplicationReport, ApplicationState, AttemptReport, AttemptState, FinalStatus, MasterAddress, NodeAddress, Place,
-    Progress, Saved, SavedApplication, Submission, Summary, UsageReport, capped, exit_status,
+    ApplicationProgress, ApplicationReport, ApplicationState, AttemptReport, AttemptState, FinalStatus, MasterAddress,
+    NodeAddress, Place, Saved, SavedApplication, Submission, Summary, UsageReport, capped, exit_status,
 };
 use heddle_config::{DEFAULT_RACK, ResourceManagerSettings};
 use heddle_model::{ApplicationId, AttemptId, ContainerId, Name, Resources, Timestamp};
@@ -81,7 +81,7 @@ impl<'a> Application<'a> {
         Saved::Application(Box::new(SavedApplication { user, submitted, submission: self.submission, progress }))
     }
 
-    fn progress(&self, queue: Name) -> Progress {
+    fn progress(&self, queue: Name) -> ApplicationProgress {
         let (current, earlier) = match self.attempts.split_last() {
             Some((last, earlier)) if last.end.is_none() => (Some(last), earlier),
             _ => (None, &self.attempts[..]),
@@ -91,7 +91,7 @@ impl<'a> Application<'a> {
         let last_end = earlier.last().map_or(0, |last| last.record.finished).max(self.record.started);
         let started = Timestamp(current.map_or(last_end, |current| current.record.started));
         let master = current.and_then(|current| current.master.clone());
-        Progress {
+        ApplicationProgress {
             queue,
             priority: self.submission.priority.unwrap_or(0),
             launched: time(self.record.launched),

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use heddle_cluster::{
-    ApplicationReport, ApplicationState, AskKey, AskRow, AttemptReport, AttemptState, Description, FinalStatus,
-    MasterAddress, NodeAddress, Place, Progress, Saved, SavedApplication, SavedNode, Submission, Summary, UsageReport,
-    Witness,
+    ApplicationProgress, ApplicationReport, ApplicationState, AskKey, AskRow, AttemptReport, AttemptState, Description,
+    FinalStatus, LogSource, MasterAddress, NodeAddress, Place, Saved, SavedApplication, SavedNode, Submission, Summary,
+    UsageReport,
 };
 use heddle_model::{Acl, ApplicationId, ContainerId, Name, ResourceTypes, Resources, Timestamp, convert_units};
 use heddle_wire::Invalid;
@@ -62,10 +62,10 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn progress(&self, record: &records::Progress) -> Result<Progress, Invalid> {
+    pub(super) fn progress(&self, record: &records::Progress) -> Result<ApplicationProgress, Invalid> {
         let mut earlier_attempts = attempts(record)?;
         let current = earlier_attempts.pop().ok_or(Invalid::Missing("attempt"))?;
-        Ok(Progress {
+        Ok(ApplicationProgress {
             queue: name(&record.queue),
             priority: record.priority,
             launched: record.launched.map(Timestamp),
@@ -100,7 +100,7 @@ impl Reader<'_> {
             (Some(last), ApplicationState::Killed) => last.state = AttemptState::Killed,
             _ => {}
         }
-        let witness = |(container, node)| Witness { container, node, exit_status: record.failed_task_status };
+        let source = |(container, node)| LogSource { container, node, exit_status: record.failed_task_status };
         let report = ApplicationReport {
             id,
             user,
@@ -122,7 +122,7 @@ impl Reader<'_> {
             master: attempts.last().and_then(|last| last.master.clone()),
             address: attempts.last().and_then(|last| last.address.clone()),
             usage: self.usage(&progress.usage),
-            failed_task: record.failed_task.as_ref().map(placed).transpose()?.map(witness),
+            failed_task: record.failed_task.as_ref().map(placed).transpose()?.map(source),
             viewable: true,
             grants_master_token: false,
         };

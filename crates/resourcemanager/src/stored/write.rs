@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use heddle_cluster::{
-    AskRow, AttemptReport, Description, FinalStatus, MasterAddress, NodeAddress, Place, Progress, Saved,
+    ApplicationProgress, AskRow, AttemptReport, Description, FinalStatus, MasterAddress, NodeAddress, Place, Saved,
     SavedApplication, Summary, UsageReport,
 };
 use heddle_model::{Acl, ContainerId, Name, ResourceTypes, Resources, Timestamp};
@@ -83,7 +83,7 @@ impl Writer<'_> {
         records::MasterRow { place, label, size, relax: row.relax, request_id: row.key.request_id }
     }
 
-    fn progress(&self, progress: &Progress) -> records::Progress {
+    fn progress(&self, progress: &ApplicationProgress) -> records::Progress {
         let current = records::Attempt {
             id: progress.attempt.into(),
             started: self.time(progress.attempt_started),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_cluster::{
-    AllocateReply, AllocateRequest, CallError, Completion, FinalStatus, MasterAddress, NodeState, Outcome, Ticket,
+    AllocateReply, AllocateRequest, CallError, CallId, Completion, FinalStatus, MasterAddress, NodeState, Outcome,
 };
 use heddle_model::{AttemptId, ContainerId};
 
@@ -109,14 +109,14 @@ impl World {
     /// Sends copies of a call in one batch. The master has not yet received the replies.
     pub fn send<const COPIES: usize>(&mut self, app: App, request: AllocateRequest) -> [Reply; COPIES] {
         let &mut Master { attempt, response_id, .. } = self.master(app);
-        let tickets = [(); COPIES].map(|()| {
-            self.last_ticket += 1;
+        let calls = [(); COPIES].map(|()| {
+            self.last_call += 1;
             let request = AllocateRequest { response_id, ..request.clone() };
-            self.cluster.allocate(Ticket(self.last_ticket), attempt, request);
-            self.last_ticket
+            self.cluster.allocate(CallId(self.last_call), attempt, request);
+            self.last_call
         });
         self.settle();
-        tickets.map(|ticket| self.replies.remove(&ticket).expect("every call is answered"))
+        calls.map(|call| self.replies.remove(&call).expect("every call is answered"))
     }
 
     pub fn receive(&mut self, app: App, reply: &AllocateReply) {

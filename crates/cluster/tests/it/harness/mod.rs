@@ -13,8 +13,8 @@ use std::time::Duration;
 pub use builders::*;
 pub use heddle_cluster::ApplicationState::{Accepted, Failed, Finished, Killed, Running};
 use heddle_cluster::{
-    AllocateReply, AllocateRequest, CallError, Cluster, Decommission, Effect, HostLists, Notice, SavedState, Settings,
-    Ticket,
+    AllocateReply, AllocateRequest, CallError, CallId, Cluster, Decommission, Effect, HostLists, Notice, SavedState,
+    Settings,
 };
 use heddle_model::{ApplicationId, ContainerId, Name, Timestamp};
 pub use masters::granted;
@@ -34,7 +34,7 @@ pub struct World {
     pub preempted: Vec<ContainerId>,
     processes: BTreeMap<ContainerId, nodes::Process>,
     replies: BTreeMap<u64, Reply>,
-    last_ticket: u64,
+    last_call: u64,
     settings: Settings,
     pub saved: SavedState,
     /// While it is, no record reaches `saved`.
@@ -66,7 +66,7 @@ impl World {
             preempted: Vec::new(),
             processes: BTreeMap::new(),
             replies: BTreeMap::new(),
-            last_ticket: 0,
+            last_call: 0,
             settings,
             saved: SavedState::default(),
             is_store_stuck: false,
@@ -127,7 +127,7 @@ impl World {
 
     fn carry_out(&mut self, effect: Effect) {
         match effect {
-            Effect::Reply { ticket: Ticket(ticket), result } => assert!(self.replies.insert(ticket, result).is_none()),
+            Effect::Reply { call: CallId(call), result } => assert!(self.replies.insert(call, result).is_none()),
             Effect::LaunchMaster(launch) if self.starts_masters => {
                 let attempt = launch.grant.id.attempt;
                 self.start(launch.grant.id, &launch.grant.node.id.host, launch.grant.size, &launch.grant.label, None);

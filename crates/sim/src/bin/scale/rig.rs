@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use heddle_cluster::{
-    AllocateReply, AllocateRequest, AskKey, AskRow, Cluster, ContainerStatus, Description, Effect, Health, Heartbeat,
-    HeartbeatReply, MasterAddress, NodeAddress, NodeRegistration, Place, Settings, Submission, Ticket,
+    AllocateReply, AllocateRequest, AskKey, AskRow, CallId, Cluster, ContainerStatus, Description, Effect, Health,
+    Heartbeat, HeartbeatReply, MasterAddress, NodeAddress, NodeRegistration, Place, Settings, Submission,
 };
 use heddle_model::{AttemptId, Caller, Name, Resources, Timestamp};
 use heddle_sim::NodeSpec;
@@ -206,7 +206,7 @@ impl Rig {
         };
         let request = AllocateRequest { response_id: master.response_id, ..request.unwrap_or_else(usual) };
         let started = Instant::now();
-        self.cluster.allocate(Ticket(index as u64), master.attempt, request);
+        self.cluster.allocate(CallId(index as u64), master.attempt, request);
         self.in_calls += started.elapsed();
     }
 
@@ -233,7 +233,7 @@ impl Rig {
 
     fn take_replies(&mut self) -> Vec<(usize, Arc<AllocateReply>)> {
         let reply = |effect| match effect {
-            Effect::Reply { ticket, result: Ok(reply) } => Some((ticket.0 as usize, reply)),
+            Effect::Reply { call, result: Ok(reply) } => Some((call.0 as usize, reply)),
             _ => None,
         };
         self.cluster.take_effects().filter_map(reply).collect()

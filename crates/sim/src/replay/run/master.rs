@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_cluster::{
-    AllocateReply, AllocateRequest, AskKey, AskRow, CallError, Description, FinalStatus, GrantGroup, MasterAddress,
-    Place, Submission, Ticket,
+    AllocateReply, AllocateRequest, AskKey, AskRow, CallError, CallId, Description, FinalStatus, GrantGroup,
+    MasterAddress, Place, Submission,
 };
 use heddle_model::{ApplicationId, AttemptId, Caller, ContainerId, Name, Timestamp};
 use heddle_scheduler::AppIx;
@@ -192,7 +192,7 @@ impl Replay<'_> {
         (master.is_stirred, master.call_by) = (false, now + LONGEST_SILENCE);
         if !is_done {
             let request = AllocateRequest { response_id: master.response_id, asks, ..AllocateRequest::default() };
-            return self.cluster.allocate(Ticket(job as u64), master.attempt, request);
+            return self.cluster.allocate(CallId(job as u64), master.attempt, request);
         }
         // It fails only if the core has just ended the attempt itself, which a notice then tells.
         _ = self.cluster.finish_master(

@@ -234,7 +234,7 @@ impl<'a> Replay<'a> {
 
     fn carry_out(&mut self, effect: Effect) {
         match effect {
-            Effect::Reply { ticket, result } => self.read_reply(ticket.0 as usize, result),
+            Effect::Reply { call, result } => self.read_reply(call.0 as usize, result),
             Effect::LaunchMaster(launch) => self.launch(launch.grant.id, node_of(&launch.grant.node)),
             Effect::Notice(Notice::Preempted { container }) => {
                 self.outcomes[job_of(container.application())].preempted += 1;

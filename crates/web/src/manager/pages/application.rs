@@ -48,7 +48,7 @@ struct Log {
 }
 
 pub(super) async fn page(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
-    let Why { report: app, holders, witnesses } = site.why(&call, &id).await?;
+    let Why { report: app, holders, log_sources } = site.why(&call, &id).await?;
     let id = app.id;
     let attempts = site.ask(&call, move |cluster, caller| cluster.attempts(caller, id)).await?;
     let containers = match app.attempt.filter(|_| app.finished.is_none()) {
@@ -56,7 +56,7 @@ pub(super) async fn page(State(site): Shared, call: Call, Path(id): Path<String>
         None => Arc::default(),
     };
     let wanted: Option<ContainerId> = call.query.get("container").map(str::parse).transpose()?;
-    let mut known = (witnesses.iter().map(|witness| (witness.container, &witness.node)))
+    let mut known = (log_sources.iter().map(|source| (source.container, &source.node)))
         .chain(attempts.iter().flat_map(|attempt| &attempt.master).map(|(container, node)| (*container, node)))
         .chain(containers.iter().map(|report| (report.grant.id, &report.grant.node)));
     let log = match known.clone().find(|(container, _)| Some(*container) == wanted).or(known.next()) {

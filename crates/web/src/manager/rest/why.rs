@@ -25,17 +25,17 @@ impl Site {
 }
 
 pub(super) async fn application(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
-    let Why { report, holders, witnesses } = site.why(&call, &id).await?;
+    let Why { report, holders, log_sources } = site.why(&call, &id).await?;
     Ok(call.format.named("why", |why| {
         why.text("words", &report.diagnostics);
         if let Some(reason) = &report.reason {
             describe_reason(why, &site, reason);
         }
         describe_holders(why, &site, "holders", &holders);
-        why.list("witness", witnesses, |each, witness| {
-            each.text("containerId", witness.container).text("nodeId", &witness.node.id);
-            each.text("nodeHttpAddress", http_address(&witness.node));
-            if let Some(status) = witness.exit_status {
+        why.list("witness", log_sources, |each, source| {
+            each.text("containerId", source.container).text("nodeId", &source.node.id);
+            each.text("nodeHttpAddress", http_address(&source.node));
+            if let Some(status) = source.exit_status {
                 each.plain("exitStatus", status);
             }
         });
