@@ -1,13 +1,13 @@
-//! A container's life after its grant: delivered, seen running, and ended.
+//! A container after its grant: delivered, seen running, and ended.
 
 use std::sync::Arc;
 
 use heddle_model::{ContainerId, Name, Resources, Timestamp};
-use heddle_scheduler::{Container, ContainerIx, Scheduler};
+use heddle_scheduler::{ContainerIx, Scheduler};
 use rustc_hash::FxHashMap;
 
-use crate::node::NodeKey;
-use crate::{Cluster, Effect, Identity, LogSource, NodeAddress, Notice};
+use crate::address::{NodeAddress, NodeKey};
+use crate::submission::Identity;
 
 /// YARN's exit statuses that are not a process's own.
 pub mod exit_status {
@@ -57,6 +57,12 @@ pub struct Completion {
     pub(crate) reporter: Option<NodeKey>,
 }
 
+impl Completion {
+    pub(crate) fn aborted(id: ContainerId, why: Name) -> Self {
+        Self { id, exit_status: exit_status::ABORTED, diagnostics: Some(why), reporter: None }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct ContainerReport {
     pub grant: Grant,
@@ -64,8 +70,17 @@ pub struct ContainerReport {
     pub running: bool,
 }
 
+/// A container whose log may tell why an application ended as it did.
+#[derive(Clone, Debug)]
+pub struct LogSource {
+    pub container: ContainerId,
+    pub node: Arc<NodeAddress>,
+    /// `None` for a master that was not seen to fail.
+    pub exit_status: Option<i32>,
+}
+
 #[derive(Clone, Copy, Default)]
-pub struct Life {
+pub struct Delivered {
     /// When it is taken back if its node has not reported it. `None` once it has.
     pub start_by: Option<Timestamp>,
     pub version: i32,
@@ -84,40 +99,34 @@ pub struct Unconfirmed {
 
 /// Indexed as the scheduler's containers are. An entry means nothing until its container is delivered.
 #[derive(Default)]
-pub struct Lives {
-    lives: Vec<Life>,
+pub struct DeliveredTable {
+    delivered: Vec<Delivered>,
     pub unconfirmed: FxHashMap<ContainerIx, Unconfirmed>,
 }
 
-impl Lives {
-    #[inline]
-    fn begin(&mut self, container: ContainerIx, life: Life) {
-        if self.lives.len() <= container.slot() {
-            self.lives.resize(container.slot() + 1, Life::default());
+impl DeliveredTable {
+    pub fn begin(&mut self, container: ContainerIx, delivered: Delivered) {
+        if self.delivered.len() <= container.slot() {
+            self.delivered.resize(container.slot() + 1, Delivered::default());
         }
-        self.lives[container.slot()] = life;
+        self.delivered[container.slot()] = delivered;
     }
 
     /// For a container that its node is about to be seen running.
     pub fn resume(&mut self, container: ContainerIx, version: i32, now: Timestamp) {
-        self.begin(container, Life { start_by: Some(now), version, ..Life::default() });
+        self.begin(container, Delivered { start_by: Some(now), version, ..Delivered::default() });
     }
 
-    #[inline]
-    pub fn of(&mut self, container: ContainerIx) -> &mut Life {
-        &mut self.lives[container.slot()]
+    pub fn of(&mut self, container: ContainerIx) -> &mut Delivered {
+        &mut self.delivered[container.slot()]
     }
 
-    pub fn get(&self, container: ContainerIx) -> Life {
-        self.lives[container.slot()]
-    }
-
-    pub fn try_get(&self, container: ContainerIx) -> Option<&Life> {
-        self.lives.get(container.slot())
+    pub fn get(&self, container: ContainerIx) -> Delivered {
+        self.delivered[container.slot()]
     }
 
     pub fn shrink(&mut self, scheduler: &Scheduler) {
-        if !self.lives.is_empty() && scheduler.containers().next().is_none() {
+        if !self.delivered.is_empty() && scheduler.containers().next().is_none() {
             *self = Self::default();
         }
     }
@@ -130,6 +139,12 @@ pub struct End {
     pub kind: EndKind,
 }
 
+impl End {
+    pub fn aborted(kind: EndKind, why: impl Into<Name>) -> Self {
+        Self { exit_status: exit_status::ABORTED, diagnostics: Some(why.into()), kind }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum EndKind {
     /// Its node reported the end.
@@ -138,125 +153,4 @@ pub enum EndKind {
     Vanished,
     /// The ResourceManager ends it, and its process may still run.
     Ordered,
-}
-
-impl End {
-    pub fn aborted(kind: EndKind, why: impl Into<Name>) -> Self {
-        Self { exit_status: exit_status::ABORTED, diagnostics: Some(why.into()), kind }
-    }
-}
-
-impl Cluster {
-    /// Starts the life of a container that is being delivered. Returns its node, and whether the master needs a token
-    /// for that node.
-    #[inline]
-    pub(crate) fn acquire(&mut self, ix: ContainerIx) -> (Arc<NodeAddress>, bool) {
-        let container = self.scheduler.container(ix);
-        let start_by = self.now + self.settings.container_expiry;
-        self.lives.begin(ix, Life { start_by: Some(start_by), ..Life::default() });
-        let app = &mut self.applications[container.app.expect("only live containers are delivered")];
-        app.meter.change(&container.size, self.now);
-
-        let key = self.nodes.key_of(container.node);
-        let node = &mut self.nodes[key];
-        node.review_by(start_by);
-        // A master's own container is started by the ResourceManager, which has its own token.
-        let generation = if container.master { 0 } else { self.token_generation };
-        let told = app.nodes.entry(key).or_insert_with(|| {
-            node.applications += 1;
-            0
-        });
-        let needs_token = generation != 0 && std::mem::replace(told, generation) != generation;
-        (node.address.clone(), needs_token)
-    }
-
-    /// For a delivered container that is not released.
-    pub(crate) fn describe_grant(&self, ix: ContainerIx) -> Grant {
-        let Container { id, size, node, app, master, priority, request_id, created, .. } =
-            *self.scheduler.container(ix);
-        Grant {
-            owner: self.applications[app.expect("only live containers are described")].identity.clone(),
-            id,
-            node: self.nodes[self.nodes.key_of(node)].address.clone(),
-            size,
-            priority,
-            request_id,
-            version: self.lives.get(ix).version,
-            label: self.scheduler.label_of(ix).clone(),
-            master,
-            created,
-            expires: self.now + self.settings.container_expiry,
-        }
-    }
-
-    /// Refunds a container and tells its application. It keeps its space only while its process may be running.
-    #[inline]
-    pub(crate) fn end_container(&mut self, ix: ContainerIx, end: End) {
-        let container = self.scheduler.container(ix);
-        if !container.is_delivered() {
-            return self.scheduler.vacate(ix);
-        }
-        self.history.note_end(container, end.exit_status, self.now);
-        let Container { id, size, app, master, node, created, .. } = *container;
-        let (key, seen_running) = (self.nodes.key_of(node), self.lives.get(ix).start_by.is_none());
-        if seen_running && end.kind == EndKind::Ordered {
-            self.scheduler.release(ix);
-        } else {
-            self.nodes[key].running -= u32::from(seen_running);
-            self.scheduler.vacate(ix);
-        }
-        if !self.lives.unconfirmed.is_empty() {
-            self.lives.unconfirmed.remove(&ix);
-        }
-
-        let reporter = (end.kind == EndKind::Reported && !self.lives.get(ix).was_preempted).then_some(key);
-        let completion = Completion { id, exit_status: end.exit_status, diagnostics: end.diagnostics, reporter };
-        let Some(app) = app.and_then(|app| self.applications.get_mut(app)) else {
-            return self.acknowledge(&completion);
-        };
-        app.meter.change(&(Resources::ZERO - size), self.now);
-        if id.epoch() < self.settings.epoch {
-            app.note_end(id);
-        }
-        if end.exit_status == exit_status::PREEMPTED {
-            app.meter.count_preempted(&size, master, self.now - created);
-        }
-        if id.attempt.number < app.oldest_kept_attempt {
-            self.acknowledge(&completion);
-        } else if master {
-            let app = app.ix;
-            self.acknowledge(&completion);
-            self.master_ended(app, &completion);
-        } else {
-            if end.kind == EndKind::Reported && exit_status::is_failure(end.exit_status) {
-                let node = self.nodes[key].address.clone();
-                app.failed_task = Some(LogSource { container: id, node, exit_status: Some(end.exit_status) });
-            }
-            app.completions.push_back(completion);
-        }
-    }
-
-    /// Lets a node forget a completion.
-    #[inline]
-    pub(crate) fn acknowledge(&mut self, completion: &Completion) {
-        if let Some(node) = completion.reporter.and_then(|key| self.nodes.active_mut(key)) {
-            node.orders.forget.push(completion.id);
-        }
-    }
-
-    pub(crate) fn preempt(&mut self, ix: ContainerIx) {
-        // The end of a master that was preempted just before may have taken this one with it.
-        let Some(container) = self.scheduler.get_container(ix).filter(|container| container.kill_at.is_some()) else {
-            return;
-        };
-        if container.is_delivered() {
-            self.effects.push(Effect::Notice(Notice::Preempted { container: container.id }));
-            self.lives.of(ix).was_preempted = true;
-        }
-        let why = "Container preempted by the scheduler, for an application that was below its share.";
-        self.end_container(
-            ix,
-            End { exit_status: exit_status::PREEMPTED, diagnostics: Some(why.into()), kind: EndKind::Ordered },
-        );
-    }
 }

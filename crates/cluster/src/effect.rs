@@ -6,11 +6,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use heddle_model::{ApplicationId, AttemptId, ContainerId, Name, NodeId, Timestamp};
 
-use crate::{AllocateReply, ApplicationState, CallError, FinalStatus, Grant, NodeAddress, NodeState, Saved};
-
-/// The shell's own number for a call that is answered later.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct CallId(pub u64);
+use crate::address::NodeAddress;
+use crate::allocate::{AllocateReply, CallId};
+use crate::application::{ApplicationState, FinalStatus};
+use crate::container::Grant;
+use crate::error::CallError;
+use crate::node::NodeState;
+use crate::saved::Saved;
 
 #[derive(Clone, Debug)]
 pub enum Effect {

@@ -7,16 +7,23 @@ use heddle_model::{Caller, Name, Resources, Timestamp};
 use heddle_scheduler::{AppIx, AskError, AskRow, Container, Place, Scheduler};
 use smallvec::SmallVec;
 
-use crate::{Cluster, Submission, exit_status};
+use crate::container::exit_status;
+use crate::submission::Submission;
 
 const MAX_RECORDS: usize = 10_000;
+
 /// Over all the finished records.
 const MAX_KEPT_WAVES: usize = 100_000;
+
 /// Of one application. Later asks join an earlier wave.
 const MAX_WAVES: usize = 32;
+
 const MAX_RUNS: usize = 8;
+
 const MAX_GROUPS: usize = 32;
+
 const MAX_NAME_BYTES: usize = 256;
+
 /// Asks for the same thing that come this close together are one wave.
 const SAME_WAVE_MS: u64 = 1000;
 
@@ -65,7 +72,7 @@ pub struct Run {
     pub total: u64,
 }
 
-struct Draft {
+struct OpenRecord {
     record: Record,
     registered: Option<Timestamp>,
     last_event: Timestamp,
@@ -75,7 +82,7 @@ struct Draft {
 #[derive(Default)]
 pub struct History {
     /// Indexed as the scheduler's applications are.
-    drafts: Vec<Option<Box<Draft>>>,
+    open_records: Vec<Option<Box<OpenRecord>>>,
     /// In the order of their ends.
     records: VecDeque<Arc<Record>>,
     waves: usize,
@@ -111,24 +118,27 @@ impl History {
             wind_down: 0,
             turnaround: 0,
         };
-        self.drafts.resize_with(self.drafts.len().max(app.slot() + 1), || None);
-        self.drafts[app.slot()] = Some(Box::new(Draft { record, registered: None, last_event: now, ends: 0 }));
+        self.open_records.resize_with(self.open_records.len().max(app.slot() + 1), || None);
+        self.open_records[app.slot()] =
+            Some(Box::new(OpenRecord { record, registered: None, last_event: now, ends: 0 }));
     }
 
-    #[inline]
-    fn draft(&mut self, app: AppIx) -> Option<&mut Draft> {
-        self.drafts.get_mut(app.slot())?.as_deref_mut()
+    pub fn records(&self) -> Vec<Arc<Record>> {
+        self.records.iter().cloned().collect()
+    }
+
+    fn open_record(&mut self, app: AppIx) -> Option<&mut OpenRecord> {
+        self.open_records.get_mut(app.slot())?.as_deref_mut()
     }
 
     pub fn note_registration(&mut self, app: AppIx, now: Timestamp) {
-        if let Some(draft) = self.draft(app) {
-            draft.registered.get_or_insert(now);
-            draft.last_event = now;
+        if let Some(open) = self.open_record(app) {
+            open.registered.get_or_insert(now);
+            open.last_event = now;
         }
     }
 
     /// Hands the rows to the scheduler, and notes what they add unless it refuses them.
-    #[inline]
     pub fn pass_asks(
         &mut self,
         app: AppIx,
@@ -136,42 +146,41 @@ impl History {
         scheduler: &mut Scheduler,
         now: Timestamp,
     ) -> Result<(), AskError> {
-        let Some(draft) = self.draft(app) else { return scheduler.update_asks(app, rows) };
+        let Some(open) = self.open_record(app) else { return scheduler.update_asks(app, rows) };
         let totals = rows.iter().filter(|row| row.count > 0).filter_map(|row| Some((row, label_of(row)?)));
         let added: SmallVec<[_; 4]> =
             totals.map(|(row, label)| (row, label, row.count.saturating_sub(scheduler.wanted(app, row)))).collect();
         scheduler.update_asks(app, rows)?;
         for (row, label, more) in added.into_iter().filter(|(.., more)| *more > 0) {
-            draft.add_asks(row, label, more.into(), now);
+            open.add_asks(row, label, more.into(), now);
         }
         Ok(())
     }
 
-    #[inline]
     pub fn note_end(&mut self, container: &Container, status: i32, now: Timestamp) {
-        let Some(draft) = container.app.and_then(|app| self.draft(app)) else { return };
+        let Some(open) = container.app.and_then(|app| self.open_record(app)) else { return };
         if container.master {
-            draft.end_master(container.created, now);
+            open.end_master(container.created, now);
         } else if status != exit_status::PREEMPTED {
             // What is preempted is asked for again, and counts then.
-            draft.end_task(container, now);
+            open.end_task(container, now);
         }
     }
 
     /// After the application's last container has ended.
     pub fn close(&mut self, app: AppIx, now: Timestamp) {
-        let Some(mut draft) = self.drafts.get_mut(app.slot()).and_then(Option::take) else { return };
-        draft.record.wind_down = millis(draft.last_event, now);
-        draft.record.turnaround = millis(draft.record.submitted, now);
-        self.waves += draft.record.waves.len();
-        self.records.push_back(Arc::new(draft.record));
+        let Some(mut open) = self.open_records.get_mut(app.slot()).and_then(Option::take) else { return };
+        open.record.wind_down = millis(open.last_event, now);
+        open.record.turnaround = millis(open.record.submitted, now);
+        self.waves += open.record.waves.len();
+        self.records.push_back(Arc::new(open.record));
         while self.records.len() > MAX_RECORDS || self.waves > MAX_KEPT_WAVES {
             self.waves -= self.records.pop_front().map_or(0, |oldest| oldest.waves.len());
         }
     }
 }
 
-impl Draft {
+impl OpenRecord {
     fn add_asks(&mut self, row: &AskRow, label: &Option<Name>, count: u64, now: Timestamp) {
         let (waves, size, priority) = (&mut self.record.waves, row.key.asked, row.key.priority);
         let is_full = waves.len() == MAX_WAVES;
@@ -208,7 +217,6 @@ impl Draft {
         }
     }
 
-    #[inline]
     fn end_task(&mut self, container: &Container, now: Timestamp) {
         let waves = &mut self.record.waves;
         let could_be = |wave: &Wave| {
@@ -223,7 +231,6 @@ impl Draft {
 }
 
 impl Wave {
-    #[inline]
     fn add_run(&mut self, time: u64) {
         self.open = self.open.saturating_sub(1);
         let is_full = self.runs.len() == MAX_RUNS;
@@ -232,12 +239,5 @@ impl Wave {
             Some((_, run)) => (run.count, run.total) = (run.count + 1, run.total.saturating_add(time)),
             None => self.runs.push(Run { count: 1, total: time }),
         }
-    }
-}
-
-impl Cluster {
-    /// The applications that finished last, in the order of their ends.
-    pub fn history(&self) -> Vec<Arc<Record>> {
-        self.history.records.iter().cloned().collect()
     }
 }

@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use heddle_model::{ApplicationId, AttemptId, ContainerId, Name, NodeId, Timestamp};
-use heddle_scheduler::AppIx;
 use rustc_hash::FxHashMap;
 
-use crate::{
-    AttemptReport, Cluster, Effect, FinalStatus, MasterAddress, NodeAddress, Submission, Summary, UsageReport,
-};
+use crate::address::{MasterAddress, NodeAddress};
+use crate::application::{AttemptReport, FinalStatus, Summary, UsageReport};
+use crate::node::SavedNode;
+use crate::submission::Submission;
 
 /// One record. Each replaces the last one about the same thing. They are numbered from 1 in the order they are made.
 #[derive(Clone, Debug)]
@@ -58,14 +58,6 @@ pub struct ApplicationProgress {
     pub as_of: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SavedNode {
-    pub address: Arc<NodeAddress>,
-    pub aliases: Vec<Name>,
-    /// Since when it has been decommissioning, and until when it may.
-    pub draining: Option<(Timestamp, Option<Timestamp>)>,
-}
-
 /// The sum of the records.
 #[derive(Clone, Debug, Default)]
 pub struct SavedState {
@@ -107,99 +99,44 @@ pub struct Unstored {
     /// The last record of each application that has one on its way to the store.
     by_application: FxHashMap<ApplicationId, u64>,
     in_order: VecDeque<(u64, ApplicationId)>,
-    /// What the answer to the call in progress tells of: records up to this number, and this application's.
-    revealed: Cell<(u64, Option<ApplicationId>)>,
+    /// What must be stored before the call in progress is answered: records up to this number, and this application's.
+    required: Cell<(u64, Option<ApplicationId>)>,
 }
 
 impl Unstored {
+    pub fn add_record(&mut self) {
+        self.last_record += 1;
+    }
+
+    /// Says which application the last record is about.
+    pub fn attribute_to(&mut self, id: ApplicationId) {
+        self.by_application.insert(id, self.last_record);
+        self.in_order.push_back((self.last_record, id));
+    }
+
+    pub fn set_stored(&mut self, stored: u64) {
+        while let Some((record, id)) = self.in_order.pop_front_if(|(record, _)| *record <= stored) {
+            if self.by_application.get(&id) == Some(&record) {
+                self.by_application.remove(&id);
+            }
+        }
+    }
+
     /// Zero if all that is known of it is stored.
     pub fn last_record_of(&self, id: ApplicationId) -> u64 {
         self.by_application.get(&id).copied().unwrap_or(0)
     }
 
-    pub fn reveal(&self, id: ApplicationId) {
-        self.revealed.set((self.take_required_record(), Some(id)));
+    pub fn require(&self, id: ApplicationId) {
+        self.required.set((self.take_required_record(), Some(id)));
     }
 
-    pub fn reveal_everything(&self) {
-        self.revealed.set((self.last_record, None));
+    pub fn require_everything(&self) {
+        self.required.set((self.last_record, None));
     }
 
-    fn take_required_record(&self) -> u64 {
-        let (record, application) = self.revealed.take();
+    pub fn take_required_record(&self) -> u64 {
+        let (record, application) = self.required.take();
         record.max(application.map_or(0, |id| self.last_record_of(id)))
-    }
-}
-
-impl Cluster {
-    /// The record that must be stored before the call just made is answered, or zero.
-    pub fn take_required_record(&mut self) -> u64 {
-        self.unstored.take_required_record()
-    }
-
-    /// Says that every record up to this one is stored.
-    pub fn set_stored(&mut self, stored: u64) {
-        let Unstored { by_application, in_order, .. } = &mut self.unstored;
-        while let Some((record, id)) = in_order.pop_front_if(|(record, _)| *record <= stored) {
-            if by_application.get(&id) == Some(&record) {
-                by_application.remove(&id);
-            }
-        }
-    }
-
-    /// With a cause, new applications are refused for it. The rest of the work goes on.
-    pub fn set_store_trouble(&mut self, cause: Option<Name>) {
-        self.store_trouble = cause;
-    }
-
-    pub(crate) fn save(&mut self, record: impl FnOnce(&Self) -> Saved) {
-        if self.settings.durable {
-            self.unstored.last_record += 1;
-            self.effects.push(Effect::Store(record(self)));
-        }
-    }
-
-    pub(crate) fn save_about(&mut self, id: ApplicationId, record: impl FnOnce(&Self) -> Saved) {
-        if self.settings.durable {
-            self.save(record);
-            self.unstored.by_application.insert(id, self.unstored.last_record);
-            self.unstored.in_order.push_back((self.unstored.last_record, id));
-        }
-    }
-
-    pub(crate) fn save_application(&mut self, ix: AppIx) {
-        self.save_about(self.applications[ix].id(), |cluster| {
-            let app = &cluster.applications[ix];
-            Saved::Application(Box::new(SavedApplication {
-                user: app.identity.user.clone(),
-                submitted: app.submitted,
-                submission: Submission { description: (*app.description).clone(), ..app.submission.clone() },
-                progress: cluster.progress_of(ix),
-            }))
-        });
-    }
-
-    pub(crate) fn save_progress(&mut self, ix: AppIx) {
-        self.save_about(self.applications[ix].id(), |cluster| Saved::Progress(Box::new(cluster.progress_of(ix))));
-    }
-
-    fn progress_of(&self, ix: AppIx) -> ApplicationProgress {
-        let app = &self.applications[ix];
-        ApplicationProgress {
-            queue: self.scheduler.queue_of(ix).clone(),
-            priority: self.scheduler.priority_of(ix),
-            launched: app.launched,
-            deadline: app.deadline,
-            attempt: app.attempt.id,
-            attempt_started: app.attempt.started,
-            master: app.attempt.master.clone(),
-            address: app.attempt.address.clone(),
-            outcome: app.attempt.outcome.clone(),
-            earlier_attempts: app.earlier_attempts.iter().cloned().collect(),
-            failures: app.failures.clone(),
-            failed_hosts: app.failed_hosts.iter().cloned().collect(),
-            usage: app.meter.report(self.now),
-            as_of: self.now,
-        }
     }
 }

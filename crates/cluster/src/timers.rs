@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use heddle_model::Timestamp;
 use heddle_scheduler::AppIx;
 
-use crate::Cluster;
-use crate::node::NodeKey;
+use crate::address::NodeKey;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
@@ -27,23 +26,12 @@ impl Timers {
         }
         self.0.extend(time.map(|time| (time, timer)));
     }
-}
 
-impl Cluster {
-    /// Returns whether every timer that was due has fired.
-    pub(crate) fn fire_timers(&mut self, budget: &mut usize) -> bool {
-        while let Some(&(_, timer)) = self.timers.0.first().filter(|(time, _)| *time <= self.now) {
-            if *budget == 0 {
-                return false;
-            }
-            self.timers.0.pop_first();
-            let work = match timer {
-                Timer::Node(node) => self.check_node(node),
-                Timer::Attempt(app) => self.check_attempt(app),
-                Timer::Lifetime(app) => self.end_lifetime(app),
-            };
-            *budget = budget.saturating_sub(1 + work);
-        }
-        true
+    pub fn has_due(&self, now: Timestamp) -> bool {
+        self.0.first().is_some_and(|(time, _)| *time <= now)
+    }
+
+    pub fn pop_due(&mut self, now: Timestamp) -> Option<Timer> {
+        self.has_due(now).then(|| self.0.pop_first()).flatten().map(|(_, timer)| timer)
     }
 }

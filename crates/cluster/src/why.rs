@@ -1,16 +1,11 @@
 //! Answers to "why?", for an application, a queue or a node.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use heddle_model::{ApplicationId, Name, Resources};
+use heddle_scheduler::{QueueView, Reason};
 
-use heddle_model::{ApplicationId, Caller, ContainerId, Name, NodeId, Resources};
-use heddle_scheduler::{AppIx, MappingError, QueueView, Reason};
-
-use crate::{ApplicationReport, CallError, Cluster, NodeAddress, NodeReport, NodeState};
-
-const MAX_HOLDERS: usize = 10;
-/// How many of a queue's applications are explained, oldest first.
-const MAX_EXPLAINED: usize = 1000;
+use crate::application::ApplicationReport;
+use crate::container::LogSource;
+use crate::node::NodeReport;
 
 #[derive(Clone, Debug)]
 pub struct Holder {
@@ -27,15 +22,6 @@ pub struct Holders {
     pub largest: Vec<Holder>,
     /// With those that are not listed.
     pub count: usize,
-}
-
-/// A container whose log may tell why an application ended as it did.
-#[derive(Clone, Debug)]
-pub struct LogSource {
-    pub container: ContainerId,
-    pub node: Arc<NodeAddress>,
-    /// `None` for a master that was not seen to fail.
-    pub exit_status: Option<i32>,
 }
 
 #[derive(Clone, Debug)]
@@ -74,110 +60,4 @@ pub struct NodeWhy {
     pub words: String,
     pub holders: Holders,
     pub held_for: Holders,
-}
-
-impl Cluster {
-    pub fn why(&mut self, caller: &Caller, id: ApplicationId) -> Result<Why, CallError> {
-        let masters = self.attempts(caller, id)?.into_iter().filter_map(|attempt| attempt.master);
-        let master = masters.last().map(|(container, node)| LogSource { container, node, exit_status: None });
-        let report = self.application(caller, id)?;
-        let holders = report.reason.as_ref().map(|reason| self.scheduler.holders(reason)).unwrap_or_default();
-        let log_sources = master.into_iter().chain(report.failed_task.clone()).collect();
-        Ok(Why { holders: self.largest(holders), log_sources, report })
-    }
-
-    pub fn why_queue(&mut self, name: &str) -> Result<QueueWhy, MappingError> {
-        let (queue, apps) = (self.scheduler.queue_view(name, 0)?, self.scheduler.applications_in(name)?);
-        let mut by_kind: BTreeMap<&str, Waiters> = BTreeMap::new();
-        for &app in apps.iter().take(MAX_EXPLAINED) {
-            let (Some(reason), Some(example)) =
-                (self.scheduler.explain(app), self.applications.get(app).map(|app| app.id()))
-            else {
-                continue;
-            };
-            let words = || reason.describe(&self.scheduler.policy().resource_types, self.now);
-            by_kind
-                .entry(reason.cause.kind())
-                .or_insert_with(|| Waiters { count: 0, example, words: words(), reason: reason.clone() })
-                .count += 1;
-        }
-        let mut waiters: Vec<Waiters> = by_kind.into_values().collect();
-        waiters.sort_by_key(|waiters| std::cmp::Reverse(waiters.count));
-        let holders = apps
-            .iter()
-            .map(|&app| (app, self.scheduler.usage_of(app).used))
-            .filter(|(_, used)| !used.is_zero())
-            .collect();
-        Ok(QueueWhy {
-            queue,
-            waiters,
-            unexplained: apps.len().saturating_sub(MAX_EXPLAINED),
-            holders: self.largest(holders),
-        })
-    }
-
-    pub fn why_node(&self, id: &NodeId) -> Result<NodeWhy, CallError> {
-        let (key, node) = self.nodes.find(id).zip(self.node(id)).ok_or_else(|| CallError::UnknownNode(id.clone()))?;
-        let (space, quiet, applications) = (self.nodes[key].space, self.nodes[key].quiet, self.nodes[key].applications);
-        let silent_for = (self.now - node.last_heard).as_secs();
-        let words = match node.state {
-            NodeState::Running if quiet => {
-                format!("It takes no containers, as it has sent no heartbeat for {silent_for} s.")
-            }
-            NodeState::Running => self.describe_room(&node),
-            NodeState::Unhealthy => {
-                format!("It takes no containers, as it reports itself unhealthy: {}", node.health.report)
-            }
-            NodeState::Decommissioning => format!(
-                "It is excluded, and stops when its {} containers and the {applications} applications that ran there have ended{}.",
-                node.containers,
-                node.drain_limit
-                    .map(|limit| format!(", or {} s after that began", limit.as_secs()))
-                    .unwrap_or_default()
-            ),
-            NodeState::Decommissioned => {
-                "The exclude or include file shut it out (yarn.resourcemanager.nodes.exclude-path).".to_owned()
-            }
-            NodeState::Lost => {
-                format!("It has sent no heartbeat for {silent_for} s (yarn.nm.liveness-monitor.expiry-interval-ms).")
-            }
-            NodeState::Shutdown => format!("Its NodeManager was stopped {silent_for} s ago."),
-        };
-        let holders = self.largest(space.map(|space| self.scheduler.holders_on(space)).unwrap_or_default());
-        Ok(NodeWhy {
-            node,
-            words,
-            holders,
-            held_for: self.largest(space.map(|space| self.scheduler.held_for(space)).unwrap_or_default()),
-        })
-    }
-
-    fn describe_room(&self, node: &NodeReport) -> String {
-        let policy = self.scheduler.policy();
-        let describe = |amounts: &Resources| policy.resource_types.describe(amounts);
-        let (free, room) =
-            (node.capacity.remaining_after(&node.used), node.capacity.remaining_after(&(node.used + node.held)));
-        let only = if node.label.is_empty() { String::new() } else { format!(" for the partition {}", node.label) };
-        match (self.scheduler.fits_smallest(&free), self.scheduler.fits_smallest(&room)) {
-            (false, _) => format!(
-                "It is full: {} are free, and the smallest container is {}.",
-                describe(&free),
-                describe(&policy.sizes.minimum)
-            ),
-            (true, false) => {
-                format!("It has {} free, which is held for a container of {}.", describe(&free), describe(&node.held))
-            }
-            (true, true) => format!("It takes containers{only}, and offers {}.", describe(&room)),
-        }
-    }
-
-    fn largest(&self, mut holders: Vec<(AppIx, Resources)>) -> Holders {
-        holders.sort_by_key(|&(app, amount)| (std::cmp::Reverse(amount), app));
-        let describe = |&(ix, amount): &(AppIx, Resources)| {
-            let app = self.applications.get(ix)?;
-            let (user, name) = (app.identity.user.clone(), app.description.name.clone());
-            Some(Holder { id: app.id(), user, name, queue: self.scheduler.queue_of(ix).clone(), amount })
-        };
-        Holders { largest: holders.iter().filter_map(describe).take(MAX_HOLDERS).collect(), count: holders.len() }
-    }
 }

@@ -26,7 +26,7 @@ pub struct UsageReport {
 #[derive(Default)]
 pub struct Meter {
     pub in_use: Resources,
-    moments: [i64; Resources::MAX_TYPES],
+    timed_changes: [i64; Resources::MAX_TYPES],
     preempted: Resources,
     preempted_seconds: Resources,
     preempted_tasks: u32,
@@ -38,7 +38,7 @@ impl Meter {
     pub fn resuming(usage: &UsageReport) -> Self {
         Self {
             in_use: Resources::ZERO,
-            moments: std::array::from_fn(|i| usage.resource_seconds[i].saturating_mul(-1000)),
+            timed_changes: std::array::from_fn(|i| usage.resource_seconds[i].saturating_mul(-1000)),
             preempted: usage.preempted,
             preempted_seconds: usage.preempted_seconds,
             preempted_tasks: usage.preempted_tasks,
@@ -46,11 +46,10 @@ impl Meter {
         }
     }
 
-    #[inline]
     pub fn change(&mut self, change: &Resources, now: Timestamp) {
         self.in_use += *change;
-        for (moment, amount) in self.moments.iter_mut().zip(change.amounts()) {
-            *moment = moment.wrapping_add(amount.wrapping_mul(now.0));
+        for (sum, amount) in self.timed_changes.iter_mut().zip(change.amounts()) {
+            *sum = sum.wrapping_add(amount.wrapping_mul(now.0));
         }
     }
 
@@ -62,7 +61,7 @@ impl Meter {
     }
 
     pub fn report(&self, now: Timestamp) -> UsageReport {
-        let seconds = |i: usize| self.in_use[i].wrapping_mul(now.0).wrapping_sub(self.moments[i]).max(0) / 1000;
+        let seconds = |i: usize| self.in_use[i].wrapping_mul(now.0).wrapping_sub(self.timed_changes[i]).max(0) / 1000;
         UsageReport {
             resource_seconds: Resources::from_fn(seconds),
             preempted: self.preempted,

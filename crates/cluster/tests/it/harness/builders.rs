@@ -34,20 +34,8 @@ pub struct Job {
 
 /// An unmanaged application of the user `ann`.
 pub fn job(queue: &str) -> Job {
-    let submission = Submission {
-        id: ApplicationId { cluster_timestamp: 0, sequence: 0 },
-        description: Description::default(),
-        queue: queue.into(),
-        priority: None,
-        master: Vec::new(),
-        max_attempts: 0,
-        failure_window: None,
-        keep_containers: false,
-        lifetime: None,
-        launch: Default::default(),
-        token_context: Default::default(),
-    };
-    Job { caller: user("ann"), submission }
+    let id = ApplicationId { cluster_timestamp: 0, sequence: 0 };
+    Job { caller: user("ann"), submission: Submission::unmanaged(id, queue, Description::default()) }
 }
 
 impl Job {

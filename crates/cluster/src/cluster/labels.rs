@@ -6,8 +6,10 @@ use std::ops::RangeInclusive;
 use heddle_model::{Name, NodeId};
 use heddle_scheduler::LabelError;
 
-use super::NodeKey;
-use crate::{CallError, Cluster, Saved};
+use super::Cluster;
+use crate::address::NodeKey;
+use crate::error::CallError;
+use crate::saved::Saved;
 
 const MAX_LABELLED: usize = 500_000;
 
@@ -40,8 +42,8 @@ impl Cluster {
             } else {
                 self.nodes.node_labels.insert(id.clone(), label.clone());
             }
-            for space in self.nodes_at(id).into_iter().filter_map(|key| self.nodes[key].space).collect::<Vec<_>>() {
-                self.scheduler.relabel_node(space, label);
+            for node_ix in self.nodes_at(id).into_iter().filter_map(|key| self.nodes[key].node_ix).collect::<Vec<_>>() {
+                self.scheduler.relabel_node(node_ix, label);
             }
         }
         self.save_hosts(labels.iter().map(|(id, _)| id.host.clone()).collect());
@@ -72,7 +74,7 @@ impl Cluster {
     }
 
     /// With labels off, the records stay as they are, for when they are on again.
-    pub(crate) fn restore_labels(&mut self, labels: &[(Name, bool)], hosts: BTreeMap<Name, Vec<(u16, Name)>>) {
+    pub(super) fn restore_labels(&mut self, labels: &[(Name, bool)], hosts: BTreeMap<Name, Vec<(u16, Name)>>) {
         if self.scheduler.add_labels(labels).is_err() {
             return;
         }
@@ -89,7 +91,7 @@ impl Cluster {
     fn save_labels(&mut self) {
         let labels = self.scheduler.labels().into_iter().filter(|label| !label.name.is_empty());
         self.save(|_| Saved::Labels(labels.map(|label| (label.name, label.exclusive)).collect()));
-        self.unstored.reveal_everything();
+        self.unstored.require_everything();
     }
 
     fn save_hosts(&mut self, hosts: BTreeSet<Name>) {
@@ -107,7 +109,7 @@ impl Cluster {
                 Saved::HostLabels(host, labels)
             });
         }
-        self.unstored.reveal_everything();
+        self.unstored.require_everything();
     }
 
     fn nodes_at(&self, id: &NodeId) -> Vec<NodeKey> {

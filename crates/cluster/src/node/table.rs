@@ -7,24 +7,13 @@ use heddle_model::{Name, NodeId};
 use heddle_scheduler::NodeIx;
 use rustc_hash::FxHashMap;
 
-use super::{HostLists, Node, NodeCounts};
+use super::entry::Node;
+use super::hosts::HostLists;
+use super::state::{NodeCounts, NodeState};
+use crate::address::NodeKey;
 
 /// How many lost, stopped and decommissioned nodes are remembered.
 const MAX_INACTIVE: usize = 10_000;
-
-/// A slot, and above it a count of the slot's uses, so that a key may outlive its node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct NodeKey(u32);
-
-/// More than all the active and inactive nodes that there may be.
-const SLOTS: u32 = 1 << 19;
-
-impl NodeKey {
-    #[inline]
-    fn slot(self) -> usize {
-        (self.0 % SLOTS) as usize
-    }
-}
 
 #[derive(Default)]
 pub struct Nodes {
@@ -35,7 +24,7 @@ pub struct Nodes {
     /// For listings.
     pub ordered: BTreeMap<NodeId, NodeKey>,
     /// Indexed as the scheduler's nodes are.
-    by_space: Vec<NodeKey>,
+    by_node_ix: Vec<NodeKey>,
     /// Each node's latest change, so that a master that reads seldom finds them merged.
     pub changes: BTreeMap<u64, NodeKey>,
     last_change: u64,
@@ -49,34 +38,28 @@ pub struct Nodes {
 }
 
 impl Nodes {
-    #[inline]
     pub fn find(&self, id: &NodeId) -> Option<NodeKey> {
         self.by_id.get(id).copied()
     }
 
-    #[inline]
     pub fn find_active(&self, id: &NodeId) -> Option<NodeKey> {
         self.find(id).filter(|&key| self[key].state.is_active())
     }
 
-    #[inline]
     pub fn get(&self, key: NodeKey) -> Option<&Node> {
         self.nodes[key.slot()].as_ref().filter(|(own, _)| *own == key).map(|(_, node)| node)
     }
 
-    #[inline]
     pub fn get_mut(&mut self, key: NodeKey) -> Option<&mut Node> {
         self.nodes[key.slot()].as_mut().filter(|(own, _)| *own == key).map(|(_, node)| node)
     }
 
-    #[inline]
     pub fn active_mut(&mut self, key: NodeKey) -> Option<&mut Node> {
         self.get_mut(key).filter(|node| node.state.is_active())
     }
 
-    #[inline]
-    pub fn key_of(&self, space: NodeIx) -> NodeKey {
-        self.by_space[space.slot()]
+    pub fn key_of(&self, node_ix: NodeIx) -> NodeKey {
+        self.by_node_ix[node_ix.slot()]
     }
 
     /// The nodes that the scheduler has.
@@ -95,7 +78,7 @@ impl Nodes {
     pub fn add(&mut self, node: Node) -> NodeKey {
         let key = self.vacant.pop().unwrap_or_else(|| {
             self.nodes.push(None);
-            NodeKey(self.nodes.len() as u32 - 1)
+            NodeKey::first_in(self.nodes.len() - 1)
         });
         *self.counts.of(node.state) += 1;
         self.by_id.insert(node.address.id.clone(), key);
@@ -104,16 +87,16 @@ impl Nodes {
         key
     }
 
-    pub fn set_space(&mut self, key: NodeKey, space: NodeIx) {
-        if self.by_space.len() <= space.slot() {
-            self.by_space.resize(space.slot() + 1, key);
+    pub fn set_node_ix(&mut self, key: NodeKey, node_ix: NodeIx) {
+        if self.by_node_ix.len() <= node_ix.slot() {
+            self.by_node_ix.resize(node_ix.slot() + 1, key);
         }
-        self.by_space[space.slot()] = key;
-        self[key].space = Some(space);
+        self.by_node_ix[node_ix.slot()] = key;
+        self[key].node_ix = Some(node_ix);
     }
 
     /// Changes a node's state, and logs that for the masters.
-    pub fn set_state(&mut self, key: NodeKey, state: super::NodeState) {
+    pub fn set_state(&mut self, key: NodeKey, state: NodeState) {
         self.last_change += 1;
         let change = self.last_change;
         let node = &mut self[key];
@@ -137,7 +120,7 @@ impl Nodes {
 
     fn forget(&mut self, key: NodeKey, change: u64) {
         let Some((_, node)) = self.nodes[key.slot()].take() else { return };
-        self.vacant.push(NodeKey(key.0.wrapping_add(SLOTS)));
+        self.vacant.push(key.next_in_slot());
         *self.counts.of(node.state) -= 1;
         self.by_id.remove(&node.address.id);
         self.ordered.remove(&node.address.id);
@@ -148,14 +131,12 @@ impl Nodes {
 impl Index<NodeKey> for Nodes {
     type Output = Node;
 
-    #[inline]
     fn index(&self, key: NodeKey) -> &Node {
         self.get(key).expect("the node is known")
     }
 }
 
 impl IndexMut<NodeKey> for Nodes {
-    #[inline]
     fn index_mut(&mut self, key: NodeKey) -> &mut Node {
         self.get_mut(key).expect("the node is known")
     }

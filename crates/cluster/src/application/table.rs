@@ -6,14 +6,8 @@ use std::ops::{Bound, Index, IndexMut};
 use heddle_model::ApplicationId;
 use heddle_scheduler::AppIx;
 
-use super::{Application, ApplicationReport, AttemptReport};
-
-/// What is remembered of a finished application.
-#[derive(Clone, Debug)]
-pub struct Summary {
-    pub report: ApplicationReport,
-    pub attempts: Vec<AttemptReport>,
-}
+use super::live::Application;
+use super::report::Summary;
 
 pub enum Entry {
     Live(AppIx),
@@ -36,7 +30,6 @@ impl Applications {
         self.by_id.get(&id)
     }
 
-    #[inline]
     pub fn find_live(&self, id: ApplicationId) -> Option<&Application> {
         match self.by_id.get(&id)? {
             Entry::Live(ix) => Some(&self[*ix]),
@@ -49,7 +42,6 @@ impl Applications {
         self.live.get(ix.slot())?.as_deref()
     }
 
-    #[inline]
     pub fn get_mut(&mut self, ix: AppIx) -> Option<&mut Application> {
         self.live.get_mut(ix.slot())?.as_deref_mut()
     }
@@ -98,14 +90,12 @@ impl Applications {
 impl Index<AppIx> for Applications {
     type Output = Application;
 
-    #[inline]
     fn index(&self, ix: AppIx) -> &Application {
         self.live[ix.slot()].as_deref().expect("the application is live")
     }
 }
 
 impl IndexMut<AppIx> for Applications {
-    #[inline]
     fn index_mut(&mut self, ix: AppIx) -> &mut Application {
         self.get_mut(ix).expect("the application is live")
     }

@@ -1,30 +1,21 @@
 //! Bringing applications back after a restart.
 
-use heddle_model::{ContainerId, Timestamp};
 use heddle_scheduler::AppIx;
 use rustc_hash::FxHashSet;
 
-use super::meter::Meter;
-use super::{Attempt, AttemptState, Summary};
-use crate::{Cluster, SavedApplication};
-
-/// What an application from before a restart has besides.
-pub struct Restored {
-    /// Its containers from then whose end is known. A node may report that again.
-    pub ended: FxHashSet<ContainerId>,
-    /// Its usage was counted up to this time.
-    pub metered_until: Timestamp,
-}
+use super::Cluster;
+use crate::application::{Attempt, AttemptEvent, Meter, Restored, Summary};
+use crate::saved::SavedApplication;
 
 impl Cluster {
-    pub(crate) fn restore_summaries(&mut self, summaries: impl Iterator<Item = Box<Summary>>) {
+    pub(super) fn restore_summaries(&mut self, summaries: impl Iterator<Item = Box<Summary>>) {
         let mut summaries: Vec<_> = summaries.collect();
         summaries.sort_by_key(|summary| summary.report.finished);
         summaries.into_iter().for_each(|summary| self.keep_summary(summary));
     }
 
     /// Nothing is checked as it was at submission: the configuration may have changed since.
-    pub(crate) fn restore_application(&mut self, saved: SavedApplication) -> Option<AppIx> {
+    pub(super) fn restore_application(&mut self, saved: SavedApplication) -> Option<AppIx> {
         let SavedApplication { user, submitted, submission, progress } = saved;
         let admitted = self.scheduler.readmit(submission.id, &user, &progress.queue, progress.priority);
         let ix = admitted.app;
@@ -36,13 +27,9 @@ impl Cluster {
         (app.failures, app.failed_hosts) = (progress.failures, progress.failed_hosts.into_iter().collect());
         app.oldest_kept_attempt = if app.submission.keep_containers { 1 } else { progress.attempt.number };
         app.restored = Some(Box::new(Restored { ended: FxHashSet::default(), metered_until: progress.as_of }));
-        app.attempt = Attempt {
-            started: progress.attempt_started,
-            master: progress.master,
-            address: progress.address,
-            outcome: progress.outcome,
-            ..Attempt::new(progress.attempt, self.now)
-        };
+        app.attempt = Attempt::new(progress.attempt, self.now);
+        (app.attempt.started, app.attempt.master) = (progress.attempt_started, progress.master);
+        (app.attempt.address, app.attempt.outcome) = (progress.address, progress.outcome);
 
         if app.attempt.master.is_none() && !app.is_unmanaged() {
             self.begin_attempt(ix);
@@ -54,17 +41,13 @@ impl Cluster {
 
     fn resume_attempt(&mut self, ix: AppIx) {
         let app = &mut self.applications[ix];
-        app.attempt.state = match (&app.attempt.outcome, &app.attempt.address) {
-            (Some(_), _) => AttemptState::Finishing,
-            (None, Some(_)) => AttemptState::Running,
-            (None, None) => AttemptState::Launched,
-        };
-        app.attempt.predates_restart = app.attempt.address.is_some();
-        app.attempt.must_register = app.attempt.address.is_some();
+        let registered = app.attempt.address.is_some();
+        app.attempt.apply(AttemptEvent::Recover { registered, unregistered: app.attempt.outcome.is_some() });
+        (app.attempt.predates_restart, app.attempt.must_register) = (registered, registered);
         app.launched.get_or_insert(app.attempt.started);
         // The number 1 stays the master's.
         self.scheduler.begin_attempt(ix, app.attempt.id, self.settings.first_container_number() + 1);
-        if app.attempt.address.is_some() {
+        if registered {
             self.scheduler.note_started(ix);
         }
         if app.attempt.master.is_some() {

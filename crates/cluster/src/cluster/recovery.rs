@@ -6,9 +6,12 @@ use heddle_model::{ContainerId, Name, NodeId, Timestamp};
 use heddle_scheduler::{Absence, AppIx, Foundling};
 use rustc_hash::FxHashMap;
 
-use crate::container::exit_status;
-use crate::node::NodeKey;
-use crate::{Cluster, Completion, Decommission, NodeState, Saved, SavedNode, SavedState};
+use super::Cluster;
+use crate::address::NodeKey;
+use crate::application::AttemptEvent;
+use crate::container::Completion;
+use crate::node::{Decommission, NodeState, SavedNode};
+use crate::saved::{Saved, SavedState};
 
 /// How many containers that no node has reported a master may release.
 const MAX_UNSEEN_RELEASES: usize = 1 << 17;
@@ -54,7 +57,7 @@ impl Cluster {
     }
 
     /// Ends the pause, or the recovery, when its time is up or every node is back.
-    pub(crate) fn review_recovery(&mut self) {
+    pub(super) fn review_recovery(&mut self) {
         let Some(recovery) = &mut self.recovery else { return };
         recovery.pause_until.take_if(|until| *until <= self.now);
         let all_are_back = recovery.absent.is_empty() && !recovery.has_unknown_nodes;
@@ -71,16 +74,16 @@ impl Cluster {
     }
 
     /// What was saved of a node that has not registered since the restart.
-    pub(crate) fn absent_node(&self, id: &NodeId) -> Option<&SavedNode> {
+    pub(super) fn absent_node(&self, id: &NodeId) -> Option<&SavedNode> {
         self.recovery.as_ref()?.absent.get(id)
     }
 
-    pub(crate) fn absent_nodes(&self) -> impl Iterator<Item = &SavedNode> {
+    pub(super) fn absent_nodes(&self) -> impl Iterator<Item = &SavedNode> {
         self.recovery.iter().flat_map(|recovery| recovery.absent.values())
     }
 
     /// Applies new include and exclude files to the nodes that have not registered since the restart.
-    pub(crate) fn refresh_absent_nodes(&mut self, mode: Decommission) {
+    pub(super) fn refresh_absent_nodes(&mut self, mode: Decommission) {
         for node in self.absent_nodes().cloned().collect::<Vec<_>>() {
             let (id, lists) = (node.address.id.clone(), &self.nodes.host_lists);
             let draining = match mode {
@@ -103,7 +106,7 @@ impl Cluster {
     }
 
     /// For an absent node that turns out not to be coming back.
-    pub(crate) fn give_up_on_node(&mut self, id: &NodeId, state: NodeState) {
+    pub(super) fn give_up_on_node(&mut self, id: &NodeId, state: NodeState) {
         if let Some(node) = self.recovery.as_mut().and_then(|recovery| recovery.absent.remove(id)) {
             let state = if node.draining.is_some() { NodeState::Decommissioned } else { state };
             self.record_departure(node, state);
@@ -116,19 +119,20 @@ impl Cluster {
         self.add_departed_node(node, state);
         for (ix, container) in self.unreported_masters(&id) {
             let why = format!("Container released on a *lost* node: {id} is {state}.");
-            self.end_stray(ix, Completion::aborted(container, why.into()));
+            self.end_untracked(ix, Completion::aborted(container, why.into()));
         }
     }
 
     /// Follows a node's registration, which has listed all that it has.
-    pub(crate) fn note_return(&mut self, id: &NodeId) {
+    pub(super) fn note_node_returned(&mut self, id: &NodeId) {
         for (ix, container) in self.unreported_masters(id) {
             let attempt = &mut self.applications[ix].attempt;
             if attempt.address.is_some() {
-                self.end_stray(ix, Completion::aborted(container, "Its node no longer has this container.".into()));
+                self.end_untracked(ix, Completion::aborted(container, "Its node no longer has this container.".into()));
             } else {
                 // The restart came before the launch. No master has acted for this attempt, so it is not spent.
-                attempt.unplace();
+                attempt.apply(AttemptEvent::Reschedule);
+                attempt.master = None;
                 self.save_progress(ix);
                 self.begin_attempt(ix);
             }
@@ -149,24 +153,25 @@ impl Cluster {
         masters.into_iter().filter_map(unreported).collect()
     }
 
-    /// Books a container that a registering node runs. One that nobody wants keeps its space until it is stopped.
-    pub(crate) fn adopt(&mut self, key: NodeKey, found: &Foundling) {
-        let Some(space) = self.nodes[key].space.filter(|&space| self.scheduler.locate(space, &found.id).is_none())
+    /// Records a container that a registering node runs. One that nobody wants keeps its space until it is stopped.
+    pub(super) fn recover_container(&mut self, key: NodeKey, found: &Foundling) {
+        let Some(node_ix) =
+            self.nodes[key].node_ix.filter(|&node_ix| self.scheduler.locate(node_ix, &found.id).is_none())
         else {
             return;
         };
-        let owner = self.owner_of_stray(found.id).filter(|&ix| self.is_known_to_master(ix, found.id));
+        let owner = self.owner_of_untracked(found.id).filter(|&ix| self.is_known_to_master(ix, found.id));
         let owner = owner.map(|ix| (ix, self.applications[ix].attempt.has_master(found.id)));
-        let container = self.scheduler.adopt(space, found, owner);
-        self.lives.resume(container, found.version, self.now);
-        self.note_presence(key, found.id.application());
+        let container = self.scheduler.adopt(node_ix, found, owner);
+        self.delivered.resume(container, found.version, self.now);
+        self.note_application_on(key, found.id.application());
         let Some(app) = owner.map(|(ix, _)| &mut self.applications[ix]) else { return };
         let metered_until = app.restored.as_ref().map_or(self.now, |restored| restored.metered_until);
         app.meter.change(&found.size, metered_until.max(found.created).min(self.now));
     }
 
     /// The application that awaits news of this container, which was granted before the restart.
-    pub(crate) fn owner_of_stray(&self, id: ContainerId) -> Option<AppIx> {
+    pub(super) fn owner_of_untracked(&self, id: ContainerId) -> Option<AppIx> {
         let app = self.applications.find_live(id.application())?;
         let is_awaited = id.epoch() < self.settings.epoch
             && !app.restored.as_ref()?.ended.contains(&id)
@@ -183,7 +188,7 @@ impl Cluster {
     }
 
     /// Tells an application of the end of a container that the ledger never had.
-    pub(crate) fn end_stray(&mut self, ix: AppIx, completion: Completion) {
+    pub(super) fn end_untracked(&mut self, ix: AppIx, completion: Completion) {
         let app = &mut self.applications[ix];
         app.note_end(completion.id);
         if app.attempt.has_master(completion.id) {
@@ -195,17 +200,11 @@ impl Cluster {
     }
 
     /// The container may never have been started, or be on a node that is still absent and then is told to stop it.
-    pub(crate) fn release_stray(&mut self, id: ContainerId, why: &Name) {
-        let Some(app) = self.owner_of_stray(id).map(|ix| &self.applications[ix]) else { return };
+    pub(super) fn release_untracked(&mut self, id: ContainerId, why: &Name) {
+        let Some(app) = self.owner_of_untracked(id).map(|ix| &self.applications[ix]) else { return };
         let has_room = app.restored.as_ref().is_some_and(|restored| restored.ended.len() < MAX_UNSEEN_RELEASES);
         if has_room && !app.attempt.has_master(id) {
-            self.end_stray(app.ix, Completion::aborted(id, why.clone()));
+            self.end_untracked(app.ix, Completion::aborted(id, why.clone()));
         }
-    }
-}
-
-impl Completion {
-    pub(crate) fn aborted(id: ContainerId, why: Name) -> Self {
-        Self { id, exit_status: exit_status::ABORTED, diagnostics: Some(why), reporter: None }
     }
 }

@@ -3,11 +3,12 @@
 use heddle_model::{Acl, ApplicationId, AttemptId, Caller, ContainerId, Timestamp};
 use heddle_scheduler::AppIx;
 
-use super::lifecycle::Verdict;
-use super::store::Entry;
-use super::{AttemptState, Description};
+use super::Cluster;
+use crate::application::{AttemptState, Entry, FinalState};
+use crate::container::exit_status;
+use crate::error::CallError;
+use crate::submission::Description;
 use crate::timers::Timer;
-use crate::{CallError, Cluster, exit_status};
 
 /// Signals wait for the node's next heartbeat. This many may.
 const MAX_WAITING_SIGNALS: usize = 1024;
@@ -28,7 +29,7 @@ impl Cluster {
         let separator = if note.is_empty() { "." } else { ": " };
         self.finish(
             ix,
-            Verdict::killed(&format!("Application {id} was killed by user {}{separator}{note}", caller.user)),
+            FinalState::killed(&format!("Application {id} was killed by user {}{separator}{note}", caller.user)),
         );
         Ok(())
     }
@@ -95,7 +96,7 @@ impl Cluster {
     fn modifiable(&self, caller: &Caller, id: ApplicationId, action: &'static str) -> Result<AppIx, CallError> {
         let entry = self.accessible(caller, id, Access::Modify, action)?;
         match *entry {
-            Entry::Live(ix) if self.applications[ix].attempt.state != AttemptState::Finishing => Ok(ix),
+            Entry::Live(ix) if self.applications[ix].attempt.state() != AttemptState::Finishing => Ok(ix),
             _ => Err(CallError::Finished(id)),
         }
     }
@@ -109,7 +110,7 @@ impl Cluster {
     ) -> Result<&Entry, CallError> {
         let entry = self.applications.entry(id).ok_or(CallError::UnknownApplication(id))?;
         if self.allows(caller, entry, access) {
-            self.unstored.reveal(id);
+            self.unstored.require(id);
             Ok(entry)
         } else {
             Err(CallError::Forbidden { user: caller.user.clone(), action, application: id })

@@ -8,42 +8,32 @@ use heddle_model::{ApplicationId, Caller, Name, Resources, Timestamp};
 use heddle_scheduler::{AdmissionError, Admitted, AppIx, AskError, Ending, Newcomer, Place};
 use rustc_hash::FxHashMap;
 
-use super::meter::Meter;
-use super::store::{Entry, Summary};
-use super::{Application, ApplicationReport, Attempt, AttemptState, Identity, Submission, capped};
+use super::Cluster;
+use crate::address::NodeKey;
+use crate::application::{
+    Application, ApplicationReport, ApplicationState, Attempt, AttemptEvent, AttemptState, Entry, FinalState, Meter,
+    Summary, capped,
+};
 use crate::container::{End, EndKind};
-use crate::node::NodeKey;
+use crate::effect::{Effect, Notice};
+use crate::error::CallError;
+use crate::saved::Saved;
+use crate::submission::{Identity, Submission};
 use crate::timers::Timer;
-use crate::{ApplicationState, CallError, Cluster, Effect, FinalStatus, Notice, Saved};
 
 const MAX_LIVE_APPLICATIONS: usize = 100_000;
+
 const MAX_LAUNCH_BYTES: usize = 2 << 30;
 
-pub struct Verdict {
-    pub state: ApplicationState,
-    pub status: FinalStatus,
-    pub diagnostics: Name,
-}
-
-impl Verdict {
-    pub fn failed(why: &str) -> Self {
-        Self { state: ApplicationState::Failed, status: FinalStatus::Failed, diagnostics: capped(why) }
-    }
-
-    pub fn killed(why: &str) -> Self {
-        Self { state: ApplicationState::Killed, status: FinalStatus::Killed, diagnostics: capped(why) }
-    }
-}
-
 /// The release of the containers of an attempt and all before it.
-pub struct Drain {
+pub struct PendingRelease {
     app: AppIx,
     last_attempt: i32,
     /// If the application has ended, its id and the nodes that are yet to be told. It is forgotten afterwards.
     ended: Option<(ApplicationId, hash_map::IntoKeys<NodeKey, u32>)>,
 }
 
-impl Drain {
+impl PendingRelease {
     pub fn attempt(app: AppIx, last_attempt: i32) -> Self {
         Self { app, last_attempt, ended: None }
     }
@@ -67,7 +57,7 @@ impl Cluster {
     /// A repeated submission succeeds. As in YARN, a malformed one is an error, while one that the queues reject is
     /// recorded as a failed application, with the cause as its diagnostics.
     pub fn submit(&mut self, caller: &Caller, mut submission: Submission) -> Result<(), CallError> {
-        self.unstored.reveal(submission.id);
+        self.unstored.require(submission.id);
         if let Some(known) = self.applications.entry(submission.id) {
             let owner = match known {
                 Entry::Live(ix) => &self.applications[*ix].identity.user,
@@ -77,7 +67,7 @@ impl Cluster {
         }
         self.check_submission(&mut submission)?;
         submission.description.apply_label(&mut submission.master);
-        let newcomer = Newcomer {
+        let request = Newcomer {
             id: submission.id,
             caller,
             name: &submission.description.name,
@@ -85,7 +75,7 @@ impl Cluster {
             priority: submission.priority,
             master: &submission.master,
         };
-        match self.scheduler.admit(&newcomer) {
+        match self.scheduler.admit(&request) {
             Ok(admitted) => self.accept(caller, submission, &admitted),
             Err(AdmissionError::Ask(cause))
                 if !matches!(cause, AskError::AboveQueueLimit { .. } | AskError::AboveMasterLimit { .. }) =>
@@ -165,13 +155,13 @@ impl Cluster {
     }
 
     /// Returns the work that it took.
-    pub(crate) fn end_lifetime(&mut self, ix: AppIx) -> usize {
+    pub(super) fn end_lifetime(&mut self, ix: AppIx) -> usize {
         let app = &self.applications[ix];
-        if app.attempt.state != AttemptState::Finishing {
+        if app.attempt.state() != AttemptState::Finishing {
             let seconds = (app.deadline.unwrap_or(self.now) - app.submitted).as_secs();
             self.finish(
                 ix,
-                Verdict::killed(&format!(
+                FinalState::killed(&format!(
                     "Application is killed by the ResourceManager: its lifetime of {seconds} s has run out."
                 )),
             );
@@ -180,22 +170,21 @@ impl Cluster {
     }
 
     /// Turns a live application into a summary at once. Its containers are released over the next steps.
-    pub(super) fn finish(&mut self, ix: AppIx, verdict: Verdict) {
-        let (attempt_state, ending) = match verdict.state {
-            ApplicationState::Failed => (AttemptState::Failed, Ending::Failed),
-            ApplicationState::Killed => (AttemptState::Killed, Ending::Killed),
-            _ => (AttemptState::Finished, Ending::Completed),
+    pub(super) fn finish(&mut self, ix: AppIx, end: FinalState) {
+        let (event, ending) = match end.state {
+            ApplicationState::Failed => (AttemptEvent::Fail, Ending::Failed),
+            ApplicationState::Killed => (AttemptEvent::Kill, Ending::Killed),
+            _ => (AttemptEvent::Finish, Ending::Completed),
         };
-        let last_attempt =
-            self.applications[ix].attempt.final_report(attempt_state, verdict.diagnostics.clone(), self.now);
-        let report = self.final_report(ix, verdict);
+        let last_attempt = self.applications[ix].attempt.end(event, end.diagnostics.clone(), self.now);
+        let report = self.final_report(ix, end);
         self.close_attempt(ix);
         self.drop_completions(ix);
         self.scheduler.end_application(ix, ending);
 
         let mut app = self.applications.take(ix);
         self.timers.set(Timer::Lifetime(ix), &mut app.deadline, None);
-        self.drains.push_back(Drain {
+        self.pending_releases.push_back(PendingRelease {
             app: ix,
             last_attempt: i32::MAX,
             ended: Some((report.id, app.nodes.into_keys())),
@@ -219,23 +208,23 @@ impl Cluster {
         }
     }
 
-    pub(crate) fn continue_drains(&mut self, budget: &mut usize) {
-        while let Some(drain) = self.drains.front_mut().filter(|_| *budget > 0) {
+    pub(super) fn continue_releases(&mut self, budget: &mut usize) {
+        while let Some(release) = self.pending_releases.front_mut().filter(|_| *budget > 0) {
             *budget -= 1;
-            let is_due = |&container: &_| self.scheduler.container(container).id.attempt.number <= drain.last_attempt;
-            let oldest = self.scheduler.containers_of(drain.app).next();
+            let is_due = |&container: &_| self.scheduler.container(container).id.attempt.number <= release.last_attempt;
+            let oldest = self.scheduler.containers_of(release.app).next();
             if let Some(container) = oldest.filter(is_due) {
                 self.end_container(container, End { exit_status: 0, diagnostics: None, kind: EndKind::Ordered });
-            } else if let Some((id, node)) = drain.ended.as_mut().and_then(|(id, nodes)| Some((*id, nodes.next()?))) {
+            } else if let Some((id, node)) = release.ended.as_mut().and_then(|(id, nodes)| Some((*id, nodes.next()?))) {
                 self.application_left_node(node, id);
-            } else if let Some(Drain { app, ended: Some(_), .. }) = self.drains.pop_front() {
+            } else if let Some(PendingRelease { app, ended: Some(_), .. }) = self.pending_releases.pop_front() {
                 self.history.close(app, self.now);
                 self.scheduler.remove_application(app);
             }
         }
     }
 
-    pub(crate) fn audit_applications(&self) -> Result<(), String> {
+    pub(super) fn audit_applications(&self) -> Result<(), String> {
         self.applications.live().try_for_each(|app| {
             let containers = self.scheduler.containers_of(app.ix).map(|container| self.scheduler.container(container));
             let delivered: Resources =

@@ -1,109 +1,24 @@
-//! `allocate`: the call that carries a master's asks, and its answer, which is built after placement.
+//! Applying a master's `allocate`, and building its answer after placement.
 
 use std::sync::Arc;
 
-use heddle_model::{AttemptId, ContainerId, Name, Resources, Timestamp};
+use heddle_model::{AttemptId, Name};
 use heddle_scheduler::{AppIx, AskKey, AskRow, Delivery, Place};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
-use super::{Resize, ResizeRefusal, ResizeRequest};
+use super::Cluster;
+use crate::address::NodeAddress;
+use crate::allocate::{AllocateReply, AllocateRequest, CallId, GrantGroup, Granted, Warning};
+use crate::application::AttemptState;
 use crate::container::{End, EndKind};
-use crate::{AttemptState, CallError, CallId, Cluster, Completion, Effect, Identity, NodeAddress, NodeReport};
+use crate::effect::Effect;
+use crate::error::CallError;
+use crate::node::next_response_id;
 
 /// The most of each that one reply carries. The rest follows in the next.
 const COMPLETIONS_PER_REPLY: usize = 16_384;
+
 const NODE_UPDATES_PER_REPLY: usize = 256;
-
-#[derive(Clone, Debug, Default)]
-pub struct AllocateRequest {
-    /// The id of the last reply that the master received.
-    pub response_id: i32,
-    pub progress: f32,
-    pub asks: Vec<AskRow>,
-    pub releases: Vec<ContainerId>,
-    pub blacklist_additions: Vec<Name>,
-    pub blacklist_removals: Vec<Name>,
-    pub resizes: Vec<ResizeRequest>,
-    pub tracking_url: Option<Name>,
-}
-
-#[derive(Clone, Debug)]
-pub struct AllocateReply {
-    pub response_id: i32,
-    pub owner: Arc<Identity>,
-    /// The creation time in the grants' tokens, and their expiry.
-    pub issued: Timestamp,
-    pub expires: Timestamp,
-    pub grants: Vec<GrantGroup>,
-    /// The nodes for which the master needs a token, before it can start these containers.
-    pub token_nodes: Vec<Arc<NodeAddress>>,
-    pub completions: Vec<Completion>,
-    pub headroom: Resources,
-    pub node_count: usize,
-    pub priority: i32,
-    /// Nodes that have become unusable, usable again, or begun to decommission.
-    pub node_updates: Vec<NodeReport>,
-    pub warnings: Vec<Warning>,
-    pub resized: Vec<Resize>,
-    pub refused_resizes: Vec<ResizeRefusal>,
-}
-
-/// The new containers for one ask.
-#[derive(Clone, Debug)]
-pub struct GrantGroup {
-    pub key: AskKey,
-    pub size: Resources,
-    pub label: Name,
-    pub containers: Vec<Granted>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Granted {
-    pub id: ContainerId,
-    pub node: Arc<NodeAddress>,
-}
-
-/// A container that will be preempted.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Warning {
-    pub id: ContainerId,
-    pub size: Resources,
-    pub priority: i32,
-    pub kill_at: Timestamp,
-}
-
-/// Where an attempt's exchange of `allocate` calls stands.
-#[derive(Default)]
-pub struct Dialogue {
-    /// For a master that did not receive it, and calls again.
-    last_reply: Option<Arc<AllocateReply>>,
-    /// The calls that the next reply answers. There are several if copies arrive together.
-    pub waiting: SmallVec<[CallId; 1]>,
-    /// The last change of a node that it has been told of.
-    node_cursor: u64,
-    pub(super) resized: Vec<(ContainerId, super::ResizeKind)>,
-    pub(super) refused_resizes: Vec<ResizeRefusal>,
-}
-
-impl Dialogue {
-    pub fn starting_after(node_cursor: u64) -> Self {
-        Self { node_cursor, ..Self::default() }
-    }
-
-    /// The completions in the last reply, which the master may not have received.
-    pub fn unconfirmed_completions(&self) -> &[Completion] {
-        self.last_reply.as_ref().map_or(&[], |reply| &reply.completions)
-    }
-
-    fn last_response_id(&self) -> i32 {
-        self.last_reply.as_ref().map_or(0, |reply| reply.response_id)
-    }
-}
-
-pub fn next_response_id(id: i32) -> i32 {
-    id.wrapping_add(1) & i32::MAX
-}
 
 impl Cluster {
     /// The answer comes as an [`Effect::Reply`], after the step that tries to place these asks.
@@ -127,31 +42,31 @@ impl Cluster {
         if attempt.address.is_none() || attempt.must_register {
             return Err(CallError::NotRegistered(id));
         }
-        let expected = attempt.dialogue.last_response_id();
+        let expected = attempt.allocate.last_response_id();
         let repeated =
-            attempt.dialogue.last_reply.clone().filter(|_| next_response_id(request.response_id) == expected);
+            attempt.allocate.last_reply.clone().filter(|_| next_response_id(request.response_id) == expected);
         if repeated.is_none() && request.response_id != expected {
             return Err(CallError::WrongResponseId { attempt: id, sent: request.response_id, expected });
         }
         if let Some(reply) = &repeated {
             // A copy that arrives after the master's next call is older than what that call said.
-            if !attempt.dialogue.waiting.is_empty() {
+            if !attempt.allocate.waiting.is_empty() {
                 return Ok(repeated);
             }
             subtract_grants(&mut request.asks, reply);
         }
         self.applications[ix].description.apply_label(&mut request.asks);
-        let is_copy = repeated.is_some() || !attempt.dialogue.waiting.is_empty();
+        let is_copy = repeated.is_some() || !attempt.allocate.waiting.is_empty();
         if is_copy {
             // Nothing shows which copy is the newer. A surplus is released, but a count lost would never be sent again.
             request.asks.retain(|row| row.count > self.scheduler.wanted(ix, row));
         }
-        if attempt.state != AttemptState::Finishing {
+        if attempt.state() != AttemptState::Finishing {
             self.hear_from_master(ix);
             self.apply_changes(ix, &request, is_copy)?;
         }
         if repeated.is_none() {
-            let waiting = &mut self.applications[ix].attempt.dialogue.waiting;
+            let waiting = &mut self.applications[ix].attempt.allocate.waiting;
             waiting.push(call);
             if waiting.len() == 1 {
                 self.callers.push(ix);
@@ -181,7 +96,7 @@ impl Cluster {
             };
             match self.scheduler.find_container(ix, id).filter(releasable) {
                 Some(container) => self.end_container(container, End::aborted(EndKind::Ordered, released.clone())),
-                None => self.release_stray(*id, &released),
+                None => self.release_untracked(*id, &released),
             }
         }
         self.apply_resizes(ix, &request.resizes, is_copy);
@@ -194,17 +109,17 @@ impl Cluster {
         Ok(())
     }
 
-    pub(crate) fn answer_callers(&mut self) {
+    pub(super) fn answer_callers(&mut self) {
         let mut callers = std::mem::take(&mut self.callers);
         for ix in callers.drain(..) {
             // An attempt that ended in this step has answered its callers.
-            let Some(app) = self.applications.get_mut(ix).filter(|app| !app.attempt.dialogue.waiting.is_empty()) else {
+            let Some(app) = self.applications.get_mut(ix).filter(|app| !app.attempt.allocate.waiting.is_empty()) else {
                 continue;
             };
-            let calls = std::mem::take(&mut app.attempt.dialogue.waiting);
+            let calls = std::mem::take(&mut app.attempt.allocate.waiting);
             let reply = Arc::new(self.build_reply(ix));
             self.effects.extend(calls.into_iter().map(|call| Effect::Reply { call, result: Ok(reply.clone()) }));
-            if let Some(received) = self.applications[ix].attempt.dialogue.last_reply.replace(reply) {
+            if let Some(received) = self.applications[ix].attempt.allocate.last_reply.replace(reply) {
                 received.completions.iter().for_each(|completion| self.acknowledge(completion));
             }
         }
@@ -230,13 +145,13 @@ impl Cluster {
         let warnings = self.scheduler.warned_containers(ix).filter_map(warning).collect();
         let (resized, headroom) = (self.take_resized(ix), self.scheduler.headroom(ix));
         let (node_updates, node_cursor) =
-            self.node_changes(self.applications[ix].attempt.dialogue.node_cursor, NODE_UPDATES_PER_REPLY);
+            self.node_changes(self.applications[ix].attempt.allocate.node_cursor, NODE_UPDATES_PER_REPLY);
 
         let app = &mut self.applications[ix];
-        let dialogue = &mut app.attempt.dialogue;
-        dialogue.node_cursor = node_cursor;
+        let allocate = &mut app.attempt.allocate;
+        allocate.node_cursor = node_cursor;
         AllocateReply {
-            response_id: next_response_id(dialogue.last_response_id()),
+            response_id: next_response_id(allocate.last_response_id()),
             owner: app.identity.clone(),
             issued: self.now,
             expires: self.now + self.settings.container_expiry,
@@ -249,7 +164,7 @@ impl Cluster {
             node_updates,
             warnings,
             resized,
-            refused_resizes: std::mem::take(&mut dialogue.refused_resizes),
+            refused_resizes: std::mem::take(&mut allocate.refused_resizes),
         }
     }
 

@@ -1,43 +1,15 @@
 //! Resizing running containers.
 
-use heddle_model::{ContainerId, Resources};
+use heddle_model::Resources;
 use heddle_scheduler::{AppIx, ContainerIx};
 use rustc_hash::FxHashSet;
 
+use super::Cluster;
+use crate::allocate::{Resize, ResizeKind, ResizeRefusal, ResizeRequest};
 use crate::container::Unconfirmed;
-use crate::{Cluster, Grant};
 
 /// How many refusals may wait for the master's next reply.
 const MAX_REFUSALS: usize = 16_384;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ResizeKind {
-    Grow,
-    Shrink,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ResizeRequest {
-    pub id: ContainerId,
-    /// The version that the master last saw.
-    pub version: i32,
-    pub kind: ResizeKind,
-    pub size: Resources,
-}
-
-#[derive(Clone, Debug)]
-pub struct Resize {
-    pub kind: ResizeKind,
-    pub grant: Grant,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ResizeRefusal {
-    pub request: ResizeRequest,
-    /// One of the codes that YARN's masters know.
-    pub reason: &'static str,
-    pub current_version: Option<i32>,
-}
 
 impl Cluster {
     /// A copy of a call finds its versions stale, and must not be refused for what its original did.
@@ -49,7 +21,7 @@ impl Cluster {
             } else {
                 Err(("UPDATE_OUTSTANDING_ERROR", None))
             };
-            let refusals = &mut self.applications[app].attempt.dialogue.refused_resizes;
+            let refusals = &mut self.applications[app].attempt.allocate.refused_resizes;
             if let Err((reason, current_version)) = outcome
                 && !(is_copy && current_version.is_some())
                 && refusals.len() < MAX_REFUSALS
@@ -64,7 +36,7 @@ impl Cluster {
         let found =
             self.scheduler.find_container(app, &request.id).filter(|&ix| self.scheduler.container(ix).is_delivered());
         let ix = found.ok_or(("INVALID_CONTAINER_ID", None))?;
-        let version = self.lives.get(ix).version;
+        let version = self.delivered.get(ix).version;
         if request.version != version {
             return Err(("INCORRECT_CONTAINER_VERSION_ERROR", Some(version)));
         }
@@ -85,34 +57,36 @@ impl Cluster {
         let from = self.scheduler.container(ix).size;
         self.scheduler.resize(ix, size);
         // What the node has confirmed is the most that an undone growth can leave.
-        if let Some(mut unconfirmed) = self.lives.unconfirmed.remove(&ix).filter(|growth| !size.fits_in(&growth.from)) {
+        if let Some(mut unconfirmed) =
+            self.delivered.unconfirmed.remove(&ix).filter(|growth| !size.fits_in(&growth.from))
+        {
             unconfirmed.from = unconfirmed.from.each_min(&size);
-            self.lives.unconfirmed.insert(ix, unconfirmed);
+            self.delivered.unconfirmed.insert(ix, unconfirmed);
         }
-        self.announce(ix, from, ResizeKind::Shrink);
+        self.announce_resize(ix, from, ResizeKind::Shrink);
     }
 
-    pub(crate) fn note_growth(&mut self, ix: ContainerIx, from: Resources) {
+    pub(super) fn note_growth(&mut self, ix: ContainerIx, from: Resources) {
         let undo_at = self.now + self.settings.container_expiry;
-        self.lives.unconfirmed.entry(ix).or_insert(Unconfirmed { from, undo_at }).undo_at = undo_at;
+        self.delivered.unconfirmed.entry(ix).or_insert(Unconfirmed { from, undo_at }).undo_at = undo_at;
         let key = self.nodes.key_of(self.scheduler.container(ix).node);
         self.nodes[key].review_by(undo_at);
-        self.announce(ix, from, ResizeKind::Grow);
+        self.announce_resize(ix, from, ResizeKind::Grow);
     }
 
     /// Takes back a growth that the container's node never confirmed.
-    pub(crate) fn undo_growth(&mut self, ix: ContainerIx) {
-        if let Some(Unconfirmed { from, .. }) = self.lives.unconfirmed.remove(&ix) {
+    pub(super) fn undo_growth(&mut self, ix: ContainerIx) {
+        if let Some(Unconfirmed { from, .. }) = self.delivered.unconfirmed.remove(&ix) {
             self.shrink(ix, from);
         }
     }
 
-    fn announce(&mut self, ix: ContainerIx, from: Resources, kind: ResizeKind) {
-        self.lives.of(ix).version += 1;
+    fn announce_resize(&mut self, ix: ContainerIx, from: Resources, kind: ResizeKind) {
+        self.delivered.of(ix).version += 1;
         let container = self.scheduler.container(ix);
         let Some(app) = container.app.and_then(|app| self.applications.get_mut(app)) else { return };
         app.meter.change(&(container.size - from), self.now);
-        let resized = &mut app.attempt.dialogue.resized;
+        let resized = &mut app.attempt.allocate.resized;
         resized.retain(|(id, _)| *id != container.id);
         resized.push((container.id, kind));
         if kind == ResizeKind::Shrink || self.settings.auto_update_containers {
@@ -124,7 +98,7 @@ impl Cluster {
     }
 
     pub(super) fn take_resized(&mut self, app: AppIx) -> Vec<Resize> {
-        let resized = std::mem::take(&mut self.applications[app].attempt.dialogue.resized);
+        let resized = std::mem::take(&mut self.applications[app].attempt.allocate.resized);
         let describe =
             |(id, kind)| Some(Resize { kind, grant: self.describe_grant(self.scheduler.find_container(app, &id)?) });
         resized.into_iter().filter_map(describe).collect()

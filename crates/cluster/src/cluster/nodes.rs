@@ -2,45 +2,18 @@
 
 use std::sync::Arc;
 
-use heddle_model::{ApplicationId, Name, NodeId, Resources};
+use heddle_model::{ApplicationId, Name, NodeId, Resources, Timestamp};
 use heddle_scheduler::{Foundling, NodeStatus};
 
-use super::{ContainerStatus, Health, Node, NodeAddress, NodeKey, NodeOrders, NodeState};
+use super::Cluster;
+use crate::address::{NodeAddress, NodeKey};
 use crate::container::{End, EndKind};
+use crate::effect::{Effect, Notice};
+use crate::node::{
+    ContainerStatus, Health, MAX_ACTIVE_NODES, Node, NodeOrders, NodeRefusal, NodeRegistration, NodeState, SavedNode,
+};
+use crate::saved::Saved;
 use crate::timers::Timer;
-use crate::{Cluster, Effect, Notice, Saved, SavedNode};
-
-const MAX_ACTIVE_NODES: usize = 250_000;
-
-#[derive(Clone, Debug)]
-pub struct NodeRegistration {
-    pub address: NodeAddress,
-    /// Other names that the include and exclude files may know it by, such as its IP address.
-    pub aliases: Vec<Name>,
-    pub capacity: Resources,
-    pub version: Name,
-    /// `None` if it has not been checked.
-    pub health: Option<Health>,
-    /// What it still has from before.
-    pub running: Vec<Foundling>,
-    pub ended: Vec<ContainerStatus>,
-    pub applications: Vec<ApplicationId>,
-}
-
-/// A node that is refused must shut down.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum NodeRefusal {
-    #[error("the host {0} is in the ResourceManager's exclude file, or missing from its include file")]
-    Excluded(Name),
-    #[error(
-        "the node offers {offered}, which is less than the smallest container, {smallest} (yarn.scheduler.minimum-allocation-*)"
-    )]
-    TooSmall { offered: String, smallest: String },
-    #[error("a node cannot have {0}")]
-    Implausible(String),
-    #[error("the ResourceManager already has {MAX_ACTIVE_NODES} nodes")]
-    TooMany,
-}
 
 impl Cluster {
     /// Adds a node, or takes a known one back at its new size with the containers that it still runs.
@@ -68,7 +41,7 @@ impl Cluster {
 
         let node = &mut self.nodes[key];
         // A rack can change only with nothing placed by the old one.
-        let rack = if node.space.is_some() { node.address.rack.clone() } else { address.rack.clone() };
+        let rack = if node.node_ix.is_some() { node.address.rack.clone() } else { address.rack.clone() };
         node.address = Arc::new(NodeAddress { rack, ..address });
         (node.aliases, node.capacity, node.version, node.health) = (aliases, capacity, version, health);
         (node.last_heard, node.quiet, node.response_id) = (self.now, true, 0);
@@ -77,38 +50,38 @@ impl Cluster {
             node.orders.finished_applications.extend(&lost.finished_applications);
         }
         node.orders.capacity = None;
-        if let Some(space) = node.space {
-            self.scheduler.resize_node(space, capacity);
+        if let Some(node_ix) = node.node_ix {
+            self.scheduler.resize_node(node_ix, capacity);
         }
         if is_new {
             self.notice_node(key);
         }
         self.nodes[key].draining = draining;
         self.enter_state(key, if is_excluded { NodeState::Decommissioning } else { self.state_by_health(key) });
-        self.take_inventory(key, &running, ended, &applications);
-        self.note_return(&id);
+        self.recover_containers(key, &running, ended, &applications);
+        self.note_node_returned(&id);
         Ok(())
     }
 
-    fn take_inventory(
+    fn recover_containers(
         &mut self,
         key: NodeKey,
         running: &[Foundling],
         mut statuses: Vec<ContainerStatus>,
         applications: &[ApplicationId],
     ) {
-        running.iter().for_each(|found| self.adopt(key, found));
+        running.iter().for_each(|found| self.recover_container(key, found));
         statuses.extend(running.iter().map(|found| ContainerStatus {
             id: found.id,
             exit_status: None,
             diagnostics: None,
         }));
         self.read_statuses(key, &statuses, true);
-        applications.iter().for_each(|&application| self.note_presence(key, application));
+        applications.iter().for_each(|&application| self.note_application_on(key, application));
     }
 
     /// A node that has an application's files is told to clean up when that has ended, which may be now.
-    pub(crate) fn note_presence(&mut self, key: NodeKey, application: ApplicationId) {
+    pub(super) fn note_application_on(&mut self, key: NodeKey, application: ApplicationId) {
         let node = &mut self.nodes[key];
         match self.applications.find_live(application).map(|app| app.ix) {
             Some(ix) => {
@@ -123,7 +96,7 @@ impl Cluster {
     }
 
     /// Lists a node from before a restart that has not come back, so that operators and masters hear of it.
-    pub(crate) fn add_departed_node(&mut self, saved: SavedNode, state: NodeState) {
+    pub(super) fn add_departed_node(&mut self, saved: SavedNode, state: NodeState) {
         let health = Health { healthy: true, report: Name::default(), checked: self.started };
         let key = self.nodes.add(Node::new(saved.address.clone(), health, Some(saved)));
         self.enter_state(key, state);
@@ -182,8 +155,8 @@ impl Cluster {
             NodeState::Unhealthy | NodeState::Decommissioned | NodeState::Lost | NodeState::Shutdown => None,
         };
         let work = match status {
-            Some(status) => self.offer_space(key, status),
-            None => self.withdraw_space(key),
+            Some(status) => self.add_to_scheduler(key, status),
+            None => self.remove_from_scheduler(key),
         };
         if !state.is_active() {
             let node = &mut self.nodes[key];
@@ -209,20 +182,20 @@ impl Cluster {
         }
     }
 
-    fn offer_space(&mut self, key: NodeKey, status: NodeStatus) -> usize {
+    fn add_to_scheduler(&mut self, key: NodeKey, status: NodeStatus) -> usize {
         let node = &self.nodes[key];
-        let space = node.space.unwrap_or_else(|| {
+        let node_ix = node.node_ix.unwrap_or_else(|| {
             let NodeAddress { id, rack, .. } = &*node.address;
             self.scheduler.add_node(id.host.clone(), rack.clone(), &self.nodes.label_of(id), node.capacity)
         });
-        self.nodes.set_space(key, space);
-        self.scheduler.set_node_status(space, status);
+        self.nodes.set_node_ix(key, node_ix);
+        self.scheduler.set_node_status(node_ix, status);
         0
     }
 
-    fn withdraw_space(&mut self, key: NodeKey) -> usize {
-        let Some(space) = self.nodes[key].space else { return 0 };
-        self.scheduler.set_node_status(space, NodeStatus::Quiet);
+    fn remove_from_scheduler(&mut self, key: NodeKey) -> usize {
+        let Some(node_ix) = self.nodes[key].node_ix else { return 0 };
+        self.scheduler.set_node_status(node_ix, NodeStatus::Quiet);
         let node = &self.nodes[key];
         // Masters look for these words to tell a lost node from a fault of their own.
         let why: Name = format!(
@@ -232,16 +205,16 @@ impl Cluster {
         .trim_end()
         .into();
         let containers: Vec<_> =
-            self.scheduler.containers_on(space).map(|container| self.scheduler.container(container).id).collect();
+            self.scheduler.containers_on(node_ix).map(|container| self.scheduler.container(container).id).collect();
         // The end of a master can take its other containers with it, so each is looked up again.
         for id in &containers {
-            if let Some(container) = self.scheduler.container_on(space, id) {
+            if let Some(container) = self.scheduler.container_on(node_ix, id) {
                 self.end_container(container, End::aborted(EndKind::Vanished, why.clone()));
             }
         }
-        self.scheduler.remove_node(space);
+        self.scheduler.remove_node(node_ix);
         let node = &mut self.nodes[key];
-        (node.space, node.review_at) = (None, None);
+        (node.node_ix, node.review_at) = (None, None);
         containers.len()
     }
 
@@ -250,7 +223,7 @@ impl Cluster {
         self.effects.push(Effect::Notice(Notice::Node { node: node.address.id.clone(), state: node.state }));
     }
 
-    fn quiet_at(&self, node: &Node) -> heddle_model::Timestamp {
+    fn quiet_at(&self, node: &Node) -> Timestamp {
         node.last_heard + self.settings.heartbeat_interval.mul_f64(2.5)
     }
 
@@ -264,7 +237,7 @@ impl Cluster {
     }
 
     /// Returns the work that it took.
-    pub(crate) fn check_node(&mut self, key: NodeKey) -> usize {
+    pub(super) fn check_node(&mut self, key: NodeKey) -> usize {
         let node = &self.nodes[key];
         if node.draining.and_then(|(_, until)| until).is_some_and(|until| until <= self.now) {
             return self.enter_state(key, NodeState::Decommissioned);
@@ -281,39 +254,11 @@ impl Cluster {
     }
 
     /// Has a node clean up after an application.
-    pub(crate) fn application_left_node(&mut self, key: NodeKey, application: ApplicationId) {
+    pub(super) fn application_left_node(&mut self, key: NodeKey, application: ApplicationId) {
         let Some(node) = self.nodes.get_mut(key) else { return };
         node.applications -= 1;
         if node.state.is_active() {
             node.orders.finished_applications.push(application);
-        }
-    }
-}
-
-impl Node {
-    /// The registration fills in the rest.
-    fn new(address: Arc<NodeAddress>, health: Health, saved: Option<SavedNode>) -> Self {
-        Self {
-            state: if health.healthy { NodeState::Running } else { NodeState::Unhealthy },
-            space: None,
-            last_heard: health.checked,
-            quiet: true,
-            reports: 0,
-            running: 0,
-            applications: 0,
-            review_at: None,
-            response_id: 0,
-            orders: NodeOrders::default(),
-            last_orders: None,
-            address,
-            health,
-            capacity: Resources::ZERO,
-            timer: None,
-            draining: None,
-            change: None,
-            aliases: saved.iter().flat_map(|saved| saved.aliases.clone()).collect(),
-            version: Name::default(),
-            saved,
         }
     }
 }

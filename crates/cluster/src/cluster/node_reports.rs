@@ -1,54 +1,15 @@
 //! Nodes as clients and masters see them.
 
 use std::ops::Bound;
-use std::sync::Arc;
-use std::time::Duration;
 
-use heddle_model::{Name, NodeId, Resources, Timestamp};
+use heddle_model::NodeId;
 
-use super::{Health, NodeAddress, NodeKey, NodeState};
-use crate::{Cluster, Page};
+use super::Cluster;
+use crate::address::NodeKey;
+use crate::node::{NodeCounts, NodeReport, NodeState};
+use crate::page::Page;
 
 const PAGE: usize = 1024;
-
-#[derive(Clone, Debug)]
-pub struct NodeReport {
-    pub address: Arc<NodeAddress>,
-    pub state: NodeState,
-    pub label: Name,
-    pub capacity: Resources,
-    pub used: Resources,
-    pub held: Resources,
-    pub containers: usize,
-    pub health: Health,
-    pub last_heard: Timestamp,
-    /// How long a decommissioning node may take in all.
-    pub drain_limit: Option<Duration>,
-    pub version: Name,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct NodeCounts {
-    pub running: usize,
-    pub unhealthy: usize,
-    pub decommissioning: usize,
-    pub decommissioned: usize,
-    pub lost: usize,
-    pub shutdown: usize,
-}
-
-impl NodeCounts {
-    pub(super) fn of(&mut self, state: NodeState) -> &mut usize {
-        match state {
-            NodeState::Running => &mut self.running,
-            NodeState::Unhealthy => &mut self.unhealthy,
-            NodeState::Decommissioning => &mut self.decommissioning,
-            NodeState::Decommissioned => &mut self.decommissioned,
-            NodeState::Lost => &mut self.lost,
-            NodeState::Shutdown => &mut self.shutdown,
-        }
-    }
-}
 
 impl Cluster {
     pub fn node_counts(&self) -> NodeCounts {
@@ -74,8 +35,7 @@ impl Cluster {
     }
 
     /// The nodes that have changed state since `cursor`, and the cursor after them.
-    #[inline]
-    pub(crate) fn node_changes(&self, mut cursor: u64, most: usize) -> (Vec<NodeReport>, u64) {
+    pub(super) fn node_changes(&self, mut cursor: u64, most: usize) -> (Vec<NodeReport>, u64) {
         let changes = self.nodes.changes.range(cursor + 1..).take(most);
         let reports = changes.inspect(|&(&change, _)| cursor = change).map(|(_, &key)| self.node_report(key)).collect();
         (reports, cursor)
@@ -83,7 +43,7 @@ impl Cluster {
 
     fn node_report(&self, key: NodeKey) -> NodeReport {
         let node = &self.nodes[key];
-        let load = node.space.map(|space| self.scheduler.node_load(space));
+        let load = node.node_ix.map(|node_ix| self.scheduler.node_load(node_ix));
         NodeReport {
             address: node.address.clone(),
             state: node.state,
@@ -99,18 +59,18 @@ impl Cluster {
         }
     }
 
-    pub(crate) fn audit_nodes(&self) -> Result<(), String> {
+    pub(super) fn audit_nodes(&self) -> Result<(), String> {
         let mut counts = NodeCounts::default();
         for (id, node) in self.nodes.ordered.iter().map(|(id, &key)| (id, &self.nodes[key])) {
             *counts.of(node.state) += 1;
-            let containers = node.space.into_iter().flat_map(|space| self.scheduler.containers_on(space));
+            let containers = node.node_ix.into_iter().flat_map(|node_ix| self.scheduler.containers_on(node_ix));
             let is_running =
-                |&ix: &_| self.scheduler.container(ix).is_delivered() && self.lives.get(ix).start_by.is_none();
+                |&ix: &_| self.scheduler.container(ix).is_delivered() && self.delivered.get(ix).start_by.is_none();
             let running = containers.filter(is_running).count();
             if running != node.running as usize {
                 return Err(format!("{id} counts {} running containers, and has {running}", node.running));
             }
-            let label = node.space.map(|space| self.scheduler.node_load(space).label);
+            let label = node.node_ix.map(|node_ix| self.scheduler.node_load(node_ix).label);
             if label.as_ref().is_some_and(|label| *label != self.nodes.label_of(id)) {
                 return Err(format!("{id} is in the partition {label:?}, and labelled {:?}", self.nodes.label_of(id)));
             }

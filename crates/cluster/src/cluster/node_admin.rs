@@ -1,49 +1,13 @@
 //! What administrators do to nodes: shut them out and resize them.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use heddle_model::{Name, NodeId, Resources, Timestamp};
+use heddle_model::{NodeId, Resources};
 
-use super::{NodeKey, NodeState};
-use crate::{CallError, Cluster};
-
-/// The include and exclude files.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct HostLists {
-    /// Empty includes every host.
-    pub include: BTreeSet<Name>,
-    /// With a host's own time limit for a graceful decommission. `Duration::MAX` is none.
-    pub exclude: BTreeMap<Name, Option<Duration>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Decommission {
-    /// Nodes that are shut out go at once, those that were draining too.
-    Now,
-    /// They go when their applications have ended, or after this long. `Duration::MAX` is no limit.
-    Graceful(Duration),
-}
-
-impl HostLists {
-    pub fn admits(&self, host: &Name, aliases: &[Name]) -> bool {
-        let names = || aliases.iter().chain([host]);
-        (self.include.is_empty() || names().any(|name| self.include.contains(name)))
-            && !names().any(|name| self.exclude.contains_key(name))
-    }
-
-    /// The start and the deadline of a host's graceful decommission. A new limit counts from when that began.
-    pub(crate) fn drain_from(
-        &self,
-        since: Timestamp,
-        host: &Name,
-        aliases: &[Name],
-        default_limit: Duration,
-    ) -> (Timestamp, Option<Timestamp>) {
-        let limit = aliases.iter().chain([host]).find_map(|name| *self.exclude.get(name)?).unwrap_or(default_limit);
-        (since, (limit != Duration::MAX).then(|| since + limit))
-    }
-}
+use super::Cluster;
+use crate::address::NodeKey;
+use crate::error::CallError;
+use crate::node::{Decommission, HostLists, NodeState};
 
 impl Cluster {
     /// Applies new include and exclude files. A draining node that they admit again goes back to work.
@@ -63,7 +27,7 @@ impl Cluster {
             }
         }
         self.refresh_absent_nodes(mode);
-        self.unstored.reveal_everything();
+        self.unstored.require_everything();
     }
 
     /// Ends every graceful decommission now.
@@ -71,7 +35,7 @@ impl Cluster {
         for id in self.decommissioning_nodes() {
             self.unregister_node(&id);
         }
-        self.unstored.reveal_everything();
+        self.unstored.require_everything();
     }
 
     pub fn decommissioning_nodes(&self) -> Vec<NodeId> {
@@ -101,8 +65,8 @@ impl Cluster {
         for (key, &(_, capacity)) in keys.into_iter().zip(sizes) {
             let node = &mut self.nodes[key];
             (node.capacity, node.orders.capacity) = (capacity, Some(Box::new(capacity)));
-            if let Some(space) = node.space {
-                self.scheduler.resize_node(space, capacity);
+            if let Some(node_ix) = node.node_ix {
+                self.scheduler.resize_node(node_ix, capacity);
             }
         }
         Ok(())

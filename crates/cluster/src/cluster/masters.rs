@@ -1,56 +1,30 @@
-//! The master protocol: register, allocate, finish.
+//! Masters register and unregister.
 
-mod allocate;
-mod resize;
+use heddle_model::AttemptId;
+use heddle_scheduler::Container;
 
-use std::sync::Arc;
-
-use heddle_model::{AttemptId, Name, Resources};
-
-pub use allocate::{AllocateReply, AllocateRequest, Dialogue, GrantGroup, Granted, Warning, next_response_id};
-pub use resize::{Resize, ResizeKind, ResizeRefusal, ResizeRequest};
-
-use crate::application::capped;
-use crate::{
-    AttemptState, CallError, Cluster, Description, Effect, FinalStatus, Grant, Identity, MasterAddress, NodeAddress,
-    Notice,
-};
-
-#[derive(Clone, Debug)]
-pub struct Registered {
-    pub owner: Arc<Identity>,
-    pub description: Arc<Description>,
-    pub queue: Name,
-    pub largest_container: Resources,
-    /// Containers that earlier attempts left running.
-    pub inherited: Vec<Grant>,
-    /// Their nodes, for each of which the master needs a token.
-    pub token_nodes: Vec<Arc<NodeAddress>>,
-}
-
-/// What a master says of its application when it unregisters.
-#[derive(Clone, Debug, Default)]
-pub struct Outcome {
-    pub status: FinalStatus,
-    pub diagnostics: Name,
-    /// Where its history is, if it has any.
-    pub tracking_url: Name,
-}
+use super::Cluster;
+use crate::address::MasterAddress;
+use crate::allocate::AllocateState;
+use crate::application::{AttemptEvent, AttemptState, Outcome, Registered, capped};
+use crate::container::Grant;
+use crate::effect::{Effect, Notice};
+use crate::error::CallError;
 
 impl Cluster {
     pub fn register_master(&mut self, attempt: AttemptId, address: MasterAddress) -> Result<Registered, CallError> {
         let ix = self.current_attempt(attempt)?;
-        self.unstored.reveal(attempt.application);
+        self.unstored.require(attempt.application);
         let app = &mut self.applications[ix];
         // An unmanaged master that keeps its containers restarts within one attempt.
         let may_return = app.is_unmanaged() && app.submission.keep_containers;
         let is_resuming = app.attempt.must_register;
-        match app.attempt.state {
+        match app.attempt.state() {
             AttemptState::Allocated | AttemptState::Launched => {}
             AttemptState::Running | AttemptState::Finishing if is_resuming => {}
-            AttemptState::Running if may_return && app.attempt.dialogue.waiting.is_empty() => {
+            AttemptState::Running if may_return && app.attempt.allocate.waiting.is_empty() => {
                 app.attempt
-                    .dialogue
+                    .allocate
                     .unconfirmed_completions()
                     .iter()
                     .for_each(|completion| app.completions.push_back(completion.clone()));
@@ -62,12 +36,11 @@ impl Cluster {
         app.launched.get_or_insert(self.now);
         app.attempt.must_register = false;
         // One that resumes is told of the nodes that have gone since the restart.
-        app.attempt.dialogue = Dialogue::starting_after(if is_resuming { 0 } else { self.nodes.last_change() });
-        if app.attempt.state != AttemptState::Finishing {
-            app.attempt.state = AttemptState::Running;
-            if app.attempt.address.replace(address.clone()) != Some(address) {
-                self.save_progress(ix);
-            }
+        app.attempt.allocate = AllocateState::starting_after(if is_resuming { 0 } else { self.nodes.last_change() });
+        app.attempt.apply(AttemptEvent::Register);
+        if app.attempt.state() == AttemptState::Running && app.attempt.address.replace(address.clone()) != Some(address)
+        {
+            self.save_progress(ix);
         }
         self.scheduler.note_started(ix);
         self.history.note_registration(ix, self.now);
@@ -76,7 +49,7 @@ impl Cluster {
         self.effects.push(Effect::Notice(Notice::Running { attempt }));
 
         let app = &self.applications[ix];
-        let is_inherited = |container: &heddle_scheduler::Container| {
+        let is_inherited = |container: &Container| {
             let is_own = container.id.attempt == attempt && !may_return;
             container.is_delivered()
                 && !container.master
@@ -101,18 +74,18 @@ impl Cluster {
 
     /// Unregisters a master. A managed one keeps its container until it exits. Repeating the call changes nothing.
     pub fn finish_master(&mut self, attempt: AttemptId, outcome: Outcome) -> Result<(), CallError> {
-        self.unstored.reveal(attempt.application);
+        self.unstored.require(attempt.application);
         let Ok(ix) = self.current_attempt(attempt) else {
             // A master that is told to stop tries to unregister first, and would retry for ever if that failed.
             return self.applications.entry(attempt.application).map(drop).ok_or(CallError::UnknownAttempt(attempt));
         };
         let app = &mut self.applications[ix];
-        match app.attempt.state {
+        match app.attempt.state() {
             AttemptState::Running => {}
             AttemptState::Finishing => return Ok(()),
             _ => return Err(CallError::NotRegistered(attempt)),
         }
-        app.attempt.state = AttemptState::Finishing;
+        app.attempt.apply(AttemptEvent::Unregister);
         app.attempt.progress = 1.0;
         app.attempt.outcome = Some((outcome.status, capped(&outcome.diagnostics), self.now));
         app.attempt.address.iter_mut().for_each(|address| address.tracking_url = outcome.tracking_url.clone());

@@ -1,0 +1,74 @@
+//! An application from its submission until its end.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_model::{ApplicationId, ContainerId, Name, Timestamp};
+use heddle_scheduler::AppIx;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::attempt::Attempt;
+use super::meter::Meter;
+use super::report::AttemptReport;
+use crate::address::NodeKey;
+use crate::container::{Completion, LogSource};
+use crate::submission::{Description, Identity, Submission};
+
+/// An application that still has, or may get, containers.
+pub struct Application {
+    pub ix: AppIx,
+    pub identity: Arc<Identity>,
+    pub attempt: Attempt,
+    /// Containers of earlier attempts than this are being released, and no one hears of their ends.
+    pub oldest_kept_attempt: i32,
+    pub completions: VecDeque<Completion>,
+    /// The nodes that it has had containers on, each with the generation of the last token sent for it, or zero.
+    pub nodes: FxHashMap<NodeKey, u32>,
+    pub meter: Meter,
+    pub description: Arc<Description>,
+    pub submission: Submission,
+    pub submitted: Timestamp,
+    /// When its first master was launched.
+    pub launched: Option<Timestamp>,
+    pub deadline: Option<Timestamp>,
+    pub max_lifetime: Option<Duration>,
+    pub earlier_attempts: VecDeque<AttemptReport>,
+    /// When each attempt that counts against the limit failed.
+    pub failures: Vec<Timestamp>,
+    pub failed_hosts: BTreeSet<Name>,
+    pub failed_task: Option<LogSource>,
+    pub restored: Option<Box<Restored>>,
+}
+
+impl Application {
+    pub fn id(&self) -> ApplicationId {
+        self.identity.id
+    }
+
+    pub fn is_unmanaged(&self) -> bool {
+        self.submission.master.is_empty()
+    }
+
+    /// Whether this container was given to any of its masters.
+    pub fn was_master(&self, id: ContainerId) -> bool {
+        let masters = self.earlier_attempts.iter().map(|attempt| &attempt.master).chain([&self.attempt.master]);
+        let known = masters.flatten().map(|(master, _)| *master).find(|master| master.attempt == id.attempt);
+        // After a restart, stock YARN gives the number 1 to the next container of an attempt that has its master.
+        let is_first = id.sequence() == 1 && known.is_none_or(|master| id.epoch() <= master.epoch());
+        !self.is_unmanaged() && (is_first || known == Some(id))
+    }
+
+    /// For a container from before a restart.
+    pub fn note_end(&mut self, id: ContainerId) {
+        self.restored.iter_mut().for_each(|restored| _ = restored.ended.insert(id));
+    }
+}
+
+/// What an application from before a restart has besides.
+pub struct Restored {
+    /// Its containers from then whose end is known. A node may report that again.
+    pub ended: FxHashSet<ContainerId>,
+    /// Its usage was counted up to this time.
+    pub metered_until: Timestamp,
+}

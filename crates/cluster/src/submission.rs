@@ -1,0 +1,77 @@
+//! What a client says of an application when it submits it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use bytes::Bytes;
+use heddle_model::{Acl, ApplicationId, Name};
+use heddle_scheduler::{AskRow, Place};
+
+#[derive(Clone, Debug)]
+pub struct Submission {
+    pub id: ApplicationId,
+    pub description: Description,
+    /// Empty or `default` leaves the choice to the queue mappings.
+    pub queue: Name,
+    pub priority: Option<i32>,
+    /// What the master's container must be: one `Anywhere` row, and any hosts or racks. Empty if it is unmanaged.
+    pub master: Vec<AskRow>,
+    /// Zero means the default.
+    pub max_attempts: u32,
+    /// Failures older than this do not count against `max_attempts`.
+    pub failure_window: Option<Duration>,
+    /// Whether containers outlive a failed attempt.
+    pub keep_containers: bool,
+    pub lifetime: Option<Duration>,
+    /// Whatever the shell needs to launch the master.
+    pub launch: Bytes,
+    /// Whatever the shell puts into each of its container tokens.
+    pub token_context: Bytes,
+}
+
+impl Submission {
+    /// With every option at its default.
+    pub fn unmanaged(id: ApplicationId, queue: &str, description: Description) -> Self {
+        Self {
+            id,
+            description,
+            queue: queue.into(),
+            priority: None,
+            master: Vec::new(),
+            max_attempts: 0,
+            failure_window: None,
+            keep_containers: false,
+            lifetime: None,
+            launch: Bytes::new(),
+            token_context: Bytes::new(),
+        }
+    }
+}
+
+/// What is remembered of a submission after the application ends.
+#[derive(Clone, Debug, Default)]
+pub struct Description {
+    pub name: Name,
+    pub kind: Name,
+    pub tags: BTreeSet<Name>,
+    /// The partition of its asks that name none, in place of the queue's default.
+    pub label: Option<Name>,
+    /// Besides the owner, and the administrators of the queue and of the cluster.
+    pub view_acl: Acl,
+    pub modify_acl: Acl,
+}
+
+impl Description {
+    pub fn apply_label(&self, rows: &mut [AskRow]) {
+        for row in rows.iter_mut().filter(|row| self.label.is_some() && row.place == Place::Anywhere { label: None }) {
+            row.place = Place::Anywhere { label: self.label.clone() };
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Identity {
+    pub id: ApplicationId,
+    pub user: Name,
+    pub token_context: Bytes,
+}
