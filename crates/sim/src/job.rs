@@ -21,22 +21,22 @@ pub struct Job {
     pub keep_containers: bool,
     /// The time between its master's calls.
     pub pause: Duration,
-    pub manner: Manner,
+    pub style: AskStyle,
     /// Each has a priority of its own, in this order.
     pub stages: Vec<Stage>,
 }
 
 /// How a master keeps its counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Manner {
+pub enum AskStyle {
     /// It counts what it has received, as Spark and MapReduce do, and so must never be granted too many.
     Exact,
     /// As `Exact`, but it leaves the lowering of its counts to the ResourceManager, and sends them only when they rise.
-    Terse,
+    RisesOnly,
     /// It takes in each reply only after its next call, as Tez can.
     Lagging,
     /// It also cancels and renews asks, gives containers back, resizes them and blacklists hosts.
-    Fickle,
+    Erratic,
 }
 
 /// Tasks of one size.
@@ -80,7 +80,7 @@ impl Job {
             master: None,
             keep_containers: false,
             pause: Duration::from_secs(1),
-            manner: Manner::Exact,
+            style: AskStyle::Exact,
             stages,
         }
     }

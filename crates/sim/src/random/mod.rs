@@ -10,11 +10,12 @@ use fastrand::Rng;
 use heddle_cluster::Settings;
 use heddle_model::NodeId;
 
-use crate::{Fault, Network, Tally, Violation, World};
+use crate::network::Network;
+use crate::world::{Fault, Tally, Violation, World};
 use policy::{Dialect, LABELS};
 
 /// Jobs arrive and faults strike for this long.
-const TROUBLE_SECONDS: u64 = 40;
+const FAULT_SECONDS: u64 = 40;
 
 #[derive(Clone, Debug)]
 pub struct SeedFailure {
@@ -36,7 +37,7 @@ impl fmt::Display for SeedFailure {
 pub fn run_seed(seed: u64, trace: bool) -> Result<Tally, SeedFailure> {
     let run = std::panic::catch_unwind(|| {
         let mut world = random_world(seed, trace);
-        world.run_for(Duration::from_secs(TROUBLE_SECONDS + 1))?;
+        world.run_for(Duration::from_secs(FAULT_SECONDS + 1))?;
         world.run_to_end().map(|()| world.tally)
     });
     let panicked =
@@ -63,6 +64,7 @@ pub fn random_world(seed: u64, trace: bool) -> World {
     if trace {
         println!("{policy:?}");
     }
+    let durable = settings.durable;
     let mut world = World::new(settings, policy, rng.u64(..));
     world.trace = trace;
     let nodes = workload::nodes(&mut rng, &dialect);
@@ -83,7 +85,7 @@ pub fn random_world(seed: u64, trace: bool) -> World {
     for _ in 0..jobs {
         let job = workload::job(&mut rng, &dialect, &nodes);
         world.note(|| format!("{job:?}"));
-        world.add_job(job, instant(&mut rng, TROUBLE_SECONDS / 2));
+        world.add_job(job, instant(&mut rng, FAULT_SECONDS / 2));
     }
     if rng.u32(0..4) > 0 {
         let mut chance = || *pick(&mut rng, &[0.0, 0.02, 0.15]);
@@ -92,14 +94,14 @@ pub fn random_world(seed: u64, trace: bool) -> World {
         for _ in 0..rng.u32(0..14) {
             world.add_fault(
                 workload::fault(&mut rng, &dialect, nodes.len(), jobs),
-                instant(&mut rng, TROUBLE_SECONDS - 1),
+                instant(&mut rng, FAULT_SECONDS - 1),
             );
         }
     }
-    for _ in 0..if world.settings.durable { rng.u32(0..4) } else { 0 } {
-        world.add_fault(Fault::ResourceManagerCrashes, instant(&mut rng, TROUBLE_SECONDS - 1));
+    for _ in 0..if durable { rng.u32(0..4) } else { 0 } {
+        world.add_fault(Fault::ResourceManagerCrashes, instant(&mut rng, FAULT_SECONDS - 1));
     }
-    world.add_fault(Fault::AllIsWell, Duration::from_secs(TROUBLE_SECONDS));
+    world.add_fault(Fault::AllRecover, Duration::from_secs(FAULT_SECONDS));
     world
 }
 

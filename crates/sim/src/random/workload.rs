@@ -8,7 +8,8 @@ use heddle_model::Resources;
 
 use super::policy::{Dialect, GPU, LEAVES, label};
 use super::{one_in, pick};
-use crate::{Fault, Job, Manner, NodeSpec, Stage};
+use crate::job::{AskStyle, Job, NodeSpec, Stage};
+use crate::world::Fault;
 
 pub fn nodes(rng: &mut Rng, dialect: &Dialect) -> Vec<NodeSpec> {
     let count = if one_in(rng, 12) { rng.usize(20..24) } else { rng.usize(2..7) };
@@ -38,7 +39,7 @@ pub fn job(rng: &mut Rng, dialect: &Dialect, nodes: &[NodeSpec]) -> Job {
         master: (!one_in(rng, 3)).then(|| Resources::new(*pick(rng, &[256, 1024, 1024, 2048]), 1)),
         keep_containers: one_in(rng, 3),
         pause: Duration::from_millis(*pick(rng, &[250, 1000, 1000, 3000])),
-        manner: *pick(rng, &[Manner::Exact, Manner::Terse, Manner::Lagging, Manner::Fickle]),
+        style: *pick(rng, &[AskStyle::Exact, AskStyle::RisesOnly, AskStyle::Lagging, AskStyle::Erratic]),
         ..Job::new(LEAVES[rng.usize(..LEAVES.len())], stages)
     }
 }

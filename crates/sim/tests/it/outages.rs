@@ -5,7 +5,7 @@ use std::time::Duration;
 use heddle_cluster::{Cause, Settings};
 use heddle_config::{Configuration, SchedulerSettings};
 use heddle_model::Resources;
-use heddle_sim::{Checking, Job, Manner, Network, NodeSpec, Stage, World};
+use heddle_sim::{AskStyle, Checking, Job, Network, NodeSpec, Stage, World};
 
 const GB: Resources = Resources::new(1024, 1);
 const FOR_EVER: Duration = Duration::from_secs(1 << 30);
@@ -210,7 +210,7 @@ fn yarn_11702_twenty_asked_is_twenty_granted() {
 #[test]
 fn yarn_11702_holds_however_calls_and_grants_interleave() {
     for seed in 0..300 {
-        let manner = [Manner::Lagging, Manner::Exact, Manner::Terse][seed as usize % 3];
+        let style = [AskStyle::Lagging, AskStyle::Exact, AskStyle::RisesOnly][seed as usize % 3];
         let mut world = fair_world("", false, seed);
         world.network = Network { lose_call: 0.15, lose_reply: 0.25, delay_call: 0.15, repeat_call: 0.25 };
         let mut rng = fastrand::Rng::with_seed(seed);
@@ -222,7 +222,7 @@ fn yarn_11702_holds_however_calls_and_grants_interleave() {
         }
         let stage = Stage { arrival: Duration::from_millis(rng.u64(0..3) * 400), ..Stage::new(20, GB, FOR_EVER) };
         let job = world.add_job(
-            Job { manner, pause: Duration::from_millis(rng.u64(1..8) * 250), ..Job::new("spark", vec![stage]) },
+            Job { style, pause: Duration::from_millis(rng.u64(1..8) * 250), ..Job::new("spark", vec![stage]) },
             Duration::ZERO,
         );
         world.run_for(seconds(25)).unwrap_or_else(|violation| panic!("seed {seed}: {violation}"));
@@ -230,6 +230,6 @@ fn yarn_11702_holds_however_calls_and_grants_interleave() {
         world.run_for(seconds(15)).unwrap_or_else(|violation| panic!("seed {seed}: {violation}"));
 
         assert_eq!(world.cluster.scheduler().containers().count(), 20, "seed {seed}");
-        assert!(manner == Manner::Lagging || world.received_by(job) == [20], "seed {seed}");
+        assert!(style == AskStyle::Lagging || world.received_by(job) == [20], "seed {seed}");
     }
 }

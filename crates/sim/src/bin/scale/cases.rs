@@ -8,7 +8,12 @@ use heddle_model::policy::{
     QueuePolicy, RankRule, Setting, Sourced, UserLimit,
 };
 
-use crate::rig::Size;
+#[derive(Clone, Copy)]
+pub struct Size {
+    pub nodes: usize,
+    pub applications: usize,
+    pub queues: usize,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Case {

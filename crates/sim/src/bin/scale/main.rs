@@ -1,15 +1,15 @@
 //! Times the core alone, on a small cluster and on one a hundred times its size.
 
 mod cases;
-mod rig;
-mod shocks;
+mod harness;
+mod long_steps;
 
 use std::time::Duration;
 
 use clap::Parser;
 
-use cases::Case;
-use rig::{Rig, Size};
+use cases::{Case, Size};
+use harness::Harness;
 
 /// The ResourceManager's own.
 #[global_allocator]
@@ -29,7 +29,7 @@ struct Args {
     placements: u64,
     /// Leave out the longest steps
     #[arg(long)]
-    no_shocks: bool,
+    no_long_steps: bool,
 }
 
 fn main() {
@@ -41,14 +41,14 @@ fn main() {
     );
     let mut placement = None;
     for &case in cases {
-        let [small, large] = [SMALL, LARGE].map(|size| Rig::new(case, size).measure(args.placements));
+        let [small, large] = [SMALL, LARGE].map(|size| Harness::new(case, size).measure(args.placements));
         let columns = |small: f64, large: f64| format!("{small:.0} | {large:.0} | {:.2}", large / small);
         println!("| {case:?} | {} | {} |", columns(small.step_ns, large.step_ns), columns(small.all_ns, large.all_ns));
         placement.get_or_insert(Duration::from_nanos(large.step_ns as u64));
     }
-    let Some(placement) = placement.filter(|_| !args.no_shocks) else { return };
+    let Some(placement) = placement.filter(|_| !args.no_long_steps) else { return };
     println!("\n| on the large cluster | longest step, ms | in placements |\n| --- | --- | --- |");
-    for (shock, longest) in shocks::longest_steps(LARGE) {
-        println!("| {shock} | {:.1} | {:.0} |", longest.as_secs_f64() * 1000.0, longest.div_duration_f64(placement));
+    for (event, longest) in long_steps::longest_steps(LARGE) {
+        println!("| {event} | {:.1} | {:.0} |", longest.as_secs_f64() * 1000.0, longest.div_duration_f64(placement));
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::run::{Blame, Ending, JobOutcome, Outcome};
+use super::run::{Ending, JobOutcome, Outcome, WaitCause};
 use super::workload::{Format, Job, Workload};
 
 const LONGEST_WAITS_LISTED: usize = 10;
@@ -211,10 +211,10 @@ impl Spread {
     }
 }
 
-fn waits<'a>(waits: impl Iterator<Item = &'a (Blame, u64)>) -> Vec<Wait> {
+fn waits<'a>(waits: impl Iterator<Item = &'a (WaitCause, u64)>) -> Vec<Wait> {
     let mut totals: BTreeMap<_, u64> = BTreeMap::new();
-    waits.for_each(|(blame, time)| {
-        *totals.entry((blame.cause, blame.setting.as_ref().map(ToString::to_string))).or_default() += time
+    waits.for_each(|(cause, time)| {
+        *totals.entry((cause.cause, cause.setting.as_ref().map(ToString::to_string))).or_default() += time
     });
     let all = totals.values().sum::<u64>() as f64;
     let wait = |((cause, setting), time)| Wait { cause, setting, seconds: seconds(time), fraction: time as f64 / all };
@@ -241,7 +241,7 @@ fn failures(runs: &[Run]) -> Vec<Failure> {
     for (_, outcome) in runs {
         let cause = match (&outcome.end, outcome.waits.iter().max_by_key(|(_, time)| time)) {
             (Some((Ending::Failed(cause), _)), _) => cause.clone(),
-            (Some((Ending::Stuck, _)), Some((blame, _))) => format!("left waiting for ever, for {}", blame.cause),
+            (Some((Ending::Stuck, _)), Some((cause, _))) => format!("left waiting for ever, for {}", cause.cause),
             (Some((Ending::Stuck, _)), None) => "left running for ever".to_owned(),
             _ => continue,
         };

@@ -21,12 +21,12 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 /// A reply with this many completions may have left some for the next.
 const FULL_PAGE: usize = 1024;
 
-pub struct Progress {
+pub struct LiveJob {
     pub id: ApplicationId,
     index: AppIx,
     master: Option<Master>,
     /// The master's container, and its node.
-    home: Option<(u32, ContainerId)>,
+    master_container: Option<(u32, ContainerId)>,
     needs_master: bool,
     /// One for each wave that has been asked for. Its number is its request id.
     asks: Vec<Ask>,
@@ -46,7 +46,7 @@ struct Master {
     /// When it must call at the latest, if it waits for containers.
     call_by: Timestamp,
     /// Something has happened that it should hear of, or act on.
-    is_stirred: bool,
+    must_call: bool,
 }
 
 struct Ask {
@@ -55,7 +55,7 @@ struct Ask {
     is_sent: bool,
 }
 
-impl Progress {
+impl LiveJob {
     fn ask_again(&mut self, (wave, duration_ms): (usize, u64)) {
         self.asks[wave].unplaced.push_front(Tasks { count: 1, duration_ms });
         self.asks[wave].is_sent = false;
@@ -84,30 +84,23 @@ impl Replay<'_> {
     pub(super) fn submit(&mut self, number: usize) {
         self.schedule_submission(number + 1);
         let (job, (id, _)) = (&self.jobs[number], self.cluster.new_application());
+        let description = Description { name: job.name.clone(), ..Description::default() };
         let submission = Submission {
-            id,
-            description: Description { name: job.name.clone(), ..Description::default() },
-            queue: job.queue.clone(),
             priority: job.priority,
             master: job.master.iter().map(|size| self.row(size, 0, 0, &job.label)).collect(),
-            max_attempts: 0,
-            failure_window: None,
-            keep_containers: false,
-            lifetime: None,
-            launch: Default::default(),
-            token_context: Default::default(),
+            ..Submission::unmanaged(id, &job.queue, description)
         };
-        let verdict = self.cluster.submit(&self.caller(number), submission);
+        let submitted = self.cluster.submit(&self.caller(number), submission);
         let index = self.cluster.index_of(id);
         self.outcomes.push(JobOutcome::new(index.map(|index| self.cluster.scheduler().queue_of(index).clone())));
         self.last_progress = self.now();
-        self.progress.push(index.map(|index| {
+        self.live.push(index.map(|index| {
             let (asks, tasks) = Default::default();
-            Box::new(Progress {
+            Box::new(LiveJob {
                 id,
                 index,
                 master: None,
-                home: None,
+                master_container: None,
                 needs_master: false,
                 asks,
                 unplaced: 0,
@@ -117,7 +110,7 @@ impl Replay<'_> {
                 stall: None,
             })
         }));
-        match verdict {
+        match submitted {
             Err(refusal) => self.end_job(number, Ending::Failed(refusal.to_string())),
             Ok(()) if job.master.is_some() => self.set_needs_master(number, true),
             Ok(()) => {
@@ -128,16 +121,16 @@ impl Replay<'_> {
     }
 
     fn set_needs_master(&mut self, job: usize, needs: bool) {
-        let Some(progress) = &mut self.progress[job] else { return };
+        let Some(live) = &mut self.live[job] else { return };
         self.waiting_masters += u32::from(needs);
-        self.waiting_masters -= u32::from(std::mem::replace(&mut progress.needs_master, needs));
+        self.waiting_masters -= u32::from(std::mem::replace(&mut live.needs_master, needs));
         self.set_stalled(job, needs);
     }
 
     pub(super) fn launch(&mut self, container: ContainerId, node: u32) {
         let (job, now) = (job_of(container.application()), self.now());
-        let Some(progress) = &mut self.progress[job] else { return };
-        progress.home = Some((node, container));
+        let Some(live) = &mut self.live[job] else { return };
+        live.master_container = Some((node, container));
         self.set_needs_master(job, false);
         self.outcomes[job].start_wait.get_or_insert(now.0.unsigned_abs() - self.jobs[job].submit_ms);
         self.last_progress = now;
@@ -148,37 +141,37 @@ impl Replay<'_> {
     pub(super) fn register(&mut self, attempt: AttemptId) {
         let job = job_of(attempt.application);
         let registered = self.cluster.register_master(attempt, MasterAddress::default());
-        let (Ok(_), Some(progress)) = (registered, &mut self.progress[job]) else { return };
-        progress.master = Some(Master { attempt, response_id: 0, call_by: Timestamp(0), is_stirred: true });
+        let (Ok(_), Some(live)) = (registered, &mut self.live[job]) else { return };
+        live.master = Some(Master { attempt, response_id: 0, call_by: Timestamp(0), must_call: true });
         self.running.push(job);
         self.call(job);
     }
 
     /// The next attempt runs again what was running. What had ended stays done.
     pub(super) fn lose_master(&mut self, job: usize) {
-        let Some(progress) = &mut self.progress[job] else { return };
-        (progress.master, progress.home) = (None, None);
-        let mut lost: Vec<_> = progress.tasks.drain().collect();
+        let Some(live) = &mut self.live[job] else { return };
+        (live.master, live.master_container) = (None, None);
+        let mut lost: Vec<_> = live.tasks.drain().collect();
         lost.sort_unstable();
-        lost.into_iter().for_each(|(_, task)| progress.ask_again(task));
-        progress.asks.iter_mut().for_each(|ask| ask.is_sent = false);
+        lost.into_iter().for_each(|(_, task)| live.ask_again(task));
+        live.asks.iter_mut().for_each(|ask| ask.is_sent = false);
         self.running.retain(|&other| other != job);
         self.set_needs_master(job, true);
     }
 
-    pub(super) fn stir(&mut self, job: usize) {
-        if let Some(master) = self.progress[job].as_mut().and_then(|progress| progress.master.as_mut()) {
-            master.is_stirred = true;
+    pub(super) fn wake(&mut self, job: usize) {
+        if let Some(master) = self.live[job].as_mut().and_then(|live| live.master.as_mut()) {
+            master.must_call = true;
         }
     }
 
     pub(super) fn make_calls(&mut self) {
         let has_reason = |&job: &usize| {
-            let Some(Progress { master: Some(master), unplaced, index, .. }) = self.progress[job].as_deref() else {
+            let Some(LiveJob { master: Some(master), unplaced, index, .. }) = self.live[job].as_deref() else {
                 return false;
             };
             let has_news = || master.call_by <= self.now() || self.cluster.scheduler().has_undelivered(*index);
-            master.is_stirred || (*unplaced > 0 && has_news())
+            master.must_call || (*unplaced > 0 && has_news())
         };
         self.running.iter().copied().filter(has_reason).collect::<Vec<_>>().into_iter().for_each(|job| self.call(job));
     }
@@ -186,10 +179,10 @@ impl Replay<'_> {
     fn call(&mut self, job: usize) {
         let is_done = self.advance(job);
         let now = self.now();
-        let Some(progress) = &mut self.progress[job] else { return };
-        let asks = progress.unsent_rows();
-        let Some(master) = &mut progress.master else { return };
-        (master.is_stirred, master.call_by) = (false, now + LONGEST_SILENCE);
+        let Some(live) = &mut self.live[job] else { return };
+        let asks = live.unsent_rows();
+        let Some(master) = &mut live.master else { return };
+        (master.must_call, master.call_by) = (false, now + LONGEST_SILENCE);
         if !is_done {
             let request = AllocateRequest { response_id: master.response_id, asks, ..AllocateRequest::default() };
             return self.cluster.allocate(CallId(job as u64), master.attempt, request);
@@ -199,7 +192,7 @@ impl Replay<'_> {
             master.attempt,
             heddle_cluster::Outcome { status: FinalStatus::Succeeded, ..Default::default() },
         );
-        if let Some((node, container)) = progress.home {
+        if let Some((node, container)) = live.master_container {
             self.report_exit(node, container);
         }
     }
@@ -208,72 +201,72 @@ impl Replay<'_> {
     fn advance(&mut self, number: usize) -> bool {
         let (job, now) = (&self.jobs[number], self.now());
         loop {
-            let Some(progress) = &mut self.progress[number] else { return false };
-            let (next, is_idle) = (progress.asks.len(), progress.unplaced == 0 && progress.tasks.is_empty());
+            let Some(live) = &mut self.live[number] else { return false };
+            let (next, is_idle) = (live.asks.len(), live.unplaced == 0 && live.tasks.is_empty());
             let wave = job.waves.get(next);
-            if progress.due.is_none() && (is_idle || wave.is_some_and(|wave| progress.ends >= wave.after_ends)) {
+            if live.due.is_none() && (is_idle || wave.is_some_and(|wave| live.ends >= wave.after_ends)) {
                 let delay = wave.map_or(job.wind_down_ms, |wave| wave.delay_ms);
-                progress.due = Some(now + Duration::from_millis(delay));
+                live.due = Some(now + Duration::from_millis(delay));
                 if delay > 0 {
                     self.schedule(delay, Event::Due(number));
                     return false;
                 }
             }
-            if progress.due.is_none_or(|due| due > now) {
+            if live.due.is_none_or(|due| due > now) {
                 return false;
             }
             let Some(wave) = wave else { return true };
             let unplaced = wave.tasks.iter().copied().filter(|tasks| tasks.count > 0).collect();
             let ask = Ask { row: self.row(&wave.size, wave.priority, next, &wave.label), unplaced, is_sent: false };
-            let Some(progress) = &mut self.progress[number] else { return false };
-            progress.asks.push(ask);
-            (progress.due, progress.unplaced, self.last_progress) = (None, progress.unplaced + wave.count(), now);
+            let Some(live) = &mut self.live[number] else { return false };
+            live.asks.push(ask);
+            (live.due, live.unplaced, self.last_progress) = (None, live.unplaced + wave.count(), now);
         }
     }
 
     pub(super) fn read_reply(&mut self, job: usize, result: Result<Arc<AllocateReply>, CallError>) {
         let now = self.now();
-        let Some(progress) = self.progress[job].as_mut().filter(|progress| progress.master.is_some()) else { return };
+        let Some(live) = self.live[job].as_mut().filter(|live| live.master.is_some()) else { return };
         let reply = match result {
             Ok(reply) => reply,
             Err(CallError::UnknownAttempt(_)) => return,
             Err(refusal) => {
-                let id = progress.id;
+                let id = live.id;
                 self.end_job(job, Ending::Failed(refusal.to_string()));
                 _ = self.cluster.kill(&self.caller(job), id, "");
                 return;
             }
         };
         for completion in &reply.completions {
-            let Some(task) = progress.tasks.remove(&completion.id.number) else { continue };
+            let Some(task) = live.tasks.remove(&completion.id.number) else { continue };
             if completion.exit_status == 0 {
-                (progress.ends, self.last_progress) = (progress.ends + 1, now);
+                (live.ends, self.last_progress) = (live.ends + 1, now);
             } else {
-                progress.ask_again(task);
+                live.ask_again(task);
             }
         }
         reply.grants.iter().for_each(|group| self.start_tasks(job, group));
         let is_done = !reply.completions.is_empty() && self.advance(job);
-        let Some(progress) = &mut self.progress[job] else { return };
-        let is_waiting = progress.asks.iter().any(|ask| ask.is_sent && !ask.unplaced.is_empty());
-        let has_more = is_done || reply.completions.len() >= FULL_PAGE || progress.asks.iter().any(|ask| !ask.is_sent);
-        if let Some(master) = &mut progress.master {
-            (master.response_id, master.is_stirred) = (reply.response_id, master.is_stirred || has_more);
+        let Some(live) = &mut self.live[job] else { return };
+        let is_waiting = live.asks.iter().any(|ask| ask.is_sent && !ask.unplaced.is_empty());
+        let has_more = is_done || reply.completions.len() >= FULL_PAGE || live.asks.iter().any(|ask| !ask.is_sent);
+        if let Some(master) = &mut live.master {
+            (master.response_id, master.must_call) = (reply.response_id, master.must_call || has_more);
         }
         self.set_stalled(job, is_waiting);
     }
 
     fn start_tasks(&mut self, job: usize, group: &GrantGroup) {
         let (wave, mut granted) = (group.key.request_id as usize, group.containers.as_slice());
-        while let Some(progress) = self.progress[job].as_mut().filter(|_| !granted.is_empty()) {
-            let unplaced = &mut progress.asks[wave].unplaced;
+        while let Some(live) = self.live[job].as_mut().filter(|_| !granted.is_empty()) {
+            let unplaced = &mut live.asks[wave].unplaced;
             let tasks = unplaced.front_mut().expect("the core grants no more than was asked for");
             let (alike, duration) =
                 (granted.split_off(..granted.len().min(tasks.count as usize)).unwrap_or_default(), tasks.duration_ms);
             tasks.count -= alike.len() as u64;
             unplaced.pop_front_if(|tasks| tasks.count == 0);
-            progress.unplaced -= alike.len() as u64;
-            progress.tasks.extend(alike.iter().map(|container| (container.id.number, (wave, duration))));
+            live.unplaced -= alike.len() as u64;
+            live.tasks.extend(alike.iter().map(|container| (container.id.number, (wave, duration))));
             let exits = alike.iter().map(|container| (node_of(&container.node), container.id)).collect();
             self.schedule(duration, Event::Exits(job, exits));
         }
@@ -285,7 +278,7 @@ impl Replay<'_> {
             return;
         }
         self.set_needs_master(job, false);
-        if self.progress[job].take().is_some_and(|progress| progress.master.is_some()) {
+        if self.live[job].take().is_some_and(|live| live.master.is_some()) {
             self.running.retain(|&other| other != job);
         }
         if ending != Ending::Stuck {

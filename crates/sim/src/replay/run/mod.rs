@@ -13,8 +13,8 @@ use heddle_cluster::{
 use heddle_model::policy::Policy;
 use heddle_model::{Acl, ApplicationId, AttemptId, ContainerId, Name, NodeId, Resources, Timestamp};
 
-use master::Progress;
-pub(super) use outcome::{Blame, Ending, JobOutcome, Outcome, Sample, Timeline};
+use master::LiveJob;
+pub(super) use outcome::{Ending, JobOutcome, Outcome, Sample, Timeline, WaitCause};
 
 use super::workload::{Format, Job, Workload};
 
@@ -55,7 +55,7 @@ struct Replay<'a> {
     nodes: Vec<Heartbeat>,
     events: BTreeMap<Timestamp, Vec<Event>>,
     /// By job, while it is live.
-    progress: Vec<Option<Box<Progress>>>,
+    live: Vec<Option<Box<LiveJob>>>,
     /// The jobs whose masters have registered.
     running: Vec<usize>,
     /// The time between a master's calls.
@@ -75,10 +75,10 @@ pub fn replay(
     mut on_progress: impl FnMut(usize),
 ) -> Result<Outcome, ReplayError> {
     let mut replay = Replay::new(workload, policy.clone())?;
-    let patience = Duration::from_millis(workload.jobs.iter().flat_map(Job::spans).max().unwrap_or(0) + STUCK_AFTER_MS);
+    let timeout = Duration::from_millis(workload.jobs.iter().flat_map(Job::spans).max().unwrap_or(0) + STUCK_AFTER_MS);
     let mut reported = 0;
     while replay.ended < workload.jobs.len() {
-        if replay.outcomes.len() == workload.jobs.len() && replay.now() > replay.last_progress + patience {
+        if replay.outcomes.len() == workload.jobs.len() && replay.now() > replay.last_progress + timeout {
             (0..workload.jobs.len()).for_each(|job| replay.end_job(job, Ending::Stuck));
             break;
         }
@@ -120,7 +120,7 @@ impl<'a> Replay<'a> {
             places,
             nodes: Vec::new(),
             events: BTreeMap::new(),
-            progress: Vec::new(),
+            live: Vec::new(),
             running: Vec::new(),
             // MapReduce calls once a second. A history's delays already hold part of its masters' pauses.
             pause_ms: if workload.format == Format::History { 100 } else { 1000 },
@@ -203,7 +203,7 @@ impl<'a> Replay<'a> {
                 Event::Submit(job) => self.submit(job),
                 Event::Register(attempt) => self.register(attempt),
                 Event::Exits(job, containers) => self.end_tasks(job, containers),
-                Event::Due(job) => self.stir(job),
+                Event::Due(job) => self.wake(job),
                 Event::Calls => has_calls = true,
                 Event::Explain(job) => to_explain.push(job),
             }
@@ -238,7 +238,7 @@ impl<'a> Replay<'a> {
             Effect::LaunchMaster(launch) => self.launch(launch.grant.id, node_of(&launch.grant.node)),
             Effect::Notice(Notice::Preempted { container }) => {
                 self.outcomes[job_of(container.application())].preempted += 1;
-                self.stir(job_of(container.application()));
+                self.wake(job_of(container.application()));
             }
             Effect::Notice(Notice::AttemptFailed { attempt, .. }) => self.lose_master(job_of(attempt.application)),
             Effect::Notice(Notice::Finished { application, state, diagnostics, .. }) => {
@@ -255,7 +255,7 @@ impl<'a> Replay<'a> {
 
     fn end_tasks(&mut self, job: usize, containers: Vec<(u32, ContainerId)>) {
         containers.into_iter().for_each(|(node, id)| self.report_exit(node, id));
-        self.stir(job);
+        self.wake(job);
     }
 
     /// A node lists no running container, so none is missed from its reports.

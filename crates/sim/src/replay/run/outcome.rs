@@ -39,7 +39,7 @@ pub struct JobOutcome {
     /// From its submission until its master had a container.
     pub start_wait: Option<u64>,
     /// The time for which it had an ask that was not granted, by cause.
-    pub waits: Vec<(Blame, u64)>,
+    pub waits: Vec<(WaitCause, u64)>,
     pub preempted: u64,
     /// With the time since its submission.
     pub end: Option<(Ending, u64)>,
@@ -62,12 +62,12 @@ impl JobOutcome {
 
 /// A [`Cause`] without its numbers.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Blame {
+pub struct WaitCause {
     pub cause: &'static str,
     pub setting: Option<Setting>,
 }
 
-impl From<Cause> for Blame {
+impl From<Cause> for WaitCause {
     fn from(cause: Cause) -> Self {
         let words = match cause {
             Cause::QueueRunningLimit { .. } => "the queue's limit on running applications",
@@ -94,20 +94,20 @@ impl From<Cause> for Blame {
 pub struct Stall {
     began: Timestamp,
     /// The last cause seen, and when.
-    seen: Option<(Blame, Timestamp)>,
+    seen: Option<(WaitCause, Timestamp)>,
     next_look: Timestamp,
 }
 
 impl Replay<'_> {
     pub(super) fn set_stalled(&mut self, job: usize, is_stalled: bool) {
         let now = self.now();
-        let Some(progress) = self.progress[job].as_mut().filter(|job| job.stall.is_some() != is_stalled) else {
+        let Some(live) = self.live[job].as_mut().filter(|job| job.stall.is_some() != is_stalled) else {
             return;
         };
-        match progress.stall.take() {
-            Some(stall) => self.book_wait(job, stall.seen),
+        match live.stall.take() {
+            Some(stall) => self.add_wait(job, stall.seen),
             None => {
-                progress.stall = Some(Stall { began: now, seen: None, next_look: now });
+                live.stall = Some(Stall { began: now, seen: None, next_look: now });
                 self.schedule(0, Event::Explain(job));
             }
         }
@@ -115,23 +115,23 @@ impl Replay<'_> {
 
     pub(super) fn explain(&mut self, job: usize) {
         let now = self.now();
-        let Some(progress) = &mut self.progress[job] else { return };
+        let Some(live) = &mut self.live[job] else { return };
         // An earlier wait may have left an event behind.
-        let Some(stall) = progress.stall.as_mut().filter(|stall| stall.next_look == now) else { return };
-        let seen = self.cluster.cause_of(progress.id).map(|cause| (cause.into(), now));
+        let Some(stall) = live.stall.as_mut().filter(|stall| stall.next_look == now) else { return };
+        let seen = self.cluster.cause_of(live.id).map(|cause| (cause.into(), now));
         let pause = ((now - stall.began).as_millis() as u64 / EXPLAIN_EVERY).max(self.pause_ms.unsigned_abs());
         stall.next_look = Timestamp(now.0 + pause as i64);
         let earlier = std::mem::replace(&mut stall.seen, seen);
-        self.book_wait(job, earlier);
+        self.add_wait(job, earlier);
         self.schedule(pause, Event::Explain(job));
     }
 
-    fn book_wait(&mut self, job: usize, seen: Option<(Blame, Timestamp)>) {
-        let Some((blame, since)) = seen.filter(|(_, since)| *since < self.now()) else { return };
+    fn add_wait(&mut self, job: usize, seen: Option<(WaitCause, Timestamp)>) {
+        let Some((cause, since)) = seen.filter(|(_, since)| *since < self.now()) else { return };
         let (time, waits) = ((self.now() - since).as_millis() as u64, &mut self.outcomes[job].waits);
-        match waits.iter_mut().find(|(known, _)| *known == blame) {
+        match waits.iter_mut().find(|(known, _)| *known == cause) {
             Some((_, total)) => *total += time,
-            None => waits.push((blame, time)),
+            None => waits.push((cause, time)),
         }
     }
 }

@@ -135,7 +135,7 @@ impl Workload {
                 Some('{' | '[' | '/') => sls::read_jobs(text, model)?,
                 _ => swim::read(text, model)?,
             };
-            workload.settle()?;
+            workload.check_and_sort()?;
             Ok(workload)
         })
     }
@@ -144,7 +144,7 @@ impl Workload {
     pub fn read_nodes(&mut self, path: &Path, model: &Model) -> Result<(), WorkloadError> {
         with_text(path, |text| {
             self.nodes = sls::read_nodes(text, model, &mut self.resource_types)?;
-            self.settle()
+            self.check_and_sort()
         })
     }
 
@@ -183,7 +183,7 @@ impl Workload {
     }
 
     /// Checks the limits, and orders the jobs from time zero.
-    fn settle(&mut self) -> Result<(), String> {
+    fn check_and_sort(&mut self) -> Result<(), String> {
         self.jobs.sort_by_key(|job| job.submit_ms);
         let start = self.jobs.first().ok_or("it holds no jobs")?.submit_ms;
         self.jobs.iter_mut().for_each(|job| job.submit_ms -= start);

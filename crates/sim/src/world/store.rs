@@ -6,8 +6,8 @@ use std::time::Duration;
 use heddle_cluster::{Cluster, Decommission, Saved, SavedState};
 use heddle_model::ApplicationId;
 
-use crate::world::Event;
-use crate::{Violation, World};
+use super::checks::Violation;
+use super::{Event, World};
 
 /// Far slower than a disk, so that a crash usually finds records on their way.
 const COMMIT_TIME: Duration = Duration::from_millis(750);
@@ -16,7 +16,7 @@ const COMMIT_TIME: Duration = Duration::from_millis(750);
 pub struct Store {
     state: SavedState,
     stored: u64,
-    on_their_way: VecDeque<Saved>,
+    uncommitted: VecDeque<Saved>,
     /// Some caller has waited for this record.
     awaited: u64,
     /// What clients and masters were told has ended.
@@ -30,37 +30,37 @@ impl Store {
     }
 
     fn commit(&mut self, records: usize) {
-        self.on_their_way.drain(..records).for_each(|record| self.state.apply(record));
+        self.uncommitted.drain(..records).for_each(|record| self.state.apply(record));
         self.stored += records as u64;
     }
 }
 
 impl World {
     /// Follows each call whose answer arrives.
-    pub(crate) fn await_store(&mut self) {
+    pub(super) fn await_store(&mut self) {
         self.store.wait_for(self.cluster.take_required_record());
     }
 
-    pub(crate) fn append(&mut self, record: Saved) {
-        if self.store.on_their_way.is_empty() {
+    pub(super) fn append(&mut self, record: Saved) {
+        if self.store.uncommitted.is_empty() {
             self.schedule(COMMIT_TIME, Event::Commit);
         }
-        self.store.on_their_way.push_back(record);
+        self.store.uncommitted.push_back(record);
     }
 
-    pub(crate) fn commit(&mut self) {
-        self.store.commit(self.store.on_their_way.len());
+    pub(super) fn commit(&mut self) {
+        self.store.commit(self.store.uncommitted.len());
         self.cluster.set_stored(self.store.stored);
     }
 
-    pub(crate) fn crash_and_restart(&mut self) -> Result<(), Violation> {
+    pub(super) fn crash_and_restart(&mut self) -> Result<(), Violation> {
         let awaited = self.store.awaited.saturating_sub(self.store.stored) as usize;
-        self.store.commit(self.rng.usize(awaited..=self.store.on_their_way.len()));
+        self.store.commit(self.rng.usize(awaited..=self.store.uncommitted.len()));
         let Store { state, acknowledged_ends, .. } = std::mem::take(&mut self.store);
         self.store = Store { state: state.clone(), acknowledged_ends, ..Store::default() };
         self.check_durability(&state)?;
 
-        self.drop_calls_on_their_way();
+        self.drop_calls_in_flight();
         self.checker.restart();
         self.settings.epoch += 1;
         self.settings.cluster_timestamp += 1;

@@ -10,19 +10,20 @@ use heddle_cluster::{
 };
 use heddle_model::{AttemptId, ContainerId, Name, Resources, Timestamp};
 
-use crate::world::{Event, JobRun, UNHEARD};
-use crate::{Job, Manner, Stage, Violation, World};
+use super::checks::Violation;
+use super::{ABANDONED_CALL, Event, JobRun, World};
+use crate::job::{AskStyle, Job, Stage};
 
 /// Task times are rounded to this, so that events fall into batches.
 const GRAIN_MS: u64 = 250;
 
 /// What a job has done, by stage. It outlives a master.
-pub struct Progress {
+pub struct JobProgress {
     done: Vec<u32>,
     pub received: Vec<u32>,
 }
 
-impl Progress {
+impl JobProgress {
     pub fn new(job: &Job) -> Self {
         Self { done: vec![0; job.stages.len()], received: vec![0; job.stages.len()] }
     }
@@ -31,7 +32,7 @@ impl Progress {
 pub struct Master {
     attempt: AttemptId,
     /// Its node and container, if it is managed.
-    pub home: Option<(usize, ContainerId)>,
+    pub container: Option<(usize, ContainerId)>,
     pub hung: bool,
     started: Timestamp,
     registered: bool,
@@ -57,11 +58,11 @@ struct Task {
 }
 
 impl World {
-    pub(crate) fn start_master(&mut self, job: usize, attempt: AttemptId, home: Option<(usize, ContainerId)>) {
+    pub(super) fn start_master(&mut self, job: usize, attempt: AttemptId, container: Option<(usize, ContainerId)>) {
         let stages = self.jobs[job].job.stages.len();
         self.jobs[job].master = Some(Master {
             attempt,
-            home,
+            container,
             hung: false,
             started: self.now(),
             registered: false,
@@ -79,13 +80,13 @@ impl World {
     }
 
     /// Returns whether a master ran in this container.
-    pub(crate) fn end_master_in(&mut self, container: ContainerId) -> bool {
+    pub(super) fn end_master_in(&mut self, container: ContainerId) -> bool {
         let master = &mut self.jobs[self.job_numbers[&container.application()]].master;
-        master.take_if(|master| master.home.is_some_and(|(_, home)| home == container));
+        master.take_if(|master| master.container.is_some_and(|(_, own)| own == container));
         container.sequence() == 1
     }
 
-    pub(crate) fn awaits_next_stage(&self, container: ContainerId) -> bool {
+    pub(super) fn awaits_next_stage(&self, container: ContainerId) -> bool {
         let JobRun { job, master, progress, .. } = &self.jobs[self.job_numbers[&container.application()]];
         let stage = master.as_ref().and_then(|master| master.tasks.get(&container)).map(|task| task.stage);
         stage.is_some_and(|stage| {
@@ -93,7 +94,7 @@ impl World {
         })
     }
 
-    pub(crate) fn call_from_master(&mut self, job: usize, attempt: AttemptId) {
+    pub(super) fn call_from_master(&mut self, job: usize, attempt: AttemptId) {
         let run = &self.jobs[job];
         let Some(master) = run.master.as_ref().filter(|master| master.attempt == attempt) else { return };
         let (hung, registered) = (master.hung, master.registered);
@@ -101,26 +102,30 @@ impl World {
         if hung || (!registered && !self.register_master(job, attempt)) {
             return;
         }
-        self.give_up_on_vanished_tasks(job);
-        if self.jobs[job].job.manner == Manner::Fickle {
-            self.act_on_whim(job);
+        self.forget_vanished_tasks(job);
+        if self.jobs[job].job.style == AskStyle::Erratic {
+            self.act_at_random(job);
         }
         let now = self.now();
         let Some(request) = self.jobs[job].next_request(now) else {
             self.unregister_master(job, attempt);
             return;
         };
-        let fate = self.network.fate(&mut self.rng);
-        if let Some(delay) = fate.echo {
+        let delivery = self.network.delivery(&mut self.rng);
+        if let Some(delay) = delivery.late_copy {
             self.schedule(delay, Event::LateAllocate(attempt, Box::new(request.clone())));
         }
-        if fate.arrives {
-            self.cluster.allocate(if fate.answered { CallId(job as u64) } else { UNHEARD }, attempt, request);
+        if delivery.arrives {
+            self.cluster.allocate(
+                if delivery.answered { CallId(job as u64) } else { ABANDONED_CALL },
+                attempt,
+                request,
+            );
         }
     }
 
     /// No ResourceManager can tell of a container that went with its node around a restart.
-    fn give_up_on_vanished_tasks(&mut self, job: usize) {
+    fn forget_vanished_tasks(&mut self, job: usize) {
         let Some(master) = self.jobs[job].master.as_mut().filter(|_| self.settings.epoch > 0) else { return };
         let is_lost = |id: &ContainerId, _: &mut Task| id.epoch() < self.settings.epoch && self.vanished.contains(id);
         master.tasks.extract_if(.., is_lost).for_each(|(_, task)| master.running[task.stage] -= 1);
@@ -163,12 +168,12 @@ impl World {
     }
 
     fn quit(&mut self, job: usize) {
-        if let Some((node, container)) = self.jobs[job].master.take().and_then(|master| master.home) {
+        if let Some((node, container)) = self.jobs[job].master.take().and_then(|master| master.container) {
             self.exit_container(node, container, 0);
         }
     }
 
-    pub(crate) fn answer_master(
+    pub(super) fn answer_master(
         &mut self,
         job: usize,
         result: Result<Arc<AllocateReply>, CallError>,
@@ -192,7 +197,7 @@ impl World {
         };
         master.request = AllocateRequest { response_id: reply.response_id, ..AllocateRequest::default() };
         master.changed.clear();
-        let to_read = if run.job.manner == Manner::Lagging { master.unread.replace(reply) } else { Some(reply) };
+        let to_read = if run.job.style == AskStyle::Lagging { master.unread.replace(reply) } else { Some(reply) };
         to_read.map_or(Ok(()), |reply| self.read_reply(job, &reply))
     }
 
@@ -237,11 +242,11 @@ impl World {
             );
         }
         let surplus = master.counts[stage] == 0;
-        if surplus && matches!(job.manner, Manner::Exact | Manner::Terse) {
+        if surplus && matches!(job.style, AskStyle::Exact | AskStyle::RisesOnly) {
             return Err(self.violation("counts", format!("{id} is one more than its master asked for")));
         }
         master.counts[stage] = master.counts[stage].saturating_sub(1);
-        if job.manner != Manner::Terse {
+        if job.style != AskStyle::RisesOnly {
             master.changed.insert(stage);
         }
         // A node refuses the tokens of an earlier ResourceManager.
@@ -261,7 +266,7 @@ impl World {
         Ok(())
     }
 
-    fn act_on_whim(&mut self, job: usize) {
+    fn act_at_random(&mut self, job: usize) {
         let Some(master) = &mut self.jobs[job].master else { return };
         let task = self.rng.choice(&master.tasks).map(|(&id, task)| (id, task.version, task.size));
         let resize = |kind, change: i64| {
@@ -286,7 +291,7 @@ impl World {
     }
 }
 
-/// The progress with which a fickle master marks a call that cancels all its asks.
+/// The progress with which an erratic master marks a call that cancels all its asks.
 const CANCEL: f32 = 0.5;
 
 impl JobRun {

@@ -6,8 +6,8 @@ use heddle_cluster::{Decommission, HostLists};
 use heddle_model::policy::Policy;
 use heddle_model::{Name, Resources};
 
-use crate::world::caller;
-use crate::{Network, World};
+use super::{World, caller};
+use crate::network::Network;
 
 /// Nodes and jobs are given by their numbers.
 #[derive(Clone, Debug)]
@@ -30,12 +30,12 @@ pub enum Fault {
     /// It restarts at once, from its store.
     ResourceManagerCrashes,
     /// The network is perfect from now on, and every node is let back in.
-    AllIsWell,
+    AllRecover,
 }
 
 impl World {
     /// An operator's action may be refused, which is as much a case to try as its success.
-    pub(crate) fn inflict(&mut self, fault: Fault) {
+    pub(super) fn inject(&mut self, fault: Fault) {
         self.note(|| if matches!(fault, Fault::Reload(_)) { "Reload".to_owned() } else { format!("{fault:?}") });
         let operator = caller(&"operator".into());
         match fault {
@@ -59,7 +59,7 @@ impl World {
                 self.cluster.refresh_nodes(self.host_lists.clone(), mode);
             }
             Fault::MasterDies(job) => {
-                if let Some((node, container)) = self.jobs[job].master.take().and_then(|master| master.home) {
+                if let Some((node, container)) = self.jobs[job].master.take().and_then(|master| master.container) {
                     self.exit_container(node, container, 1);
                 }
             }
@@ -77,12 +77,12 @@ impl World {
                 }
             }
             Fault::ResourceManagerCrashes => self.store.is_crash_due = true,
-            Fault::AllIsWell => self.heal(),
+            Fault::AllRecover => self.recover_all(),
         }
         self.await_store();
     }
 
-    fn heal(&mut self) {
+    fn recover_all(&mut self) {
         self.network = Network::default();
         self.host_lists = HostLists::default();
         self.cluster.refresh_nodes(HostLists::default(), Decommission::Now);

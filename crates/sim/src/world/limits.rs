@@ -6,8 +6,9 @@ use heddle_cluster::{NodeState, PartitionView, QueueView};
 use heddle_model::policy::{Fitted, MasterBase};
 use heddle_model::{ContainerId, Name, Resources};
 
-use crate::node::Node;
-use crate::{Violation, World};
+use super::World;
+use super::checks::Violation;
+use super::node::Node;
 
 /// A container that is new in this step, or has grown.
 struct Gain {
@@ -32,13 +33,13 @@ impl World {
         self.check_holds()
     }
 
-    /// A node that the ResourceManager did not know must be booked for all that it runs, or it could be overcommitted.
-    pub(crate) fn check_adoption(&self, node: &Node) -> Result<(), Violation> {
+    /// A node that the ResourceManager did not know must be charged for all that it runs, or it could be overcommitted.
+    pub(super) fn check_adoption(&self, node: &Node) -> Result<(), Violation> {
         let runs: Resources = node.running.values().map(|container| container.size).sum();
         match self.cluster.node(&node.spec.id).map(|report| report.used) {
-            Some(booked) if booked == runs => Ok(()),
-            booked => {
-                Err(self.violation("adoption", format!("{} runs {runs:?}, and is booked for {booked:?}", node.spec.id)))
+            Some(used) if used == runs => Ok(()),
+            used => {
+                Err(self.violation("adoption", format!("{} runs {runs:?}, and is charged for {used:?}", node.spec.id)))
             }
         }
     }
@@ -116,7 +117,7 @@ impl World {
         }
         let leaf = queues[&*gain.queue];
         for path in std::iter::successors(Some(&*gain.queue), |path| path.rsplit_once('.').map(|(parent, _)| parent)) {
-            let PartitionView { usage, maximum, total, .. } = lane(queues[path], &gain.label);
+            let PartitionView { usage, maximum, total, .. } = partition_of(queues[path], &gain.label);
             // A maximum of the whole partition is no limit: a node that shrank can leave the partition overfull.
             let limit =
                 Resources::from_fn(|i| if maximum[i] < total[i] { maximum[i] } else { Resources::UNLIMITED[i] });
@@ -138,7 +139,7 @@ impl World {
         let settings = leaf.policy.partitions.get(&gain.label).or_else(|| leaf.policy.partitions.get(""));
         let Some(share) = settings.and_then(|settings| settings.master_share.as_ref()) else { return Ok(()) };
         let (policy, PartitionView { usage, maximum, .. }) =
-            (self.cluster.scheduler().policy(), lane(leaf, &gain.label));
+            (self.cluster.scheduler().policy(), partition_of(leaf, &gain.label));
         let by_capacity = policy.master_base == MasterBase::Capacity;
         let rounding = if by_capacity { policy.sizes.minimum } else { Resources::ZERO };
         let limit = Resources::from_fn(|i| (maximum[i] as f64 * share.value).ceil() as i64) + rounding;
@@ -160,7 +161,7 @@ impl World {
             return Ok(());
         };
         let user_of = |id: ContainerId| &self.jobs[self.job_numbers[&id.application()]].job.user;
-        let (user, view) = (user_of(gain.id), lane(leaf, &gain.label));
+        let (user, view) = (user_of(gain.id), partition_of(leaf, &gain.label));
         let owned = scheduler.containers().filter(|&(ix, container)| {
             let in_leaf = container.app.is_some_and(|app| *scheduler.queue_of(app) == leaf.path);
             in_leaf && user_of(container.id) == user && *scheduler.label_of(ix) == gain.label
@@ -214,7 +215,7 @@ fn index<'a>(queue: &'a QueueView, queues: &mut BTreeMap<&'a str, &'a QueueView>
     queue.children.iter().for_each(|child| index(child, queues));
 }
 
-fn lane<'a>(queue: &'a QueueView, label: &Name) -> &'a PartitionView {
+fn partition_of<'a>(queue: &'a QueueView, label: &Name) -> &'a PartitionView {
     queue.partitions.iter().find(|partition| partition.label == *label).expect("a container's partition exists")
 }
 

@@ -1,18 +1,15 @@
 //! The invariants. Each is checked through what the core shows to anyone, besides its own audit of the ledger.
 
-mod limits;
-mod liveness;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
 use heddle_model::{ApplicationId, ContainerId, Name, Resources, Timestamp};
 
-use crate::{Checking, World};
+use super::{Checking, World};
 
 /// A closed limit on masters may stay so until the next tick. No other wait for nothing is lawful.
-const LONGEST_OVERSIGHT: Duration = Duration::from_millis(1100);
+const LONGEST_OVERLOOKED: Duration = Duration::from_millis(1100);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Violation {
@@ -34,11 +31,11 @@ impl std::error::Error for Violation {}
 #[derive(Default)]
 pub struct Checker {
     /// Each container's size, and when it will be preempted.
-    containers: BTreeMap<ContainerId, (Resources, Option<Timestamp>)>,
-    runnable: BTreeMap<Name, (u32, Option<u32>)>,
+    pub containers: BTreeMap<ContainerId, (Resources, Option<Timestamp>)>,
+    pub runnable: BTreeMap<Name, (u32, Option<u32>)>,
     overlooked: Option<(ApplicationId, Timestamp, u64)>,
     /// Every container so far, through all restarts.
-    granted: BTreeSet<ContainerId>,
+    pub granted: BTreeSet<ContainerId>,
 }
 
 impl Checker {
@@ -48,11 +45,11 @@ impl Checker {
 }
 
 impl World {
-    pub(crate) fn violation(&self, check: &'static str, detail: impl fmt::Display) -> Violation {
+    pub(super) fn violation(&self, check: &'static str, detail: impl fmt::Display) -> Violation {
         Violation { check, at: self.now(), detail: detail.to_string() }
     }
 
-    pub(crate) fn check_step(&mut self) -> Result<(), Violation> {
+    pub(super) fn check_step(&mut self) -> Result<(), Violation> {
         match self.checking {
             Checking::EveryStep => {
                 self.check_ledger()?;
@@ -77,7 +74,7 @@ impl World {
             .filter(|&(app, _, granted_then)| Some(app) == overlooked && granted_then == granted);
         self.checker.overlooked = same.or(overlooked.map(|app| (app, now, granted)));
         match self.checker.overlooked {
-            Some((app, since, _)) if now - since > LONGEST_OVERSIGHT => Err(self.violation(
+            Some((app, since, _)) if now - since > LONGEST_OVERLOOKED => Err(self.violation(
                 "work conservation",
                 format!("nothing has refused {app} since {} ms, and it still waits", since.0),
             )),

@@ -8,8 +8,9 @@ use heddle_cluster::{
 };
 use heddle_model::{ContainerId, Name, Resources};
 
-use crate::world::Event;
-use crate::{NodeSpec, Violation, World};
+use super::checks::Violation;
+use super::{Event, World};
+use crate::job::NodeSpec;
 
 pub struct Node {
     pub spec: NodeSpec,
@@ -65,7 +66,7 @@ fn ends(ended: &BTreeMap<ContainerId, i32>) -> impl Iterator<Item = ContainerSta
 }
 
 impl World {
-    pub(crate) fn send_heartbeat(&mut self, number: usize, boot: u32) -> Result<(), Violation> {
+    pub(super) fn send_heartbeat(&mut self, number: usize, boot: u32) -> Result<(), Violation> {
         if self.nodes[number].boot != boot || !self.nodes[number].up {
             return Ok(());
         }
@@ -85,12 +86,12 @@ impl World {
             containers: node.statuses(),
             grown: node.grown.clone(),
         };
-        let fate = self.network.fate(&mut self.rng);
-        let reply = fate.arrives.then(|| self.cluster.heartbeat(&heartbeat));
-        if let Some(delay) = fate.echo {
+        let delivery = self.network.delivery(&mut self.rng);
+        let reply = delivery.arrives.then(|| self.cluster.heartbeat(&heartbeat));
+        if let Some(delay) = delivery.late_copy {
             self.schedule(delay, Event::LateHeartbeat(Box::new(heartbeat)));
         }
-        match reply.filter(|_| fate.answered) {
+        match reply.filter(|_| delivery.answered) {
             None => {}
             Some(HeartbeatReply::Resync(_)) => self.nodes[number].response_id = None,
             Some(HeartbeatReply::Shutdown(_)) => self.stop_node(number),
@@ -99,7 +100,7 @@ impl World {
                 node.response_id = Some(response_id);
                 node.remembered.append(&mut node.ended);
                 node.grown.clear();
-                orders.inspect(|orders| self.obey(number, orders));
+                orders.inspect(|orders| self.apply_orders(number, orders));
             }
         }
         Ok(())
@@ -130,7 +131,7 @@ impl World {
         if is_new && self.nodes[number].healthy { self.check_adoption(&self.nodes[number]) } else { Ok(()) }
     }
 
-    fn obey(&mut self, number: usize, orders: &NodeOrders) {
+    fn apply_orders(&mut self, number: usize, orders: &NodeOrders) {
         let node = &mut self.nodes[number];
         for container in &orders.forget {
             node.remembered.remove(container);
@@ -145,7 +146,7 @@ impl World {
         }
     }
 
-    pub(crate) fn exit_container(&mut self, number: usize, container: ContainerId, status: i32) {
+    pub(super) fn exit_container(&mut self, number: usize, container: ContainerId, status: i32) {
         let node = &mut self.nodes[number];
         if node.running.remove(&container).is_some() {
             node.ended.insert(container, status);
@@ -154,7 +155,7 @@ impl World {
     }
 
     /// Everything on it dies, and it remembers nothing.
-    pub(crate) fn stop_node(&mut self, number: usize) {
+    pub(super) fn stop_node(&mut self, number: usize) {
         let Node { spec, boot, running, .. } = &self.nodes[number];
         let (stopped, containers) = (Node { up: false, boot: boot + 1, ..Node::new(spec.clone()) }, running.clone());
         self.vanished.extend(self.nodes[number].known_containers());
@@ -164,7 +165,7 @@ impl World {
         }
     }
 
-    pub(crate) fn start_node(&mut self, number: usize) {
+    pub(super) fn start_node(&mut self, number: usize) {
         let node = &mut self.nodes[number];
         (node.healthy, node.cut_off) = (true, false);
         if !std::mem::replace(&mut node.up, true) {

@@ -10,20 +10,13 @@ use heddle_cluster::{
 use heddle_model::{AttemptId, Caller, Name, Resources, Timestamp};
 use heddle_sim::NodeSpec;
 
-use crate::cases::Case;
+use crate::cases::{Case, Size};
 
 pub const NODE: Resources = Resources::new(10 * 1024, 10);
 /// Twice an application's share of the cluster.
 const WINDOW: u32 = 100;
 /// A second is cut into this many batches for each 1,000 nodes.
 const BATCHES: usize = 20;
-
-#[derive(Clone, Copy)]
-pub struct Size {
-    pub nodes: usize,
-    pub applications: usize,
-    pub queues: usize,
-}
 
 pub struct Cost {
     pub step_ns: f64,
@@ -41,7 +34,7 @@ pub struct Master {
     pub keeps: bool,
 }
 
-pub struct Rig {
+pub struct Harness {
     pub cluster: Cluster,
     pub masters: Vec<Master>,
     /// Each node's next heartbeat. The nodes from `silent_from` on send none.
@@ -58,10 +51,10 @@ pub fn operator() -> Caller {
     Caller { user: "operator".into(), groups: Vec::new() }
 }
 
-impl Rig {
+impl Harness {
     pub fn new(case: Case, size: Size) -> Self {
         let settings = Settings { node_expiry: Duration::from_secs(3), ..Settings::default() };
-        let mut rig = Self {
+        let mut harness = Self {
             cluster: Cluster::new(settings, case.policy(size), Timestamp(0)),
             masters: Vec::new(),
             heartbeats: Vec::new(),
@@ -72,26 +65,26 @@ impl Rig {
             in_calls: Duration::ZERO,
             longest: Duration::ZERO,
         };
-        (0..size.nodes).for_each(|index| rig.add_node(index));
-        rig.run_second();
+        (0..size.nodes).for_each(|index| harness.add_node(index));
+        harness.run_second();
         if case == Case::Blocked {
-            rig.add_master(&case.queue_of(0, size), "keeper", Resources::new(1024, 1));
-            (rig.masters[0].window, rig.masters[0].keeps) = (size.nodes as u32, true);
-            rig.fill_window(0);
+            harness.add_master(&case.queue_of(0, size), "keeper", Resources::new(1024, 1));
+            (harness.masters[0].window, harness.masters[0].keeps) = (size.nodes as u32, true);
+            harness.fill_window(0);
         }
         let mut rng = fastrand::Rng::with_seed(1);
         for index in 0..size.applications {
             let master =
-                rig.add_master(&case.queue_of(index, size), &case.user_of(index, size), case.size_of(index, NODE));
+                harness.add_master(&case.queue_of(index, size), &case.user_of(index, size), case.size_of(index, NODE));
             if case == Case::NamedHosts {
-                rig.masters[master].hosts =
-                    (0..100).map(|_| rig.heartbeats[rng.usize(..size.nodes)].node.host.clone()).collect();
+                harness.masters[master].hosts =
+                    (0..100).map(|_| harness.heartbeats[rng.usize(..size.nodes)].node.host.clone()).collect();
             }
             if case == Case::SpentPriorities {
-                rig.spend_priorities(master);
+                harness.spend_priorities(master);
             }
         }
-        rig
+        harness
     }
 
     fn add_node(&mut self, index: usize) {

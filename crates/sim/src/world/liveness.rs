@@ -7,7 +7,8 @@ use heddle_model::policy::Fitted;
 use heddle_model::{ApplicationId, Resources};
 use heddle_scheduler::Container;
 
-use crate::{Violation, World};
+use super::World;
+use super::checks::Violation;
 
 const ROUND: Duration = Duration::from_secs(5);
 /// Longer than any hold, claim or expiry lasts.
@@ -51,7 +52,7 @@ impl World {
         if !all_wait
             || !nothing_ends
             || usage.held_containers > 0
-            || reasons.values().any(|reason| passes(&reason.cause))
+            || reasons.values().any(|reason| is_transient(&reason.cause))
         {
             return Ok(None);
         }
@@ -98,7 +99,7 @@ impl World {
 }
 
 /// Whether a cause ends by itself.
-fn passes(cause: &Cause) -> bool {
+fn is_transient(cause: &Cause) -> bool {
     matches!(
         cause,
         Cause::InLine

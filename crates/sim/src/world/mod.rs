@@ -1,5 +1,13 @@
 //! The event loop: the virtual clock, and the shell's side of the core's effects.
 
+mod checks;
+mod fault;
+mod limits;
+mod liveness;
+mod master;
+mod node;
+mod store;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -12,16 +20,19 @@ use heddle_model::policy::Policy;
 use heddle_model::{ApplicationId, AttemptId, Caller, ContainerId, Name, NodeId, Timestamp};
 use rustc_hash::FxHashMap;
 
-use crate::checks::Checker;
-use crate::master::{Master, Progress};
-use crate::node::Node;
-use crate::store::Store;
-use crate::{Fault, Job, Network, NodeSpec, Violation};
+use self::checks::Checker;
+pub use self::checks::Violation;
+pub use self::fault::Fault;
+use self::master::{JobProgress, Master};
+use self::node::Node;
+use self::store::Store;
+use crate::job::{Job, NodeSpec};
+use crate::network::Network;
 
 /// The id of a call whose sender no longer listens.
-pub const UNHEARD: CallId = CallId(u64::MAX);
+const ABANDONED_CALL: CallId = CallId(u64::MAX);
 
-pub enum Event {
+enum Event {
     Submit(usize),
     Heartbeat { node: usize, boot: u32 },
     ContainerExits { node: usize, container: ContainerId },
@@ -67,10 +78,10 @@ impl Tally {
     }
 }
 
-pub struct JobRun {
+struct JobRun {
     pub job: Job,
     pub id: Option<ApplicationId>,
-    pub progress: Progress,
+    pub progress: JobProgress,
     pub master: Option<Master>,
     pub ended: Option<(Timestamp, ApplicationState)>,
 }
@@ -84,17 +95,17 @@ pub struct World {
     pub tally: Tally,
     /// Prints what happens, for following a failure.
     pub trace: bool,
-    pub(crate) settings: Settings,
-    pub(crate) rng: Rng,
-    pub(crate) nodes: Vec<Node>,
-    pub(crate) node_numbers: FxHashMap<NodeId, usize>,
-    pub(crate) jobs: Vec<JobRun>,
-    pub(crate) job_numbers: FxHashMap<ApplicationId, usize>,
-    pub(crate) checker: Checker,
-    pub(crate) store: Store,
-    pub(crate) host_lists: HostLists,
+    settings: Settings,
+    rng: Rng,
+    nodes: Vec<Node>,
+    node_numbers: FxHashMap<NodeId, usize>,
+    jobs: Vec<JobRun>,
+    job_numbers: FxHashMap<ApplicationId, usize>,
+    checker: Checker,
+    store: Store,
+    host_lists: HostLists,
     /// Containers that went with their nodes. If a restart loses that news, masters find out by themselves.
-    pub(crate) vanished: BTreeSet<ContainerId>,
+    vanished: BTreeSet<ContainerId>,
     events: BTreeMap<Timestamp, Vec<Event>>,
 }
 
@@ -135,7 +146,7 @@ impl World {
     /// Returns the job's number.
     pub fn add_job(&mut self, job: Job, delay: Duration) -> usize {
         self.schedule(delay, Event::Submit(self.jobs.len()));
-        self.jobs.push(JobRun { progress: Progress::new(&job), job, id: None, master: None, ended: None });
+        self.jobs.push(JobRun { progress: JobProgress::new(&job), job, id: None, master: None, ended: None });
         self.jobs.len() - 1
     }
 
@@ -166,7 +177,7 @@ impl World {
         Ok(())
     }
 
-    pub(crate) fn schedule(&mut self, delay: Duration, event: Event) {
+    fn schedule(&mut self, delay: Duration, event: Event) {
         self.events.entry(self.cluster.now() + delay).or_default().push(event);
     }
 
@@ -199,7 +210,7 @@ impl World {
         if crashes { self.crash_and_restart() } else { Ok(()) }
     }
 
-    pub(crate) fn drop_calls_on_their_way(&mut self) {
+    fn drop_calls_in_flight(&mut self) {
         let is_call =
             |event: &Event| matches!(event, Event::Launch(_) | Event::LateHeartbeat(_) | Event::LateAllocate(..));
         self.events.values_mut().for_each(|events| events.retain(|event| !is_call(event)));
@@ -216,16 +227,16 @@ impl World {
             Event::Launch(launch) => self.launch_master(&launch),
             Event::MasterCalls { job, attempt } => self.call_from_master(job, attempt),
             Event::LateHeartbeat(heartbeat) => _ = self.cluster.heartbeat(&heartbeat),
-            Event::LateAllocate(attempt, request) => self.cluster.allocate(UNHEARD, attempt, *request),
+            Event::LateAllocate(attempt, request) => self.cluster.allocate(ABANDONED_CALL, attempt, *request),
             Event::Commit => self.commit(),
-            Event::Fault(fault) => self.inflict(fault),
+            Event::Fault(fault) => self.inject(fault),
         }
         Ok(())
     }
 
     fn carry_out(&mut self, effect: Effect) -> Result<(), Violation> {
         match effect {
-            Effect::Reply { call: UNHEARD, .. } => {}
+            Effect::Reply { call: ABANDONED_CALL, .. } => {}
             Effect::Reply { call, result } => return self.answer_master(call.0 as usize, result),
             Effect::LaunchMaster(launch) => {
                 let delay = Duration::from_millis(if self.settings.durable { 250 } else { 0 });
@@ -261,13 +272,13 @@ impl World {
         *self.tally.jobs_that_are(state) += 1;
     }
 
-    pub(crate) fn revive_job(&mut self, job: usize) {
+    fn revive_job(&mut self, job: usize) {
         if let Some((_, state)) = self.jobs[job].ended.take() {
             *self.tally.jobs_that_are(state) -= 1;
         }
     }
 
-    pub(crate) fn kill(&mut self, id: ApplicationId, note: &str) -> Result<(), CallError> {
+    fn kill(&mut self, id: ApplicationId, note: &str) -> Result<(), CallError> {
         self.cluster.kill(&caller(&"operator".into()), id, note)?;
         self.await_store();
         self.store.acknowledged_ends.insert(id);
@@ -318,6 +329,6 @@ impl World {
     }
 }
 
-pub fn caller(user: &Name) -> Caller {
+fn caller(user: &Name) -> Caller {
     Caller { user: user.clone(), groups: vec![user.clone()] }
 }
