@@ -7,15 +7,18 @@ use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use rustix::net::sockopt::set_tcp_cork;
 
 use crate::budget::Share;
 use crate::fetch::Fetch;
-use crate::listener::PATIENCE;
+use crate::lock::lock;
 use crate::outputs::Outputs;
-use crate::reply::{Fault, Reply, Terms};
+use crate::reply::{Fault, Reply, ReplyHeaders};
 use crate::request::{Action, MAX_HEAD_BYTES, Refusal, Request};
-use crate::{Job, Service, lock};
+use crate::service::{Job, Service};
 
+/// How long a caller has for its first request, and how long a spare thread waits for a caller.
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a refused caller has to read why.
 const LINGER: Duration = Duration::from_secs(1);
 /// Keeps a request that is sent at the last moment from meeting a closed socket.
@@ -26,19 +29,19 @@ pub(crate) struct Connection<'a> {
     stream: &'a TcpStream,
     input: Vec<u8>,
     /// How long the next request may take to arrive.
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl<'a> Connection<'a> {
     pub fn new(service: &'a Service, stream: &'a TcpStream) -> Self {
-        Self { service, stream, input: Vec::new(), patience: PATIENCE }
+        Self { service, stream, input: Vec::new(), timeout: REQUEST_TIMEOUT }
     }
 
-    /// `stranger` is given up as soon as the caller has proved a hash.
-    pub fn serve(mut self, mut stranger: Option<Share>) {
+    /// `unproven` is given up as soon as the caller has proved a hash.
+    pub fn serve(mut self, mut unproven: Option<Share>) {
         let name = &self.service.settings.name;
         loop {
-            match self.answer_next(&mut stranger) {
+            match self.answer_next(&mut unproven) {
                 Ok(true) => {}
                 Ok(false) => return,
                 Err(Fault::Socket(error)) => return tracing::debug!("{name} lost a connection: {error}"),
@@ -56,7 +59,7 @@ impl<'a> Connection<'a> {
             _ => tracing::debug!("{name} refused a caller: {refusal}"),
         }
         let _ = Reply::refuse(self.stream, refusal);
-        let _ = self.stream.shutdown(Shutdown::Write).and_then(|()| self.set_patience(LINGER));
+        let _ = self.stream.shutdown(Shutdown::Write).and_then(|()| self.set_timeout(LINGER));
         let since = Instant::now();
         while self.read_more(since).is_ok_and(|count| count > 0) {
             self.input.clear();
@@ -64,7 +67,7 @@ impl<'a> Connection<'a> {
     }
 
     /// Returns whether the connection stays open.
-    fn answer_next(&mut self, stranger: &mut Option<Share>) -> Result<bool, Fault> {
+    fn answer_next(&mut self, unproven: &mut Option<Share>) -> Result<bool, Fault> {
         let (since, settings) = (Instant::now(), &self.service.settings);
         let request = loop {
             if let Some(request) = Request::parse(&self.input)? {
@@ -75,15 +78,15 @@ impl<'a> Connection<'a> {
             }
         };
         let job = self.authenticate(&request)?;
-        *stranger = None;
+        *unproven = None;
         // Idle connections must not keep other fetchers out.
         let stays =
             (settings.keeps_alive || request.asks_to_keep_alive()) && !self.service.connections.is_over_half_taken();
         let hash = BASE64_STANDARD.encode(job.secret.sign(request.hash));
-        self.answer(&request, &job, &Terms { hash, keep_alive: stays.then_some(settings.idle_timeout) })?;
+        self.answer(&request, &job, &ReplyHeaders { hash, keep_alive: stays.then_some(settings.idle_timeout) })?;
         if stays {
             self.input.drain(..request.length);
-            self.set_patience(settings.idle_timeout.saturating_add(IDLE_MARGIN))?;
+            self.set_timeout(settings.idle_timeout.saturating_add(IDLE_MARGIN))?;
         }
         Ok(stays)
     }
@@ -96,24 +99,28 @@ impl<'a> Connection<'a> {
         if job.secret.verifies(signed.as_bytes(), &hash) { Ok(job) } else { Err(Refusal::Hash) }
     }
 
-    fn answer(&self, request: &Request<'_>, job: &Job, terms: &Terms) -> Result<(), Fault> {
+    fn answer(&self, request: &Request<'_>, job: &Job, headers: &ReplyHeaders) -> Result<(), Fault> {
         let dag = request.dag(self.service.settings.dialect)?;
         let mut outputs = Outputs::new(self.service, job, dag);
         match request.action(dag)? {
             Action::Fetch { maps, partitions } => {
-                let fetch = Fetch { outputs, maps, partitions, is_tez: dag.is_some(), pipes: &self.service.pipes };
-                return fetch.answer(self.stream, terms);
+                let fetch = Fetch { outputs, maps, partitions, is_tez: dag.is_some() };
+                // Otherwise each header, and each partition's tail, would go out as a packet of its own.
+                let cork = |is_on| set_tcp_cork(self.stream, is_on).map_err(io::Error::from);
+                cork(true)?;
+                fetch.answer(self.stream, headers)?;
+                return Ok(cork(false)?);
             }
             Action::DeleteDag(dag) => outputs.delete_dag(dag),
             Action::DeleteOutputs(stems) => outputs.delete(&stems),
         }
-        Ok(Reply::begin(self.stream, terms, 0).finish()?)
+        Ok(Reply::begin(self.stream, headers, 0).flush()?)
     }
 
     fn read_more(&mut self, since: Instant) -> io::Result<usize> {
         let mut chunk = [0; 4096];
         let room = chunk.len().min(MAX_HEAD_BYTES.saturating_sub(self.input.len())).max(1);
-        while since.elapsed() < self.patience {
+        while since.elapsed() < self.timeout {
             match self.stream.read(&mut chunk[..room]) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 outcome => return outcome.inspect(|count| self.input.extend_from_slice(&chunk[..*count])),
@@ -122,8 +129,8 @@ impl<'a> Connection<'a> {
         Err(ErrorKind::TimedOut.into())
     }
 
-    fn set_patience(&mut self, patience: Duration) -> io::Result<()> {
-        let is_new = std::mem::replace(&mut self.patience, patience) != patience;
-        if is_new { self.stream.set_read_timeout(Some(patience)) } else { Ok(()) }
+    fn set_timeout(&mut self, timeout: Duration) -> io::Result<()> {
+        let is_new = std::mem::replace(&mut self.timeout, timeout) != timeout;
+        if is_new { self.stream.set_read_timeout(Some(timeout)) } else { Ok(()) }
     }
 }

@@ -1,12 +1,11 @@
 //! The answer to a fetch. For each map: Tez's count of partitions, a header for each partition, and then their bytes.
 
-use std::net::TcpStream;
 use std::ops::RangeInclusive;
 
-use crate::budget::Budget;
+use crate::error::{Cause, OutputError};
 use crate::index::Partition;
-use crate::outputs::{Cause, OutputError, Outputs};
-use crate::reply::{Fault, Reply, Terms};
+use crate::outputs::Outputs;
+use crate::reply::{Fault, Reply, ReplyHeaders, Sink};
 use crate::request::Refusal;
 use crate::writable::{MINUS_ONE, number_bytes, put_number, put_text};
 
@@ -18,32 +17,31 @@ pub(crate) struct Fetch<'a> {
     pub maps: Vec<&'a str>,
     pub partitions: RangeInclusive<usize>,
     pub is_tez: bool,
-    pub pipes: &'a Budget,
 }
 
 impl Fetch<'_> {
-    pub fn answer(mut self, stream: &TcpStream, terms: &Terms) -> Result<(), Fault> {
-        let mut outcome = self.attempt(stream, terms);
+    pub fn answer(mut self, stream: impl Sink, headers: &ReplyHeaders) -> Result<(), Fault> {
+        let mut outcome = self.attempt(stream, headers);
         if let Err((Fault::CutShort(_), has_begun)) = outcome {
             // A file went or changed after its index was cached, and so may the others have. A fresh look settles it.
             self.maps.iter().for_each(|map| self.outputs.forget(map));
             if !has_begun {
-                outcome = self.attempt(stream, terms);
+                outcome = self.attempt(stream, headers);
             }
         }
         outcome.map_err(|(fault, _)| fault)
     }
 
     /// A fault comes with whether anything had been sent.
-    fn attempt(&mut self, stream: &TcpStream, terms: &Terms) -> Result<(), (Fault, bool)> {
+    fn attempt(&mut self, stream: impl Sink, headers: &ReplyHeaders) -> Result<(), (Fault, bool)> {
         let (lengths, notice) = self.measure().map_err(|error| (Refusal::from(error).into(), false))?;
         let total = lengths.iter().fold(notice.len() as u64, |total, length| total.saturating_add(*length));
-        let mut reply = Reply::begin(stream, terms, total);
+        let mut reply = Reply::begin(stream, headers, total);
         for (position, length) in lengths.into_iter().enumerate() {
             self.send(&mut reply, self.maps[position], length).map_err(|fault| (fault, reply.has_begun))?;
         }
         reply.buffer.extend(notice);
-        reply.finish().map_err(|error| (error.into(), true))
+        reply.flush().map_err(|error| (error.into(), true))
     }
 
     /// The length of each map's part of the answer. For Tez, a lost output ends the list, and gets a notice in its place.
@@ -54,7 +52,7 @@ impl Fetch<'_> {
         for map in &self.maps {
             let found = self.outputs.index(map).and_then(|index| {
                 let partitions = index.select(&self.partitions).inspect_err(|_| self.outputs.forget(map));
-                let partitions = partitions.map_err(self.outputs.blame(map))?;
+                let partitions = partitions.map_err(self.outputs.error_for(map))?;
                 Ok(self.length_of(map, partitions))
             });
             match found {
@@ -66,11 +64,11 @@ impl Fetch<'_> {
         Ok((lengths, Vec::new()))
     }
 
-    fn send(&mut self, reply: &mut Reply<'_>, map: &str, promised: u64) -> Result<(), Fault> {
+    fn send(&mut self, reply: &mut Reply<impl Sink>, map: &str, promised: u64) -> Result<(), Fault> {
         let index = self.outputs.index(map).map_err(Fault::CutShort)?;
         let mut opened = None;
         let file = self.outputs.data(map, &index, &mut opened);
-        let lost = |cause: Cause| Fault::CutShort(self.outputs.blame(map)(cause));
+        let lost = |cause: Cause| Fault::CutShort(self.outputs.error_for(map)(cause));
         let (file, partitions) = (file.map_err(lost)?, index.select(&self.partitions).map_err(lost)?);
         if self.length_of(map, partitions) != promised {
             return Err(lost(Cause::Changed));
@@ -83,9 +81,9 @@ impl Fetch<'_> {
             put_text(&mut reply.buffer, map);
             numbers.into_iter().for_each(|number| put_number(&mut reply.buffer, number));
         }
-        for (offset, length) in stretches(partitions) {
+        for (offset, length) in byte_ranges(partitions) {
             reply.make_room()?;
-            reply.add_file(file, offset, length, self.pipes)?.map_err(|error| lost(error.into()))?;
+            reply.add_file(file, offset, length)?.map_err(|error| lost(error.into()))?;
         }
         Ok(())
     }
@@ -106,7 +104,7 @@ impl Fetch<'_> {
 }
 
 /// The offset and length of each run of partitions that lie end to end. Nearly always there is one.
-fn stretches(partitions: &[Partition]) -> impl Iterator<Item = (u64, u64)> {
+fn byte_ranges(partitions: &[Partition]) -> impl Iterator<Item = (u64, u64)> {
     let mut filled = partitions.iter().filter(|partition| partition.length > 0).peekable();
     std::iter::from_fn(move || {
         let &Partition { offset, mut length, .. } = filled.next()?;

@@ -10,11 +10,9 @@ use heddle_model::ApplicationId;
 use nix::sys::resource::{Resource, getrlimit};
 
 use crate::budget::{Budget, Share};
-use crate::lock;
-use crate::outputs::Cause;
+use crate::error::Cause;
+use crate::lock::lock;
 
-/// Enough for a million partitions.
-pub(crate) const MAX_INDEX_BYTES: u64 = 24 << 20;
 /// For the indexes that fetches are using, beyond those in the cache.
 const IN_USE_BYTES: usize = 256 << 20;
 /// Data files stay open if their partitions are at most this large on average, as opening then costs more than sending.
@@ -40,9 +38,9 @@ pub(crate) struct Version {
 }
 
 impl From<Metadata> for Version {
-    fn from(facts: Metadata) -> Self {
-        let modified = (facts.mtime(), facts.mtime_nsec());
-        Self { bytes: facts.len(), inode: facts.ino(), links: facts.nlink(), modified }
+    fn from(metadata: Metadata) -> Self {
+        let modified = (metadata.mtime(), metadata.mtime_nsec());
+        Self { bytes: metadata.len(), inode: metadata.ino(), links: metadata.nlink(), modified }
     }
 }
 

@@ -1,67 +1,41 @@
 //! Serves map outputs to MapReduce's and Tez's reducers.
 //!
 //! Each connection has a thread, and all its calls block. `sendfile` waits for the disk whatever the socket's mode, so
-//! only that keeps one slow disk or reader from holding up the others. It also spares every fetch a poll and a hand-over.
+//! only that keeps one slow disk or reader from holding up the others.
 
 mod budget;
 mod connection;
+mod error;
 mod fetch;
 mod index;
 mod listener;
+mod lock;
 mod outputs;
-mod pipe;
 mod reply;
 mod request;
+mod service;
 mod writable;
 
-use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use heddle_config::{Access, ShuffleSettings};
-use heddle_model::{ApplicationId, Name};
+use heddle_model::ApplicationId;
 use heddle_security::MasterKey;
 
 use budget::Budget;
 use index::IndexCache;
 use listener::Listener;
+use lock::lock;
+pub use service::Owner;
+use service::{Job, Service};
 
 #[derive(Debug, thiserror::Error)]
 #[error("its service data is not a job token with a password")]
 pub struct InvalidToken;
-
-/// Whose outputs an application's are.
-#[derive(Clone)]
-pub struct Owner {
-    /// The name of the directory in `usercache`.
-    pub user: Name,
-    /// Only files of this user's are served.
-    pub uid: u32,
-}
-
-struct Job {
-    id: ApplicationId,
-    owner: Owner,
-    secret: MasterKey,
-    has_ended: Arc<AtomicBool>,
-}
-
-/// What every connection draws on.
-struct Service {
-    settings: ShuffleSettings,
-    port: u16,
-    access: Access,
-    /// The node's local directories.
-    roots: Vec<PathBuf>,
-    has_failed: OnceLock<Box<dyn Fn(usize) -> bool + Send + Sync>>,
-    jobs: Mutex<HashMap<ApplicationId, Arc<Job>>>,
-    indexes: IndexCache,
-    connections: Budget,
-    pipes: Budget,
-}
 
 /// One shuffle service. It stops listening when it is dropped.
 pub struct Shuffle {
@@ -79,10 +53,9 @@ impl Shuffle {
     ) -> io::Result<Self> {
         let socket = listener::bind(address)?;
         let (port, indexes) = (socket.local_addr()?.port(), IndexCache::new(settings.index_cache_bytes));
-        let (connections, pipes) = (Budget::new(settings.max_connections), Budget::new(pipe::MAX_PIPES));
+        let connections = Budget::new(settings.max_connections);
         let (has_failed, jobs) = Default::default();
-        let service =
-            Arc::new(Service { settings, port, access, roots, has_failed, jobs, indexes, connections, pipes });
+        let service = Arc::new(Service { settings, port, access, roots, has_failed, jobs, indexes, connections });
         Ok(Self { listener: Listener::new(socket, Arc::clone(&service)), service })
     }
 
@@ -122,8 +95,4 @@ impl Drop for Shuffle {
         self.listener.close();
         lock(&self.service.jobs).clear();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("nothing panics while it holds one of the shuffle's locks")
 }

@@ -12,18 +12,17 @@ use nix::sys::socket::{Backlog, Shutdown, listen, setsockopt, shutdown, sockopt}
 use nix::sys::time::TimeVal;
 
 use crate::budget::Budget;
-use crate::connection::Connection;
+use crate::connection::{Connection, REQUEST_TIMEOUT};
+use crate::lock::lock;
 use crate::request::Refusal;
-use crate::{Service, lock};
+use crate::service::Service;
 
-/// How long a caller has for its first request, and how long a spare thread waits for a caller.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 /// A reader that takes nothing for this long is gone. Fetchers themselves give up after three minutes.
-const STALL: Duration = Duration::from_mins(5);
+const SEND_TIMEOUT: Duration = Duration::from_mins(5);
 /// Threads that may wait for a caller, and threads beyond the limit on connections that turn callers away.
 const SPARE_THREADS: usize = 64;
 /// Connections from outside the trusted networks that have yet to prove a hash.
-const MAX_STRANGERS: usize = 256;
+const MAX_UNPROVEN: usize = 256;
 const STACK_BYTES: usize = 256 << 10;
 
 /// Accepted sockets inherit these options, which saves setting them on each.
@@ -31,8 +30,8 @@ pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = TcpListener::bind(address)?;
     listen(&socket, Backlog::MAXALLOWABLE)?;
     setsockopt(&socket, sockopt::TcpNoDelay, &true)?;
-    setsockopt(&socket, sockopt::ReceiveTimeout, &TimeVal::new(PATIENCE.as_secs() as _, 0))?;
-    setsockopt(&socket, sockopt::SendTimeout, &TimeVal::new(STALL.as_secs() as _, 0))?;
+    setsockopt(&socket, sockopt::ReceiveTimeout, &TimeVal::new(REQUEST_TIMEOUT.as_secs() as _, 0))?;
+    setsockopt(&socket, sockopt::SendTimeout, &TimeVal::new(SEND_TIMEOUT.as_secs() as _, 0))?;
     Ok(socket)
 }
 
@@ -46,14 +45,14 @@ pub(crate) struct Listener {
     socket: TcpListener,
     service: Arc<Service>,
     threads: Mutex<Threads>,
-    strangers: Budget,
+    unproven: Budget,
     is_closed: AtomicBool,
 }
 
 impl Listener {
     pub fn new(socket: TcpListener, service: Arc<Service>) -> Arc<Self> {
         let (threads, is_closed) = Default::default();
-        Arc::new(Self { socket, service, threads, strangers: Budget::new(MAX_STRANGERS), is_closed })
+        Arc::new(Self { socket, service, threads, unproven: Budget::new(MAX_UNPROVEN), is_closed })
     }
 
     /// Starts a thread, unless one is waiting for a caller or there are too many.
@@ -112,11 +111,11 @@ impl Listener {
             return tracing::debug!("closed a connection from {peer}, which is not in a trusted network");
         }
         let admit = || {
-            let stranger = if is_trusted { None } else { Some(self.strangers.take(1)?) };
-            Some((self.service.connections.take(1)?, stranger))
+            let unproven = if is_trusted { None } else { Some(self.unproven.take(1)?) };
+            Some((self.service.connections.take(1)?, unproven))
         };
         match admit() {
-            Some((_place, stranger)) => connection.serve(stranger),
+            Some((_place, unproven)) => connection.serve(unproven),
             None => connection.refuse(&Refusal::Busy),
         }
     }

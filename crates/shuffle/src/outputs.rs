@@ -5,76 +5,24 @@
 
 use std::ffi::CStr;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use heddle_model::ApplicationId;
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, open, openat, unlinkat};
 use rustix::io::Errno;
 use rustix::path::Arg;
 
-use crate::index::{Index, MAX_INDEX_BYTES, OutputId, Version};
-use crate::{Job, Service};
+use crate::error::{Cause, MAX_INDEX_BYTES, OutputError};
+use crate::index::{Index, OutputId, Version};
+use crate::service::{Job, Service};
 
 const DATA: &CStr = c"file.out";
 const INDEX: &CStr = c"file.out.index";
 /// Tez's own trees are three deep. What lies deeper than this goes when the application ends.
 const MAX_DELETED_DEPTH: usize = 16;
-
-#[derive(Debug, thiserror::Error)]
-#[error("the output of {map} in {application} cannot be served: {cause}")]
-pub(crate) struct OutputError {
-    application: ApplicationId,
-    map: String,
-    pub cause: Cause,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Cause {
-    #[error("its files are in none of this node's working local directories")]
-    Missing,
-    #[error("it is behind a link, or is not a plain file of the application's user")]
-    Foreign,
-    #[error("its index is corrupt")]
-    Corrupt,
-    #[error("its index has more than {MAX_INDEX_BYTES} bytes")]
-    Oversized,
-    #[error("other fetches are using all the memory for indexes")]
-    NoMemory,
-    #[error("its data is shorter than its index says")]
-    Truncated,
-    #[error("it changed while it was being sent")]
-    Changed,
-    #[error("it has {count} partitions, and partition {asked} was asked for")]
-    NoPartition { asked: usize, count: usize },
-    #[error(transparent)]
-    Io(io::Error),
-}
-
-impl Cause {
-    /// Whether the output is gone for good, so that only running its task again can help.
-    pub fn is_loss(&self) -> bool {
-        match self {
-            Self::Missing | Self::Corrupt | Self::Truncated => true,
-            Self::Io(error) => Errno::from_io_error(error) == Some(Errno::IO),
-            _ => false,
-        }
-    }
-}
-
-impl From<io::Error> for Cause {
-    fn from(error: io::Error) -> Self {
-        match Errno::from_io_error(&error) {
-            Some(Errno::NOENT) => Self::Missing,
-            Some(Errno::LOOP | Errno::NOTDIR) => Self::Foreign,
-            None if error.kind() == ErrorKind::UnexpectedEof => Self::Truncated,
-            _ => Self::Io(error),
-        }
-    }
-}
 
 /// Lasts for one request.
 pub(crate) struct Outputs<'a> {
@@ -92,7 +40,7 @@ impl<'a> Outputs<'a> {
 
     pub fn index(&mut self, map: &str) -> Result<Arc<Index>, OutputError> {
         let service = self.service;
-        let index = service.indexes.get(self.id(map), || self.read_index(map)).map_err(self.blame(map))?;
+        let index = service.indexes.get(self.id(map), || self.read_index(map)).map_err(self.error_for(map))?;
         // A fetch can outlast its application, and must not leave that application's files open.
         if self.job.has_ended.load(SeqCst) {
             self.forget(map);
@@ -113,7 +61,7 @@ impl<'a> Outputs<'a> {
         self.service.indexes.remove(&self.id(map));
     }
 
-    pub fn blame(&self, map: &str) -> impl FnOnce(Cause) -> OutputError {
+    pub fn error_for(&self, map: &str) -> impl FnOnce(Cause) -> OutputError {
         move |cause| OutputError { application: self.job.id, map: map.to_owned(), cause }
     }
 
@@ -181,9 +129,9 @@ impl<'a> Outputs<'a> {
         // Opening a FIFO would otherwise wait for a writer.
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let file = File::from(openat(directory, name, flags, Mode::empty()).map_err(io::Error::from)?);
-        let facts = file.metadata()?;
-        if facts.is_file() && facts.uid() == self.job.owner.uid {
-            Ok((file, facts.into()))
+        let metadata = file.metadata()?;
+        if metadata.is_file() && metadata.uid() == self.job.owner.uid {
+            Ok((file, metadata.into()))
         } else {
             Err(Cause::Foreign)
         }

@@ -7,7 +7,7 @@ use heddle_config::ShuffleDialect;
 use heddle_model::ApplicationId;
 use percent_encoding::percent_decode_str;
 
-use crate::outputs::{Cause, OutputError};
+use crate::error::{Cause, OutputError};
 
 pub(crate) const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_HEADERS: usize = 32;
@@ -38,7 +38,7 @@ pub(crate) enum Refusal {
 
 impl Refusal {
     /// Whether the fetcher should just try again.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Busy | Self::Output(OutputError { cause: Cause::NoMemory, .. }))
     }
 
@@ -47,7 +47,7 @@ impl Refusal {
             Self::Malformed(_) | Self::TooLong | Self::Version | Self::Parameter(_) => "400 Bad Request",
             Self::UnknownJob(_) | Self::Hash => "401 Unauthorized",
             Self::Method => "405 Method Not Allowed",
-            _ if self.is_passing() => "429 Too Many Requests",
+            _ if self.is_transient() => "429 Too Many Requests",
             _ => "500 Internal Server Error",
         }
     }

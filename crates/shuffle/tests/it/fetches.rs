@@ -73,7 +73,7 @@ fn fetchers_that_stall_hold_up_no_other() {
 }
 
 #[test]
-fn long_partitions_arrive_whole_when_more_are_in_flight_than_there_are_pipes() {
+fn long_partitions_arrive_whole_when_many_are_in_flight() {
     let node = Node::start(MapReduce);
     let long: Vec<u8> = (0..(9 << 20) + 7).map(|at: u32| (at % 251) as u8).collect();
     node.write("output/m", &[b"zero", &long]);

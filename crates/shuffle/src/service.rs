@@ -1,0 +1,41 @@
+//! What all the connections of one service share.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use heddle_config::{Access, ShuffleSettings};
+use heddle_model::{ApplicationId, Name};
+use heddle_security::MasterKey;
+
+use crate::budget::Budget;
+use crate::index::IndexCache;
+
+/// Whose outputs an application's are.
+#[derive(Clone)]
+pub struct Owner {
+    /// The name of the directory in `usercache`.
+    pub user: Name,
+    /// Only files of this user's are served.
+    pub uid: u32,
+}
+
+pub(crate) struct Job {
+    pub id: ApplicationId,
+    pub owner: Owner,
+    pub secret: MasterKey,
+    pub has_ended: Arc<AtomicBool>,
+}
+
+pub(crate) struct Service {
+    pub settings: ShuffleSettings,
+    pub port: u16,
+    pub access: Access,
+    /// The node's local directories.
+    pub roots: Vec<PathBuf>,
+    pub has_failed: OnceLock<Box<dyn Fn(usize) -> bool + Send + Sync>>,
+    pub jobs: Mutex<HashMap<ApplicationId, Arc<Job>>>,
+    pub indexes: IndexCache,
+    pub connections: Budget,
+}
