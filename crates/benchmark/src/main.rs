@@ -109,7 +109,7 @@ async fn compare(args: &Args) -> anyhow::Result<()> {
     }
     if args.overload {
         overload::throttled(&heddle).await.context("the throttled run failed")?;
-        return overload::long_life(&heddle).await.context("the long run failed");
+        return overload::long_run(&heddle).await.context("the long run failed");
     }
     if let Some(file) = &args.sweep {
         return plot_sizes(args, file, &heddle).await;

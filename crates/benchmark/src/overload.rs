@@ -26,7 +26,7 @@ const THROTTLED_PERIODS: usize = 6;
 /// A twentieth of the default, so that the run is long enough to expire anyone whom the overload shuts out.
 const EXPIRY_MS: u32 = 30_000;
 /// The most that memory may grow over the second half of the throttled run.
-const FLAT: f64 = 1.1;
+const MAX_GROWTH: f64 = 1.1;
 
 const CONTAINERS: u64 = 10_000_000;
 const APPLICATIONS: u32 = 100_000;
@@ -36,13 +36,13 @@ const CONTAINERS_TIME_LIMIT: Duration = Duration::from_secs(900);
 const SUMMARIES_MB: f64 = 16.0;
 const SETTLING_TIME_LIMIT: Duration = Duration::from_secs(30);
 
-struct Subject {
+struct ManagerUnderTest {
     daemon: Daemon,
     cluster: Cluster,
     _dir: TempDir,
 }
 
-impl Subject {
+impl ManagerUnderTest {
     async fn start(heddle: &Path, settings: Site) -> anyhow::Result<Self> {
         let (dir, setup) = (tempfile::Builder::new().prefix("heddle-overload-").tempdir()?, Setup::HeddleCapacity);
         setup.configure(dir.path())?;
@@ -76,15 +76,15 @@ impl Subject {
 /// The load itself fails if a node or a master is told that it has expired.
 pub async fn throttled(heddle: &Path) -> anyhow::Result<()> {
     let expiry = |site: Site, kind| site.set(&format!("yarn.{kind}.liveness-monitor.expiry-interval-ms"), EXPIRY_MS);
-    let subject = Subject::start(heddle, ["nm", "am"].into_iter().fold(Site::default(), expiry)).await?;
-    let (pid, mut load) = (subject.daemon.pid(), subject.busy().await?);
+    let manager = ManagerUnderTest::start(heddle, ["nm", "am"].into_iter().fold(Site::default(), expiry)).await?;
+    let (pid, mut load) = (manager.daemon.pid(), manager.busy().await?);
     load.measure(PERIOD / 3).await?;
     let before = processor_seconds(pid)?;
     let free = load.measure(PERIOD).await?;
     let cores = (processor_seconds(pid)? - before) / free.seconds;
     println!(
         "busy takes {cores:.3} cores and {:.0} MB, at {:.0} containers/s",
-        subject.resident_mb(),
+        manager.resident_mb(),
         free.containers_per_second
     );
 
@@ -92,8 +92,8 @@ pub async fn throttled(heddle: &Path) -> anyhow::Result<()> {
     let throttle = Throttle::start(pid, cores / 10.0);
     let mut memory = Vec::new();
     for _ in 0..THROTTLED_PERIODS {
-        let (report, probe) = tokio::join!(load.measure(PERIOD), subject.probe());
-        let (report, probe, resident) = (report?, probe?, subject.resident_mb());
+        let (report, probe) = tokio::join!(load.measure(PERIOD), manager.probe());
+        let (report, probe, resident) = (report?, probe?, manager.resident_mb());
         let slowest = report.heartbeat_ms.map_or(f64::NAN, |delays| delays.max);
         println!(
             "  {resident:.0} MB, {:.0} containers/s, slowest heartbeat {slowest:.0} ms, a user and an admin in {probe:.1?}",
@@ -104,34 +104,34 @@ pub async fn throttled(heddle: &Path) -> anyhow::Result<()> {
     }
     drop(throttle);
     load.measure(PERIOD / 3).await?;
-    let lost = ResourceManager::new(&subject.cluster).metrics().await?.num_lost_nms();
+    let lost = ResourceManager::new(&manager.cluster).metrics().await?.num_lost_nms();
     ensure!(lost == 0, "{lost} nodes expired");
     let most = |half: &[f64]| half.iter().copied().fold(0.0, f64::max);
     let (early, late) = memory.split_at(THROTTLED_PERIODS / 2);
-    ensure!(most(late) <= most(early) * FLAT, "memory grew from {:.0} to {:.0} MB", most(early), most(late));
+    ensure!(most(late) <= most(early) * MAX_GROWTH, "memory grew from {:.0} to {:.0} MB", most(early), most(late));
     Ok(())
 }
 
-pub async fn long_life(heddle: &Path) -> anyhow::Result<()> {
-    let subject = Subject::start(heddle, Site::default()).await?;
-    let (at_start, began) = (subject.resident_mb(), Instant::now());
-    let (mut load, mut containers) = (subject.busy().await?, 0);
+pub async fn long_run(heddle: &Path) -> anyhow::Result<()> {
+    let manager = ManagerUnderTest::start(heddle, Site::default()).await?;
+    let (at_start, began) = (manager.resident_mb(), Instant::now());
+    let (mut load, mut containers) = (manager.busy().await?, 0);
     println!("{at_start:.0} MB at the start");
     while containers < CONTAINERS {
         ensure!(began.elapsed() < CONTAINERS_TIME_LIMIT, "only {containers} containers ran in the time allowed");
         containers += load.measure(PERIOD).await?.containers;
-        println!("  {:.0} MB after {containers} containers", subject.resident_mb());
+        println!("  {:.0} MB after {containers} containers", manager.resident_mb());
     }
     load.stop().await?;
 
-    let submitters: JoinSet<_> = (0..SUBMITTERS).map(|_| run_applications(subject.cluster.clone())).collect();
+    let submitters: JoinSet<_> = (0..SUBMITTERS).map(|_| run_applications(manager.cluster.clone())).collect();
     submitters.join_all().await.into_iter().collect::<anyhow::Result<()>>()?;
     let (ended, allowed) = (Instant::now(), at_start + SUMMARIES_MB);
-    while subject.resident_mb() > allowed && ended.elapsed() < SETTLING_TIME_LIMIT {
+    while manager.resident_mb() > allowed && ended.elapsed() < SETTLING_TIME_LIMIT {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    println!("{:.0} MB after {APPLICATIONS} applications more", subject.resident_mb());
-    ensure!(subject.resident_mb() <= allowed, "memory did not return to within {SUMMARIES_MB} MB of the start");
+    println!("{:.0} MB after {APPLICATIONS} applications more", manager.resident_mb());
+    ensure!(manager.resident_mb() <= allowed, "memory did not return to within {SUMMARIES_MB} MB of the start");
     Ok(())
 }
 

@@ -27,7 +27,7 @@ const LAUNCH_BYTES: usize = 2048;
 const POLL: Duration = Duration::from_millis(10);
 
 /// Stock's file store is left out: without Hadoop's native library, it starts a process for each file it writes.
-const CONTENDERS: [(&str, Setup, &str); 4] = [
+const STORES: [(&str, Setup, &str); 4] = [
     ("stock, LevelDB", Setup::StockFairTuned, "LeveldbRMStateStore"),
     ("stock, ZooKeeper", Setup::StockFairTuned, "ZKRMStateStore"),
     ("heddle, directory", Setup::HeddleFair, "LeveldbRMStateStore"),
@@ -44,7 +44,7 @@ struct Figures {
 pub async fn compare(heddle: &Path, setups: &[Setup], warm_up: impl Fn(Setup) -> Duration) -> anyhow::Result<Value> {
     println!("{APPLICATIONS} applications from {CLIENTS} clients: medians of {ROUNDS} rounds and {ROUNDS} restarts.\n");
     let mut all = Vec::new();
-    for (name, setup, class) in CONTENDERS.into_iter().filter(|(_, setup, _)| setups.contains(setup)) {
+    for (name, setup, class) in STORES.into_iter().filter(|(_, setup, _)| setups.contains(setup)) {
         let figures = measure(setup, class, heddle, warm_up(setup)).await.context(name)?;
         let [rate, restart] = [figures.submissions_per_second, figures.restart_ms].map(three_figures);
         println!("{name}: {rate} submissions a second, back in service in {restart} ms");

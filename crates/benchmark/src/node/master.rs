@@ -16,19 +16,19 @@ use tokio::net::unix::pipe;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use super::tracker::{IDENTIFIER, News, Tracker};
+use super::tracker::{IDENTIFIER, NodeEvent, Tracker};
 
 pub const APPLICATION: ApplicationId = ApplicationId { cluster_timestamp: IDENTIFIER, sequence: 1 };
 pub const USER: &str = "benchmark";
 /// Containers that are asked for or running at once, while the rate is measured.
 pub const WINDOW: usize = 32;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// Lets a node clean up after one container before the next is timed.
 const PAUSE: Duration = Duration::from_millis(30);
 
 pub struct Master {
     tracker: Arc<Tracker>,
-    news: mpsc::UnboundedReceiver<News>,
+    events: mpsc::UnboundedReceiver<NodeEvent>,
     node: NodeId,
     client: Client,
     started: i64,
@@ -39,12 +39,12 @@ pub struct Master {
 
 impl Master {
     /// Waits for the node to register.
-    pub async fn meet(
+    pub async fn connect(
         tracker: Arc<Tracker>,
-        mut news: mpsc::UnboundedReceiver<News>,
+        mut events: mpsc::UnboundedReceiver<NodeEvent>,
         dir: &Path,
     ) -> anyhow::Result<Self> {
-        let Ok(Some(News::Registered(id))) = timeout(PATIENCE, news.recv()).await else {
+        let Ok(Some(NodeEvent::Registered(id))) = timeout(TIMEOUT, events.recv()).await else {
             bail!("the node did not register");
         };
         let node = NodeId { host: id.host().into(), port: id.port().try_into()? };
@@ -58,7 +58,7 @@ impl Master {
         let client = Client::new(&node, &containers::PROTOCOL, Auth::Token(token));
         let pipe = dir.join("started");
         mkfifo(&pipe, Mode::S_IRWXU)?;
-        Ok(Self { tracker, news, node, client, started: 0, live: HashSet::new(), pipe })
+        Ok(Self { tracker, events, node, client, started: 0, live: HashSet::new(), pipe })
     }
 
     /// Gives the service its data, and returns its metadata.
@@ -77,7 +77,7 @@ impl Master {
         while delays.is_empty() || began.elapsed() < duration {
             let request = self.request(running(&format!("echo >{}", self.pipe.display())))?;
             let sent = Instant::now();
-            let heard = async { timeout(PATIENCE, pipe.read_u8()).await.map(|_| sent.elapsed()) };
+            let heard = async { timeout(TIMEOUT, pipe.read_u8()).await.map(|_| sent.elapsed()) };
             let (answer, delay) = tokio::join!(self.start(&request), heard);
             answer?;
             self.next_end().await?;
@@ -132,7 +132,7 @@ impl Master {
     }
 
     async fn next_end(&mut self) -> anyhow::Result<()> {
-        while let Ok(Some(News::Ended(status))) = timeout(PATIENCE, self.news.recv()).await {
+        while let Ok(Some(NodeEvent::Ended(status))) = timeout(TIMEOUT, self.events.recv()).await {
             ensure!(status.exit_status() == 0, "a container failed: {}", status.diagnostics());
             if self.live.remove(&status.container_id.unwrap_or_default().try_into()?) {
                 return Ok(());

@@ -1,9 +1,8 @@
 //! heddle's NodeManager beside stock's, under one driver that is both their ResourceManager and their master.
 
+mod daemon;
 mod fetchers;
 mod master;
-mod memory;
-mod subject;
 mod tracker;
 
 use std::path::Path;
@@ -13,9 +12,8 @@ use anyhow::Context;
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::{Value, json};
 
+use self::daemon::{Fetched, NodeUnderTest};
 use self::fetchers::{SHAPES, Shape};
-use self::memory::Memory;
-use self::subject::{Fetched, Subject};
 use crate::results::median;
 use crate::trial::with_log;
 
@@ -35,8 +33,8 @@ pub struct Timing {
 struct Figures {
     start_ms: f64,
     containers_per_second: f64,
-    idle: Memory,
-    rested: Memory,
+    idle_mb: f64,
+    after_load_mb: f64,
     /// One for each shape.
     shuffle: Vec<Transfer>,
 }
@@ -60,33 +58,12 @@ impl Transfer {
     }
 }
 
-struct Row {
-    title: &'static str,
-    read: fn(&Figures) -> f64,
-    is_rate: bool,
-    /// How many times better heddle is meant to be.
-    target: Option<f64>,
-}
-
-const fn row(title: &'static str, read: fn(&Figures) -> f64, is_rate: bool, target: Option<f64>) -> Row {
-    Row { title, read, is_rate, target }
-}
-
-const ROWS: [Row; 7] = [
-    row("startContainers to a running process, ms", |run| run.start_ms, false, Some(10.0)),
-    row("containers of `true` a second", |run| run.containers_per_second, true, Some(10.0)),
-    row("idle memory, MB", |run| run.idle.resident_mb, false, Some(20.0)),
-    row("  with shared pages counted for each process", |run| run.idle.summed_mb, false, None),
-    row("  not backed by files", |run| run.idle.anonymous_mb, false, None),
-    row("idle memory after this load, MB", |run| run.rested.resident_mb, false, None),
-    row("  not backed by files", |run| run.rested.anonymous_mb, false, None),
-];
-
 /// Prints the table, and returns the figures.
 pub async fn compare(heddle: &Path, timing: &Timing) -> anyhow::Result<Value> {
     eprintln!("starting the NodeManagers");
-    let stock = Subject::start(None, timing.stock_warm_up).await.context("stock's NodeManager failed")?;
-    let heddle = Subject::start(Some(heddle), timing.heddle_warm_up).await.context("heddle's NodeManager failed")?;
+    let stock = NodeUnderTest::start(None, timing.stock_warm_up).await.context("stock's NodeManager failed")?;
+    let heddle =
+        NodeUnderTest::start(Some(heddle), timing.heddle_warm_up).await.context("heddle's NodeManager failed")?;
     let mut nodes = [stock, heddle];
     let figures = measure(&mut nodes, timing.duration).await;
     let figures = figures.map_err(|error| nodes.iter().fold(error, |error, node| with_log(&error, &node.daemon)));
@@ -98,7 +75,7 @@ pub async fn compare(heddle: &Path, timing: &Timing) -> anyhow::Result<Value> {
 }
 
 /// The shuffle goes first, so that no cleaning up after containers counts as its processor time.
-async fn measure(nodes: &mut Pair<Subject>, duration: Duration) -> anyhow::Result<Pair<Figures>> {
+async fn measure(nodes: &mut Pair<NodeUnderTest>, duration: Duration) -> anyhow::Result<Pair<Figures>> {
     eprintln!("the shuffle");
     let mut transfers = Vec::new();
     for shape in SHAPES {
@@ -112,13 +89,13 @@ async fn measure(nodes: &mut Pair<Subject>, duration: Duration) -> anyhow::Resul
     Ok([0, 1].map(|side| Figures {
         start_ms: delays[side],
         containers_per_second: loads[side].0,
-        idle: nodes[side].idle,
-        rested: loads[side].1,
+        idle_mb: nodes[side].idle_mb,
+        after_load_mb: loads[side].1,
         shuffle: transfers.iter().map(|pair| pair[side]).collect(),
     }))
 }
 
-async fn transfer(nodes: &Pair<Subject>, shape: Shape, duration: Duration) -> anyhow::Result<Pair<Transfer>> {
+async fn transfer(nodes: &Pair<NodeUnderTest>, shape: Shape, duration: Duration) -> anyhow::Result<Pair<Transfer>> {
     let outputs = [nodes[0].prepare(shape).await?, nodes[1].prepare(shape).await?];
     let fetched = in_turns(duration, async |side, turn| nodes[side].fetch(&outputs[side], turn).await).await?;
     Ok(fetched.map(|turns| Transfer::over(shape, &turns)))
@@ -138,26 +115,21 @@ async fn in_turns<T>(
 
 fn table(stock: &Figures, heddle: &Figures) -> Table {
     let mut table = Table::new();
-    table.load_style(presets::ASCII_MARKDOWN).set_header(["", "stock", "heddle", "times better", "target"]);
-    let mut add = |title: &str, stock: f64, heddle: f64, is_rate, target: Option<f64>| {
+    table.load_style(presets::ASCII_MARKDOWN).set_header(["", "stock", "heddle", "times better"]);
+    let mut add = |title: &str, is_rate, read: &dyn Fn(&Figures) -> f64| {
+        let (stock, heddle) = (read(stock), read(heddle));
         let ratio = if is_rate { heddle / stock } else { stock / heddle };
-        let verdict = target.map(|target| format!("{target}: {}", if ratio >= target { "met" } else { "MISSED" }));
-        let figures = [stock, heddle, ratio].map(|figure| format!("{figure:.1}"));
-        table.add_row([title.to_owned()].into_iter().chain(figures).chain(verdict));
+        table
+            .add_row([title.to_owned()].into_iter().chain([stock, heddle, ratio].map(|figure| format!("{figure:.1}"))));
     };
-    for Row { title, read, is_rate, target } in ROWS {
-        add(title, read(stock), read(heddle), is_rate, target);
-    }
-    for (stock, heddle) in stock.shuffle.iter().zip(&heddle.shuffle) {
-        let title = format!("shuffle of {} KiB partitions, MB/s", stock.partition_kib);
-        add(&title, stock.mb_per_second, heddle.mb_per_second, true, Some(1.0));
-        add(
-            "  the daemon's processor ms per GB",
-            stock.processor_ms_per_gb,
-            heddle.processor_ms_per_gb,
-            false,
-            Some(2.0),
-        );
+    add("startContainers to a running process, ms", false, &|run| run.start_ms);
+    add("containers of `true` a second", true, &|run| run.containers_per_second);
+    add("idle memory, MB", false, &|run| run.idle_mb);
+    add("idle memory after this load, MB", false, &|run| run.after_load_mb);
+    for (shape, Transfer { partition_kib, .. }) in stock.shuffle.iter().enumerate() {
+        let title = format!("shuffle of {partition_kib} KiB partitions, MB/s");
+        add(&title, true, &|run| run.shuffle[shape].mb_per_second);
+        add("  the daemon's processor ms per GB", false, &|run| run.shuffle[shape].processor_ms_per_gb);
     }
     table.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
     table

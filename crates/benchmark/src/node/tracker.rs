@@ -12,7 +12,7 @@ pub const IDENTIFIER: i64 = 1;
 /// A tenth of the default, so that no end of a container waits long to be told.
 const HEARTBEAT_MS: i64 = 100;
 
-pub enum News {
+pub enum NodeEvent {
     Registered(proto::NodeId),
     /// A node may tell of one end more than once.
     Ended(Box<proto::ContainerStatus>),
@@ -22,20 +22,20 @@ pub struct Tracker {
     pub address: String,
     /// They sign both kinds of token.
     pub keys: KeyRing,
-    news: mpsc::UnboundedSender<News>,
+    events: mpsc::UnboundedSender<NodeEvent>,
 }
 
 impl Tracker {
-    pub fn start(stop: CancellationToken) -> anyhow::Result<(Arc<Self>, mpsc::UnboundedReceiver<News>)> {
+    pub fn start(stop: CancellationToken) -> anyhow::Result<(Arc<Self>, mpsc::UnboundedReceiver<NodeEvent>)> {
         let server = Server::bind("127.0.0.1:0", "the benchmark's address", Gate::new(Vec::new()))?;
-        let (news, receiver) = mpsc::unbounded_channel();
-        let tracker = Arc::new(Self { address: server.address().to_string(), keys: KeyRing::generate(), news });
+        let (events, receiver) = mpsc::unbounded_channel();
+        let tracker = Arc::new(Self { address: server.address().to_string(), keys: KeyRing::generate(), events });
         tokio::spawn(server.serve(Arc::clone(&tracker), stop));
         Ok((tracker, receiver))
     }
 
     fn register(&self, request: proto::RegisterNodeManagerRequest) -> proto::RegisterNodeManagerResponse {
-        let _ = self.news.send(News::Registered(request.node_id.unwrap_or_default()));
+        let _ = self.events.send(NodeEvent::Registered(request.node_id.unwrap_or_default()));
         let key = Some(proto::MasterKey::from(self.keys.newest()));
         proto::RegisterNodeManagerResponse {
             rm_identifier: Some(IDENTIFIER),
@@ -55,7 +55,7 @@ impl Tracker {
         };
         for ended in status.containers_statuses.into_iter().filter(|it| it.state() == proto::ContainerState::Complete) {
             answer.containers_to_be_removed_from_nm.extend(ended.container_id);
-            let _ = self.news.send(News::Ended(ended.into()));
+            let _ = self.events.send(NodeEvent::Ended(ended.into()));
         }
         answer
     }

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heddle_testkit::{Daemon, Site, StockDaemon};
+use heddle_testkit::{Daemon, Site, StockDaemon, descendants};
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 use tokio::task::spawn_blocking;
@@ -15,9 +15,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::fetchers::{Outputs, Shape, TOKEN};
 use super::master::{APPLICATION, Master, USER, WINDOW};
-use super::memory::Memory;
 use super::tracker::Tracker;
-use crate::trial::{processor_seconds, with_log};
+use crate::trial::{processor_seconds, status_mb, with_log};
 
 /// How long a node rests before its memory is read.
 const REST: Duration = Duration::from_secs(5);
@@ -44,34 +43,34 @@ pub struct Fetched {
     pub processor_seconds: f64,
 }
 
-pub struct Subject {
+pub struct NodeUnderTest {
     pub master: Master,
     pub daemon: Daemon,
     pub warm_up: Duration,
     /// From before it had any work.
-    pub idle: Memory,
+    pub idle_mb: f64,
     shuffle_port: u16,
     dir: TempDir,
     _tracker: DropGuard,
 }
 
-impl Subject {
+impl NodeUnderTest {
     /// Runs the binary `heddle`, or else stock.
     pub async fn start(heddle: Option<&Path>, warm_up: Duration) -> anyhow::Result<Self> {
         let dir = tempfile::Builder::new().prefix("heddle-benchmark-").tempdir()?;
         let stop = CancellationToken::new();
-        let (tracker, news) = Tracker::start(stop.clone())?;
+        let (tracker, events) = Tracker::start(stop.clone())?;
         let _tracker = stop.drop_guard();
         let daemon =
             Daemon::start(&mut configure(dir.path(), &tracker.address, heddle)?, &dir.path().join("output.log"));
-        let meet = async {
-            let mut master = Master::meet(tracker, news, dir.path()).await?;
-            let idle = memory_at_rest(&daemon).await?;
+        let connect = async {
+            let mut master = Master::connect(tracker, events, dir.path()).await?;
+            let idle_mb = memory_at_rest(&daemon).await?;
             let metadata = master.join_service("mapreduce_shuffle", TOKEN).await?;
-            Ok((master, idle, u32::from_be_bytes(metadata[..].try_into()?).try_into()?))
+            Ok((master, idle_mb, u32::from_be_bytes(metadata[..].try_into()?).try_into()?))
         };
-        let (master, idle, shuffle_port) = meet.await.map_err(|error| with_log(&error, &daemon))?;
-        Ok(Self { master, daemon, warm_up, idle, shuffle_port, dir, _tracker })
+        let (master, idle_mb, shuffle_port) = connect.await.map_err(|error| with_log(&error, &daemon))?;
+        Ok(Self { master, daemon, warm_up, idle_mb, shuffle_port, dir, _tracker })
     }
 
     /// If heddle were killed, it would leave its cgroup for a successor.
@@ -81,7 +80,7 @@ impl Subject {
     }
 
     /// Returns the containers of a second, and the memory afterwards.
-    pub async fn run_containers(&mut self, duration: Duration) -> anyhow::Result<(f64, Memory)> {
+    pub async fn run_containers(&mut self, duration: Duration) -> anyhow::Result<(f64, f64)> {
         self.master.rate(self.warm_up).await?;
         Ok((self.master.rate(duration).await?, memory_at_rest(&self.daemon).await?))
     }
@@ -104,9 +103,10 @@ impl Subject {
     }
 }
 
-async fn memory_at_rest(daemon: &Daemon) -> anyhow::Result<Memory> {
+/// The RSS of the daemon and of its helpers, added up. A page that they share counts for each.
+async fn memory_at_rest(daemon: &Daemon) -> anyhow::Result<f64> {
     sleep(REST).await;
-    Memory::of(daemon.pid())
+    descendants(daemon.pid()).into_iter().chain([daemon.pid()]).map(|pid| status_mb(pid, "VmRSS:")).sum()
 }
 
 fn configure(dir: &Path, tracker: &str, heddle: Option<&Path>) -> anyhow::Result<Command> {
