@@ -8,9 +8,10 @@ use heddle_client::{Master, ResourceManager, Submission};
 use heddle_wire::proto::AllocateRequest;
 use tokio::time::sleep;
 
-use crate::books::MasterBook;
+use crate::error::LoadError;
+use crate::ledger::MasterLedger;
 use crate::replies::Allocation;
-use crate::{LoadError, Shared, size_of_containers};
+use crate::shared::{Shared, size_of_containers};
 
 const APPLICATION_TYPE: &str = "heddle-load";
 
@@ -25,7 +26,7 @@ impl SimulatedMaster {
         let mut resource_manager = ResourceManager::new(&shared.cluster);
         let (id, _) = resource_manager.new_application().await?;
         let queue = shared.queues.iter().cycle().nth(index as usize).map(String::as_str);
-        shared.traces().applications.push(id);
+        shared.registered().applications.push(id);
         let submission = Submission { name: &format!("load {index}"), kind: APPLICATION_TYPE, queue };
         resource_manager.submit_unmanaged(id, &submission).await?;
         let mut master = Master::new(&shared.cluster, resource_manager.master_token(id).await?);
@@ -35,17 +36,17 @@ impl SimulatedMaster {
 
     pub(crate) async fn run(mut self) -> Result<Infallible, LoadError> {
         let workload = self.shared.workload;
-        let mut book = MasterBook::new(workload.window);
+        let mut own_ledger = MasterLedger::new(workload.window);
         let mut response_id = 0;
         self.shared.all_registered.cancelled().await;
         sleep(workload.pause * self.index / workload.masters).await;
         loop {
             let called = Instant::now();
-            let ask = book.ask(called).map(|(count, row)| Master::ask(count, size_of_containers(1), row));
+            let ask = own_ledger.ask(called).map(|(count, row)| Master::ask(count, size_of_containers(1), row));
             let request =
                 AllocateRequest { ask: Vec::from_iter(ask), response_id: Some(response_id), ..Default::default() };
             let reply: Allocation = self.master.allocate(&request).await?;
-            book.enter(&reply, called, Instant::now(), &mut self.shared.books())?;
+            own_ledger.record_reply(&reply, called, Instant::now(), &mut self.shared.ledger())?;
             response_id = reply.response_id;
             if let Some(token) = &reply.master_token {
                 self.master.renew(token.clone());

@@ -10,9 +10,10 @@ use heddle_wire::protocols::tracker;
 use heddle_wire::required;
 use tokio::time::{MissedTickBehavior, interval_at};
 
-use crate::books::{host_of, node_of};
-use crate::replies::Orders;
-use crate::{LoadError, Shared, size_of_containers};
+use crate::error::LoadError;
+use crate::ledger::{host_of, node_of};
+use crate::replies::HeartbeatReply;
+use crate::shared::{Shared, size_of_containers};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// The discard port. Nothing should call a simulated node, and nothing answers.
@@ -53,10 +54,10 @@ impl Node {
             node_status: Some(status.clone()),
             ..Default::default()
         };
-        shared.traces().nodes.push(index);
+        shared.registered().nodes.push(index);
         let response = tracker.call(&tracker::REGISTER, &registration).await?;
-        obey(response.node_action(), response.diagnostics_message())?;
-        shared.books().accept_key(required(response.container_token_master_key.as_ref(), "container token key")?);
+        check_action(response.node_action(), response.diagnostics_message())?;
+        shared.ledger().accept_key(required(response.container_token_master_key.as_ref(), "container token key")?);
         let request = proto::NodeHeartbeatRequest {
             node_status: Some(status),
             last_known_container_token_master_key: response.container_token_master_key,
@@ -78,23 +79,23 @@ impl Node {
     }
 
     async fn heartbeat(&mut self) -> Result<(), LoadError> {
-        let ended = std::mem::replace(&mut self.running, self.shared.books().turn_over(self.index));
+        let ended = std::mem::replace(&mut self.running, self.shared.ledger().begin_heartbeat(self.index));
         let ended = ended.into_iter().map(|id| status(id, ContainerState::Complete, Some(0)));
         let running = self.running.iter().map(|&id| status(id, ContainerState::Running, None));
         self.request.node_status.get_or_insert_default().containers_statuses = ended.chain(running).collect();
 
         let sent = Instant::now();
-        let orders = self.tracker.call(&tracker::HEARTBEAT.answered_as::<Orders>(), &self.request).await?;
-        self.shared.books().tally.heartbeat(sent.elapsed());
-        obey(orders.action(), &orders.diagnostics)?;
+        let reply = self.tracker.call(&tracker::HEARTBEAT.answered_as::<HeartbeatReply>(), &self.request).await?;
+        self.shared.ledger().tally.heartbeat(sent.elapsed());
+        check_action(reply.action(), &reply.diagnostics)?;
 
         let status = self.request.node_status.get_or_insert_default();
-        (status.response_id, status.containers_statuses) = (Some(orders.response_id), Vec::new());
-        if let Some(key) = orders.container_key {
-            self.shared.books().accept_key((&key).into());
+        (status.response_id, status.containers_statuses) = (Some(reply.response_id), Vec::new());
+        if let Some(key) = reply.container_key {
+            self.shared.ledger().accept_key((&key).into());
             self.request.last_known_container_token_master_key = Some(key);
         }
-        if let Some(key) = orders.node_key {
+        if let Some(key) = reply.node_key {
             self.request.last_known_nm_token_master_key = Some(key);
         }
         Ok(())
@@ -105,6 +106,6 @@ fn status(id: proto::ContainerId, state: ContainerState, exit_status: Option<i32
     proto::ContainerStatus { container_id: Some(id), state: Some(state.into()), exit_status, ..Default::default() }
 }
 
-fn obey(action: NodeAction, why: &str) -> Result<(), LoadError> {
+fn check_action(action: NodeAction, why: &str) -> Result<(), LoadError> {
     if action == NodeAction::Normal { Ok(()) } else { Err(LoadError::NodeDismissed { action, why: why.to_owned() }) }
 }

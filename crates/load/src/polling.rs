@@ -42,8 +42,12 @@ pub async fn while_polling<T>(
     work: impl Future<Output = T>,
 ) -> (T, Result<Polled, HttpError>) {
     let (stop, counts) = (CancellationToken::new(), Arc::new(Counts::default()));
-    let polling =
-        poll(Arc::new(Cluster { timeout: crate::CALL_TIMEOUT, ..cluster }), readers, counts.clone(), stop.clone());
+    let polling = poll(
+        Arc::new(Cluster { timeout: crate::shared::CALL_TIMEOUT, ..cluster }),
+        readers,
+        counts.clone(),
+        stop.clone(),
+    );
     let thread = spawn_blocking(|| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         runtime.expect("the load has left a few files to open").block_on(polling)

@@ -59,7 +59,7 @@ pub(crate) struct Completion {
 
 /// Of `NodeHeartbeatResponse`.
 #[derive(Message)]
-pub(crate) struct Orders {
+pub(crate) struct HeartbeatReply {
     #[prost(int32, tag = "1")]
     pub response_id: i32,
     #[prost(message, optional, tag = "2")]

@@ -6,7 +6,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
 /// What parsers trip on: the edges of lengths and varints, and of numbers in text.
-const SPLINTERS: [&[u8]; 20] = [
+const EDGE_CASES: [&[u8]; 20] = [
     b"\0",
     b"\x7f",
     b"\x80",
@@ -70,13 +70,13 @@ impl Fuzzer {
     fn mutate(&mut self, input: &mut Vec<u8>) {
         let start = self.below(input.len() + 1);
         let end = input.len().min(start + 1 + self.below(8));
-        let splinter = SPLINTERS[self.below(SPLINTERS.len())].to_vec();
+        let edge_case = EDGE_CASES[self.below(EDGE_CASES.len())].to_vec();
         let (range, replacement) = match self.below(6) {
             0 => (start..input.len(), Vec::new()),
             1 => (start..end, Vec::new()),
             2 => (start..start, input[start..end].to_vec()),
-            3 => (start..start, splinter),
-            4 => (start..input.len().min(start + splinter.len()), splinter),
+            3 => (start..start, edge_case),
+            4 => (start..input.len().min(start + edge_case.len()), edge_case),
             _ => (start..end.min(start + 1), vec![self.below(256) as u8]),
         };
         input.splice(range, replacement);

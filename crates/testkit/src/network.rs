@@ -26,7 +26,7 @@ use crate::process::{Daemon, kill_together, pids, stdout_of, wait_until};
 pub struct Network {
     hosts: Vec<Host>,
     names: NamedTempFile,
-    _visit: Visit,
+    _guard: NamespaceGuard,
 }
 
 /// A machine with its own address, name and loopback. It shares the files, and all hosts know each other's names.
@@ -46,7 +46,7 @@ impl Network {
     #[allow(clippy::new_without_default, reason = "it moves the thread")]
     pub fn new() -> Self {
         assert!(geteuid().is_root(), "this test needs root, to make network namespaces");
-        let visit = Visit::leaving(&["net", "uts", "mnt"]);
+        let guard = NamespaceGuard::saving(&["net", "uts", "mnt"]);
         unshare(CloneFlags::CLONE_NEWNS).expect("cannot make a mount namespace");
         let names = NamedTempFile::new().unwrap();
         fs::write(&names, "127.0.0.1 localhost\n").unwrap();
@@ -54,7 +54,7 @@ impl Network {
         mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_SLAVE, None::<&str>).unwrap();
         mount(Some(names.path()), "/etc/hosts", None::<&str>, MsFlags::MS_BIND, None::<&str>).unwrap();
 
-        let mut network = Self { hosts: Vec::new(), names, _visit: visit };
+        let mut network = Self { hosts: Vec::new(), names, _guard: guard };
         let hub = network.become_new_host("hub");
         // A bridge otherwise takes the lowest address of its ports, and changes it as hosts are added.
         ip("link add name eth0 address 02:00:00:00:00:01 type bridge");
@@ -69,9 +69,9 @@ impl Network {
 
     /// `name` has at most 15 characters.
     pub fn add_host(&mut self, name: &str) -> Host {
-        let visit = Visit::leaving(&["net", "uts"]);
+        let guard = NamespaceGuard::saving(&["net", "uts"]);
         let host = self.become_new_host(name);
-        drop(visit);
+        drop(guard);
         let namespace = format!("/proc/{}/fd/{}", process::id(), host.0.namespaces[0].as_raw_fd());
         ip(&format!("link add name {name} up master eth0 type veth peer name eth0 netns {namespace}"));
         host.inside(|| host.bring_up());
@@ -115,7 +115,7 @@ impl Host {
 
     /// Runs `action` on this host. The processes, threads and sockets that it makes stay there.
     pub fn inside<T>(&self, action: impl FnOnce() -> T) -> T {
-        let _visit = Visit::leaving(&["net", "uts"]);
+        let _guard = NamespaceGuard::saving(&["net", "uts"]);
         enter(&self.0.namespaces);
         action()
     }
@@ -149,22 +149,22 @@ impl Host {
 }
 
 /// Takes the thread back to the namespaces that it was in, when dropped.
-struct Visit {
-    home: Vec<File>,
+struct NamespaceGuard {
+    saved: Vec<File>,
     directory: PathBuf,
 }
 
-impl Visit {
-    fn leaving(kinds: &[&str]) -> Self {
-        Self { home: kinds.iter().copied().map(namespace).collect(), directory: std::env::current_dir().unwrap() }
+impl NamespaceGuard {
+    fn saving(kinds: &[&str]) -> Self {
+        Self { saved: kinds.iter().copied().map(namespace).collect(), directory: std::env::current_dir().unwrap() }
     }
 }
 
-impl Drop for Visit {
+impl Drop for NamespaceGuard {
     fn drop(&mut self) {
         // A thread that shares its working directory with others may not change its mount namespace.
         unshare(CloneFlags::CLONE_FS).unwrap();
-        enter(&self.home);
+        enter(&self.saved);
         std::env::set_current_dir(&self.directory).unwrap();
     }
 }

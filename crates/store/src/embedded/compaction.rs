@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 
 use super::format::{Frame, HEADER_BYTES, Reader};
 use super::log::Log;
-use crate::StoreError;
+use crate::error::StoreError;
 
 const FRAME_BYTES: u64 = 1 << 20;
 

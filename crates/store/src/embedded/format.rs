@@ -6,7 +6,7 @@ use std::path::Path;
 
 use bytes::{Buf, BufMut};
 
-use crate::StoreError;
+use crate::error::StoreError;
 
 const MAGIC: &[u8; 12] = b"heddle-store";
 const VERSION: u32 = 1;

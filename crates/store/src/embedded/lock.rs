@@ -6,7 +6,7 @@ use std::path::Path;
 
 use heddle_security::foreign_step;
 
-use crate::StoreError;
+use crate::error::StoreError;
 
 pub struct Lock {
     file: File,

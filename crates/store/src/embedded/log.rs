@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::posix_fallocate;
 
 use super::format::{FRAME_HEAD_BYTES, Frame, HEADER_BYTES, Header, Reader};
-use crate::StoreError;
+use crate::error::StoreError;
 
 /// The reserve is part of the file. A file of its own would have to be freed for use, and whatever is filling the disk
 /// would get the room first.

@@ -16,7 +16,8 @@ use self::compaction::Compaction;
 use self::format::{Frame, Reader};
 use self::lock::Lock;
 use self::log::Log;
-use crate::{Change, Entries, StoreError};
+use crate::change::{Change, Entries};
+use crate::error::StoreError;
 
 const LOG: &str = "log";
 const NEW_LOG: &str = "log.new";
@@ -31,7 +32,7 @@ pub struct Embedded {
 impl Embedded {
     pub async fn open(dir: &Path) -> Result<(Self, Entries), StoreError> {
         let path = dir.to_owned();
-        let (directory, entries) = unblocked(dir, move || Directory::open(path)).await?;
+        let (directory, entries) = on_blocking_thread(dir, move || Directory::open(path)).await?;
         Ok((Self { is_on_reserve: directory.log.is_on_reserve(), directory: Arc::new(Mutex::new(directory)) }, entries))
     }
 
@@ -43,7 +44,7 @@ impl Embedded {
             let mut directory = directory.lock().expect("an earlier commit has panicked");
             directory.commit(&mut frame).map(|()| directory.log.is_on_reserve())
         };
-        let outcome = unblocked(Path::new("the store"), commit).await;
+        let outcome = on_blocking_thread(Path::new("the store"), commit).await;
         self.is_on_reserve = *outcome.as_ref().unwrap_or(&true);
         outcome.map(drop)
     }
@@ -53,7 +54,7 @@ impl Embedded {
     }
 }
 
-async fn unblocked<T: Send + 'static>(
+async fn on_blocking_thread<T: Send + 'static>(
     place: &Path,
     work: impl FnOnce() -> Result<T, StoreError> + Send + 'static,
 ) -> Result<T, StoreError> {

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use zookeeper_client::{Error, MultiWriteError, MultiWriter};
 
 use super::Session;
-use crate::StoreError;
+use crate::error::StoreError;
 
 /// The time until which no rival can have been elected. A process that wakes from a pause has heard no bad news yet,
 /// but its lease has run out.

@@ -6,7 +6,7 @@
 use zookeeper_client::{Acl, Acls, AuthId, CreateMode, Error, Permission};
 
 use super::{Claim, Session};
-use crate::StoreError;
+use crate::error::StoreError;
 
 const LOCK: &str = "ActiveStandbyElectorLock";
 /// Stock's other elector ranks the nodes beside the lock by what follows this in their names. So ours comes first.

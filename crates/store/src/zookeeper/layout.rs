@@ -10,7 +10,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use zookeeper_client::{CreateMode, Error};
 
 use super::{Claim, Session};
-use crate::{Entries, StoreError};
+use crate::change::Entries;
+use crate::error::StoreError;
 
 const FORMAT: &str = "heddle-store ";
 const VERSION: u32 = 1;
@@ -81,7 +82,7 @@ pub struct Contents {
     pub entries: Entries,
     pub index: HashMap<String, Parts>,
     /// Parts of values that were never finished.
-    pub loose: Vec<String>,
+    pub orphaned_parts: Vec<String>,
 }
 
 pub async fn read(Claim { session, path: root, .. }: &Claim) -> Result<Contents, StoreError> {
@@ -122,6 +123,6 @@ pub async fn read(Claim { session, path: root, .. }: &Claim) -> Result<Contents,
         contents.index.insert(key.clone(), parts);
         contents.entries.insert(key, Bytes::from(value));
     }
-    contents.loose = all_parts.into_keys().collect();
+    contents.orphaned_parts = all_parts.into_keys().collect();
     Ok(contents)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, CreateOptions, Error, Permission, SessionState};
 
-use crate::StoreError;
+use crate::error::StoreError;
 
 #[derive(Clone)]
 pub struct SessionOptions {

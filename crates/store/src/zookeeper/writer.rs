@@ -6,7 +6,8 @@ use zookeeper_client::CreateMode;
 
 use super::layout::{self, Contents, PART_BYTES, Parts};
 use super::{Claim, Session};
-use crate::{Change, Entries, StoreError};
+use crate::change::{Change, Entries};
+use crate::error::StoreError;
 
 /// With one more node's worth, this is still below the megabyte at which a server hangs up.
 const TRANSACTION_BYTES: usize = 512 << 10;
@@ -17,7 +18,7 @@ pub struct Writer {
     pub claim: Claim,
     /// The keys that are there. ZooKeeper must be told whether to create or to replace.
     index: HashMap<String, Parts>,
-    loose: Vec<String>,
+    orphaned_parts: Vec<String>,
     next_series: u64,
 }
 
@@ -41,14 +42,17 @@ impl Writer {
         let contents = layout::read(&claim).await;
         // If a successor has begun to write, what was read may only look damaged.
         claim.commit(&mut claim.transaction()?).await?;
-        let Contents { entries, index, loose } = contents?;
-        Ok((Self { next_series: u64::from(claim.version.cast_unsigned()) << 32, claim, index, loose }, entries))
+        let Contents { entries, index, orphaned_parts } = contents?;
+        Ok((
+            Self { next_series: u64::from(claim.version.cast_unsigned()) << 32, claim, index, orphaned_parts },
+            entries,
+        ))
     }
 
     pub async fn commit(&mut self, changes: &[Change]) -> Result<(), StoreError> {
-        while let Some(path) = self.loose.last() {
+        while let Some(path) = self.orphaned_parts.last() {
             self.send(&[Operation::Delete(path.clone())]).await?;
-            self.loose.pop();
+            self.orphaned_parts.pop();
         }
         let mut batch = Batch::default();
         for change in changes {
@@ -71,7 +75,7 @@ impl Writer {
         let parts = Parts { series: self.next_series, count: rest.len() as u32 };
         for (path, bytes) in parts.paths(&self.claim.path).zip(rest) {
             self.send(&[Operation::Create(path.clone(), bytes.to_vec())]).await?;
-            self.loose.push(path);
+            self.orphaned_parts.push(path);
         }
         Ok(parts)
     }
@@ -103,7 +107,7 @@ impl Writer {
         if !batch.operations.is_empty() {
             self.send(&batch.operations).await?;
         }
-        self.loose.clear();
+        self.orphaned_parts.clear();
         for (key, parts) in batch.index {
             match parts {
                 Some(parts) => self.index.insert(key.to_owned(), parts),

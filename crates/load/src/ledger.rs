@@ -44,25 +44,25 @@ pub(crate) fn node_of(host: &[u8]) -> Option<u32> {
     str::from_utf8(host).ok()?.parse::<Ipv4Addr>().ok()?.to_bits().checked_sub(FIRST_NODE.to_bits())
 }
 
-/// What the nodes and the masters share.
-pub(crate) struct Books {
+/// What is placed on each node.
+pub(crate) struct Ledger {
     slots: usize,
-    nodes: Vec<NodeBook>,
+    nodes: Vec<NodeLedger>,
     container_keys: Option<KeyRing>,
     pub(crate) tally: Tally,
 }
 
 #[derive(Clone, Default)]
-struct NodeBook {
+struct NodeLedger {
     /// Granted since the last heartbeat.
     starting: Vec<proto::ContainerId>,
     /// Reported as running in the last heartbeat.
     running: usize,
 }
 
-impl Books {
+impl Ledger {
     pub(crate) fn new(nodes: u32, slots: u32) -> Self {
-        let nodes = vec![NodeBook::default(); nodes as usize];
+        let nodes = vec![NodeLedger::default(); nodes as usize];
         Self { slots: slots as usize, nodes, container_keys: None, tally: Tally::start() }
     }
 
@@ -71,7 +71,7 @@ impl Books {
     }
 
     /// Begins a heartbeat of `node`: what ran is over, and what is returned now runs.
-    pub(crate) fn turn_over(&mut self, node: u32) -> Vec<proto::ContainerId> {
+    pub(crate) fn begin_heartbeat(&mut self, node: u32) -> Vec<proto::ContainerId> {
         let node = &mut self.nodes[node as usize];
         node.running = node.starting.len();
         std::mem::replace(&mut node.starting, Vec::with_capacity(node.running))
@@ -100,7 +100,7 @@ impl Books {
 ///
 /// Each batch of asks is a row with its own request id, sent once. So a count never races with grants, and each grant
 /// says which call asked for it.
-pub(crate) struct MasterBook {
+pub(crate) struct MasterLedger {
     unasked: u32,
     /// The rows from `first_row` on.
     rows: VecDeque<Row>,
@@ -113,7 +113,7 @@ struct Row {
     asked: Instant,
 }
 
-impl MasterBook {
+impl MasterLedger {
     pub(crate) fn new(window: u32) -> Self {
         Self { unasked: window, rows: VecDeque::new(), first_row: 1, held: FxHashSet::default() }
     }
@@ -125,20 +125,20 @@ impl MasterBook {
         Some((count, self.first_row + self.rows.len() as i64 - 1))
     }
 
-    /// Enters the reply, received at `now`, to the call that was sent at `called`.
-    pub(crate) fn enter(
+    /// Records the reply, received at `now`, to the call that was sent at `called`.
+    pub(crate) fn record_reply(
         &mut self,
         reply: &Allocation,
         called: Instant,
         now: Instant,
-        books: &mut Books,
+        ledger: &mut Ledger,
     ) -> Result<(), Fault> {
         for grants in reply.grants.chunk_by(|one, next| one.request_id == next.request_id) {
             let row = grants[0].request_id.checked_sub(self.first_row).and_then(|row| usize::try_from(row).ok());
             let row = row.and_then(|row| self.rows.get_mut(row)).ok_or(Fault::BeyondAsk)?;
             row.left = row.left.checked_sub(grants.len() as u32).ok_or(Fault::BeyondAsk)?;
-            books.tally.granted(grants.len() as u64, now - row.asked, row.asked == called);
-            grants.iter().try_for_each(|grant| self.hold(grant, books))?;
+            ledger.tally.granted(grants.len() as u64, now - row.asked, row.asked == called);
+            grants.iter().try_for_each(|grant| self.hold(grant, ledger))?;
         }
         while self.rows.pop_front_if(|row| row.left == 0).is_some() {
             self.first_row += 1;
@@ -152,14 +152,14 @@ impl MasterBook {
             self.held.remove(&completion.id.id()).then_some(()).ok_or(Fault::NotRunning)?;
         }
         self.unasked += reply.completions.len() as u32;
-        books.tally.finished(reply.completions.len() as u64);
+        ledger.tally.finished(reply.completions.len() as u64);
         Ok(())
     }
 
-    fn hold(&mut self, grant: &Grant, books: &mut Books) -> Result<(), Fault> {
-        books.is_signed(grant).then_some(()).ok_or(Fault::Unsigned)?;
+    fn hold(&mut self, grant: &Grant, ledger: &mut Ledger) -> Result<(), Fault> {
+        ledger.is_signed(grant).then_some(()).ok_or(Fault::Unsigned)?;
         self.held.insert(grant.id.id()).then_some(()).ok_or(Fault::GrantedTwice)?;
-        books.place(grant)
+        ledger.place(grant)
     }
 }
 
@@ -205,19 +205,19 @@ mod tests {
     }
 
     /// Two nodes with two slots each, and a master that has asked for its window of three.
-    fn asked(now: Instant) -> (Books, MasterBook) {
-        let (mut books, mut master) = (Books::new(2, 2), MasterBook::new(3));
-        books.accept_key(key());
+    fn asked(now: Instant) -> (Ledger, MasterLedger) {
+        let (mut ledger, mut master) = (Ledger::new(2, 2), MasterLedger::new(3));
+        ledger.accept_key(key());
         assert_eq!(master.ask(now), Some((3, 1)));
-        (books, master)
+        (ledger, master)
     }
 
     #[test]
     fn each_wrong_answer_fails_the_run() {
         let fault = |grants: &[_], ends: &[_]| {
             let now = Instant::now();
-            let (mut books, mut master) = asked(now);
-            master.enter(&reply(grants, ends), now, now, &mut books).unwrap_err()
+            let (mut ledger, mut master) = asked(now);
+            master.record_reply(&reply(grants, ends), now, now, &mut ledger).unwrap_err()
         };
         let forged =
             tokens::sign(proto::ContainerTokenIdentifier::default(), &MasterKey::new(7, b"other"), String::new());
@@ -237,16 +237,16 @@ mod tests {
     fn a_container_counts_once_its_master_hears_of_its_end() {
         let start = Instant::now();
         let at = |ms| start + Duration::from_millis(ms);
-        let (mut books, mut master) = asked(start);
-        master.enter(&reply(&[grant(1, 0, 1)], &[]), start, at(1), &mut books).unwrap();
+        let (mut ledger, mut master) = asked(start);
+        master.record_reply(&reply(&[grant(1, 0, 1)], &[]), start, at(1), &mut ledger).unwrap();
         assert_eq!(master.ask(at(200)), None);
-        master.enter(&reply(&[grant(2, 0, 1), grant(3, 1, 1)], &[]), at(200), at(201), &mut books).unwrap();
-        assert_eq!([books.turn_over(0).len(), books.turn_over(0).len()], [2, 0]);
-        master.enter(&reply(&[], &[(1, 0), (2, 0)]), at(400), at(401), &mut books).unwrap();
+        master.record_reply(&reply(&[grant(2, 0, 1), grant(3, 1, 1)], &[]), at(200), at(201), &mut ledger).unwrap();
+        assert_eq!([ledger.begin_heartbeat(0).len(), ledger.begin_heartbeat(0).len()], [2, 0]);
+        master.record_reply(&reply(&[], &[(1, 0), (2, 0)]), at(400), at(401), &mut ledger).unwrap();
         assert_eq!(master.ask(at(600)), Some((2, 2)));
-        master.enter(&reply(&[grant(4, 0, 2)], &[]), at(600), at(900), &mut books).unwrap();
+        master.record_reply(&reply(&[grant(4, 0, 2)], &[]), at(600), at(900), &mut ledger).unwrap();
 
-        let report = books.tally.report();
+        let report = ledger.tally.report();
         assert_eq!((report.containers, report.granted_in_same_call), (2, Some(0.5)));
         assert_eq!(report.ask_to_grant_ms.unwrap().median.round(), 201.0);
     }
