@@ -117,6 +117,7 @@ pub struct ApplicationFilter {
     pub queues: BTreeSet<Name>,
     /// In any case.
     pub kinds: BTreeSet<Name>,
+    /// In any case.
     pub tags: BTreeSet<Name>,
     pub name: Option<Name>,
     pub submitted: Option<RangeInclusive<Timestamp>>,
@@ -125,16 +126,18 @@ pub struct ApplicationFilter {
 }
 
 impl ApplicationFilter {
-    pub(crate) fn matches(&self, report: &ApplicationReport, queues: &[Name]) -> bool {
+    /// This takes `queues` to be full paths.
+    pub fn matches(&self, report: &ApplicationReport) -> bool {
         let Description { name, kind, tags, .. } = &*report.description;
         let within = |queue: &Name| {
             report.queue.strip_prefix(&**queue).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
         (self.states.is_empty() || self.states.contains(&report.state))
             && (self.users.is_empty() || self.users.contains(&report.user))
-            && (queues.is_empty() || queues.iter().any(within))
+            && (self.queues.is_empty() || self.queues.iter().any(within))
             && (self.kinds.is_empty() || self.kinds.iter().any(|wanted| wanted.eq_ignore_ascii_case(kind)))
-            && (self.tags.is_empty() || !self.tags.is_disjoint(tags))
+            && (self.tags.is_empty()
+                || tags.iter().any(|tag| self.tags.iter().any(|wanted| wanted.eq_ignore_ascii_case(tag))))
             && self.name.as_ref().is_none_or(|wanted| wanted == name)
             && self.submitted.as_ref().is_none_or(|range| range.contains(&report.submitted))
             && self.finished.as_ref().is_none_or(|range| range.contains(&report.finished.unwrap_or_default()))

@@ -30,10 +30,10 @@ impl Cluster {
         after: Option<ApplicationId>,
     ) -> Page<ApplicationReport, ApplicationId> {
         let path = |name: &Name| self.scheduler.queue_path(name).unwrap_or(name).clone();
-        let queues: Vec<Name> = filter.queues.iter().map(path).collect();
+        let filter = ApplicationFilter { queues: filter.queues.iter().map(path).collect(), ..filter.clone() };
         let ids: Vec<ApplicationId> = self.applications.ids_after(after).take(PAGE).collect();
         let reports = ids.iter().filter_map(|&id| self.unexplained_report(caller, id));
-        let reports: Vec<_> = reports.filter(|report| filter.matches(report, &queues)).collect();
+        let reports: Vec<_> = reports.filter(|report| filter.matches(report)).collect();
         Page {
             entries: reports.into_iter().map(|report| self.explained(report)).collect(),
             next: ids.get(PAGE - 1).copied(),
