@@ -5,7 +5,7 @@ use std::time::Duration;
 use heddle_config::{Address, ClientSettings, ResourceManagerAddresses};
 use heddle_model::ApplicationId;
 use heddle_wire::protocols::{admin, ha, tracker};
-use heddle_wire::{Auth, Client, Exception, Invalid, Method, Protocol, RpcError};
+use heddle_wire::{Auth, Client, Exception, Invalid, Method, Protocol, RpcError, without_stack_trace};
 use nix::unistd::{Uid, User};
 use prost::Message;
 
@@ -38,11 +38,6 @@ fn attempt(error: &RpcError) -> String {
         RpcError::Unanswered { address, cause } => format!("{address}: {cause}"),
         RpcError::Remote(exception) => without_stack_trace(&exception.message).to_owned(),
     }
-}
-
-/// Stock sends a Java stack trace after each message.
-pub(crate) fn without_stack_trace(message: &str) -> &str {
-    message.split_once("\n\tat ").map_or(message, |(message, _)| message).trim()
 }
 
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! The client and master sides of YARN's protocols.
 
 mod cluster;
-pub mod http;
+mod http;
 pub mod logs;
 mod master;
 mod pace;

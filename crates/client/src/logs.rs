@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use heddle_http::client::{Download, HttpError};
+use heddle_http::url::{self, encoded};
 use heddle_model::{ApplicationId, AttemptId, ContainerId, NodeId};
 use heddle_wire::proto::{NodeReport, NodeState};
 use heddle_wire::required;
@@ -9,7 +11,6 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
-use crate::http::{Download, HttpError, encoded};
 use crate::{ClientError, Cluster, ResourceManager};
 
 const NODES_ASKED_AT_ONCE: usize = 64;
@@ -51,7 +52,7 @@ pub struct Search {
 
 impl Source {
     pub fn new(container: ContainerId, node: impl ToString, address: &str) -> Self {
-        Self { container, node: node.to_string(), address: address.trim_start_matches("http://").to_owned() }
+        Self { container, node: node.to_string(), address: url::address_in(address).to_owned() }
     }
 
     pub async fn files(&self, cluster: &Cluster) -> Result<Vec<LogFile>, HttpError> {

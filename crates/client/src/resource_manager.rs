@@ -3,10 +3,10 @@
 use heddle_model::{ApplicationId, AttemptId};
 use heddle_wire::proto::{self, ApplicationReport, ApplicationState, AttemptState, NodeReport, NodeState};
 use heddle_wire::protocols::client;
-use heddle_wire::{Auth, Method, required};
+use heddle_wire::{Auth, Method, required, without_stack_trace};
 use prost::Message;
 
-use crate::cluster::{ClientError, Cluster, Failover, without_stack_trace};
+use crate::cluster::{ClientError, Cluster, Failover};
 use crate::pace::Pace;
 
 pub struct ResourceManager(Failover);

@@ -1,9 +1,9 @@
 //! The ResourceManager's answers to "why?", as its REST gives them.
 
+use heddle_http::client::HttpError;
 use serde::Deserialize;
 
 use crate::Cluster;
-use crate::http::HttpError;
 use crate::logs::{LogFile, Part, Source};
 
 /// The logs that tell most of a failure. A master in Python reports to `stdout`, and MapReduce to `syslog`.

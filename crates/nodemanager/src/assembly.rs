@@ -7,7 +7,6 @@ use std::time::Duration;
 use heddle_config::NodeManagerSettings;
 use heddle_hdfs::FileSystems;
 use heddle_model::NodeId;
-use heddle_security::Gate;
 use heddle_wire::Server;
 use nix::unistd::gethostname;
 
@@ -31,7 +30,7 @@ use crate::{Host, Node, NodeError, NodeManager, web};
 struct Ports {
     id: NodeId,
     server: Server,
-    web: heddle_web::Server,
+    web: heddle_http::Server,
     services: Services,
 }
 
@@ -41,7 +40,7 @@ type Heir = (StoredApplication, Grant, Account);
 impl NodeManager {
     /// Blocks briefly. Must be called within a tokio runtime. If it fails, an earlier daemon's containers run on.
     pub fn bind(settings: &NodeManagerSettings, host: Host) -> Result<Self, NodeError> {
-        let accounts = Accounts::new(&settings.accounts, !settings.access.trusted_networks.is_empty())?;
+        let accounts = Accounts::new(&settings.accounts, !settings.authentication.trusted_networks.is_empty())?;
         let opened = settings.recovery.as_ref().map(|recovery| Journal::open(recovery, &settings.local_dirs));
         let (journal, recovered) = opened.transpose()?.unwrap_or_default();
         let Ports { id, server, web, services } = Ports::bind(settings, &host, &accounts, &recovered)?;
@@ -87,7 +86,7 @@ impl NodeManager {
         let node = Arc::new(Node { containers, authority, accounts });
         node.restore(heirs, has_moved);
         node.containers.limits.enforce();
-        let site = web::site(settings, &id, http_port, Arc::clone(&node.containers));
+        let site = web::port::site(settings, &id, http_port, Arc::clone(&node.containers));
         let heartbeat = Heartbeat::new(Arc::clone(&node), id.clone(), http_port, settings);
         let is_supervised = settings.recovery.as_ref().is_some_and(|recovery| recovery.is_supervised);
         Ok(Self { id, server, node, heartbeat, web, site, is_supervised })
@@ -102,14 +101,14 @@ impl Ports {
         earlier: &Recovered,
     ) -> Result<Self, NodeError> {
         let bind = |address: SocketAddr| {
-            let gate = Gate::new(settings.access.trusted_networks.clone());
-            Ok(Server::bind(&address.to_string(), "yarn.nodemanager.address", gate)?)
+            Ok(Server::bind(&address.to_string(), "yarn.nodemanager.address", &settings.authentication)?)
         };
         // Containers and tokens know the node by this port, so with those it is that port or none.
         let port = earlier.node.id.as_ref().map_or(0, |id| id.port().cast_unsigned());
         let server = bind_again(settings.listener.resolve()?, port, earlier.applications.is_empty(), bind)?;
         let id = NodeId { host: advertised_host(settings)?.into(), port: server.address().port() };
-        let web = bind_again(settings.web.resolve()?, earlier.node.http_port, true, |at| web::bind(settings, &id, at))?;
+        let web =
+            bind_again(settings.web.resolve()?, earlier.node.http_port, true, |at| web::port::bind(settings, &id, at))?;
         let ports =
             earlier.node.service_ports.iter().filter_map(|(name, &port)| Some((name.clone(), port.try_into().ok()?)));
         let services =

@@ -108,8 +108,8 @@ pub struct NodeManager {
     server: Server,
     node: Arc<Node>,
     heartbeat: Heartbeat,
-    web: heddle_web::Server,
-    site: heddle_web::node::Site,
+    web: heddle_http::Server,
+    site: crate::web::Site,
     /// Whether another daemon is expected to take its place.
     is_supervised: bool,
 }
@@ -145,7 +145,7 @@ impl NodeManager {
         let outcome = tokio::select! {
             () = stop.cancelled() => Ok(()),
             () = serve => Ok(()),
-            () = heddle_web::node::serve(web, site) => Ok(()),
+            () = crate::web::serve(web, site) => Ok(()),
             Err(error) = report => Err(error),
         };
         if is_supervised && !matches!(outcome, Err(NodeError::Dismissed(_))) {

@@ -1,9 +1,10 @@
 //! The container protocol.
 
 use heddle_model::ContainerId;
+use heddle_security::Identity;
 use heddle_security::Password;
 use heddle_wire::protocols::containers::Call;
-use heddle_wire::{Exception, Invalid, Peer, Reply, Service, proto, required};
+use heddle_wire::{Exception, Invalid, Reply, Service, proto, required};
 use nix::sys::signal::Signal;
 
 use crate::authority::Caller;
@@ -19,8 +20,8 @@ impl Service for Node {
         self.authority.password(identifier)
     }
 
-    fn identify(&self, peer: Peer) -> Result<Caller, Exception> {
-        Caller::of(&peer.token_identifier)
+    fn identify(&self, peer: Identity) -> Result<Caller, Exception> {
+        Caller::of(peer.token_identifier())
     }
 
     async fn call(&self, caller: &Caller, call: Call) -> Result<Reply, Exception> {

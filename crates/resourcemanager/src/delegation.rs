@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use heddle_model::Timestamp;
+use heddle_security::Identity;
 use heddle_security::{Password, random};
 use heddle_store::Change;
-use heddle_wire::{Exception, Peer, class, proto};
+use heddle_wire::{Exception, class, proto};
 use prost::Message;
 use subtle::ConstantTimeEq;
 
@@ -42,7 +43,7 @@ impl Delegations {
     }
 }
 
-pub(crate) async fn issue(shell: &Shell, peer: &Peer, renewer: &str) -> Result<proto::Token, Exception> {
+pub(crate) async fn issue(shell: &Shell, peer: &Identity, renewer: &str) -> Result<proto::Token, Exception> {
     require_name(peer, "get another")?;
     let (now, settings, renewer) = (now(shell), &shell.settings, checked("the renewer", renewer, MAX_NAME)?);
     let (token, stored) = {
@@ -53,9 +54,9 @@ pub(crate) async fn issue(shell: &Shell, peer: &Peer, renewer: &str) -> Result<p
         state.last_sequence = state.last_sequence.wrapping_add(1);
         let max_date = (now + settings.token_lifetime).0;
         let identifier = proto::DelegationTokenIdentifier {
-            owner: Some(peer.user.clone()),
+            owner: Some(peer.user.to_string()),
             renewer: Some(renewer.to_string()),
-            real_user: Some(peer.real_user.clone().unwrap_or_default()),
+            real_user: Some(peer.real_user.as_deref().unwrap_or_default().to_owned()),
             issue_date: Some(now.0),
             max_date: Some(max_date),
             sequence_number: Some(state.last_sequence),
@@ -73,9 +74,9 @@ pub(crate) async fn issue(shell: &Shell, peer: &Peer, renewer: &str) -> Result<p
 }
 
 /// Returns when it now expires.
-pub(crate) async fn renew(shell: &Shell, peer: &Peer, token: &proto::Token) -> Result<i64, Exception> {
+pub(crate) async fn renew(shell: &Shell, peer: &Identity, token: &proto::Token) -> Result<i64, Exception> {
     require_name(peer, "renew one")?;
-    let (claims, user) = (claims(&token.identifier)?, &peer.user);
+    let (claims, user) = (claims(&token.identifier)?, &*peer.user);
     if claims.renewer() != user {
         return Err(Exception::yarn(format_args!("{user} is not this token's renewer, {:?}", claims.renewer())));
     }
@@ -112,8 +113,8 @@ pub(crate) fn password(shell: &Shell, identifier: &[u8]) -> Result<Password, Exc
 }
 
 /// A connection that only a token opened serves no longer than the token does.
-pub(crate) fn check_still_valid(shell: &Shell, peer: &Peer) -> Result<(), Exception> {
-    if peer.is_believed { Ok(()) } else { password(shell, &peer.token_identifier).map(drop) }
+pub(crate) fn check_still_valid(shell: &Shell, peer: &Identity) -> Result<(), Exception> {
+    if peer.is_believed() { Ok(()) } else { password(shell, peer.token_identifier()).map(drop) }
 }
 
 pub(crate) fn owner(identifier: &[u8]) -> Result<String, Exception> {
@@ -135,8 +136,8 @@ pub(crate) fn change(held: &DelegationToken) -> Change {
 }
 
 /// A token must not prolong its own rights.
-fn require_name(peer: &Peer, action: &str) -> Result<(), Exception> {
-    if peer.is_believed {
+fn require_name(peer: &Identity, action: &str) -> Result<(), Exception> {
+    if peer.is_believed() {
         return Ok(());
     }
     Err(Exception::yarn(format_args!("a caller that is known only by its delegation token cannot {action}")))

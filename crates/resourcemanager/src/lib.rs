@@ -3,6 +3,7 @@
 //! [`ResourceManager::bind`] reads the settings and takes the ports, and [`ResourceManager::run`] serves until it is
 //! told to stop. Each connection's task decodes, checks, signs and encodes; only [`driver`] touches the cluster.
 
+mod audit;
 mod clock;
 mod delegation;
 mod dns;
@@ -41,7 +42,7 @@ pub use term::TermError;
 
 use ha::{AdminPort, Campaign, Seat};
 use term::{ActivePorts, Term};
-use web::Web;
+use web::ports::Web;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use heddle_cluster::{Cluster, Decommission, Settings};
 use heddle_config::{Address, ConfigError, Configuration, ResourceManagerSettings, SchedulerSettings};
 use heddle_model::Timestamp;
-use heddle_security::Gate;
 use heddle_store::{Entries, Lease, Store, StoreError};
 use heddle_wire::{BindError, Server};
 use tokio::task::{JoinError, JoinSet};
@@ -63,7 +62,7 @@ pub(crate) fn listen(
     at: SocketAddr,
     key: &'static str,
 ) -> Result<Server, BindError> {
-    Server::bind(&at.to_string(), key, Gate::new(settings.access.trusted_networks.clone()))
+    Server::bind(&at.to_string(), key, &settings.authentication)
 }
 
 pub(crate) struct Term {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use heddle_config::{ProxyHosts, UserSettings};
 use heddle_model::{Acl, Caller, Name};
 use heddle_security::Groups;
-use heddle_wire::{Exception, Peer, class};
+use heddle_security::Identity;
+use heddle_wire::{Exception, class};
 use nix::unistd::{User, geteuid};
 use tokio::task::spawn_blocking;
 
@@ -37,8 +38,8 @@ impl Users {
     }
 
     /// Checked on every call, so that a refresh also reaches connections that are open.
-    pub(crate) async fn identify(&self, peer: &Peer) -> Result<Caller, Exception> {
-        let caller = Caller { user: peer.user.as_str().into(), groups: self.groups_of(&peer.user).await };
+    pub(crate) async fn identify(&self, peer: &Identity) -> Result<Caller, Exception> {
+        let caller = Caller { user: peer.user.clone(), groups: self.groups_of(&peer.user).await };
         if let Some(real_user) = &peer.real_user {
             self.check_proxy(real_user, &caller, peer.address).await?;
         }

@@ -1,15 +1,17 @@
 //! Who is calling: peer checks, SASL, tokens and their keys.
 
+mod authentication;
 mod custody;
-mod gate;
 mod groups;
+mod identity;
 mod keys;
 pub mod sasl;
 mod socket_owner;
 
+pub use authentication::{Admission, Authentication, Refusal};
 pub use custody::{foreign_step, is_open_to_all};
-pub use gate::{Admission, Gate, Refusal};
 pub use groups::Groups;
+pub use identity::{Identity, Proof, UserNameError, short_name};
 pub use ipnet::IpNet;
 pub use keys::{KeyRing, MasterKey, Password};
 

@@ -22,9 +22,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use heddle_config::{Access, ShuffleSettings};
+use heddle_config::ShuffleSettings;
 use heddle_model::ApplicationId;
-use heddle_security::MasterKey;
+use heddle_security::{Authentication, MasterKey};
 
 use budget::Budget;
 use index::IndexCache;
@@ -48,14 +48,15 @@ impl Shuffle {
     pub fn bind(
         address: SocketAddr,
         settings: ShuffleSettings,
-        access: Access,
+        authentication: Authentication,
         roots: Vec<PathBuf>,
     ) -> io::Result<Self> {
         let socket = listener::bind(address)?;
         let (port, indexes) = (socket.local_addr()?.port(), IndexCache::new(settings.index_cache_bytes));
         let connections = Budget::new(settings.max_connections);
         let (has_failed, jobs) = Default::default();
-        let service = Arc::new(Service { settings, port, access, roots, has_failed, jobs, indexes, connections });
+        let service =
+            Arc::new(Service { settings, port, authentication, roots, has_failed, jobs, indexes, connections });
         Ok(Self { listener: Listener::new(socket, Arc::clone(&service)), service })
     }
 

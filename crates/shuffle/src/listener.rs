@@ -105,7 +105,7 @@ impl Listener {
 
     fn serve(&self, stream: &TcpStream, peer: IpAddr) {
         let connection = Connection::new(&self.service, stream);
-        let is_trusted = self.service.access.trusts(peer);
+        let is_trusted = self.service.authentication.trusts(peer);
         // Those who may not call get no answer, as waiting for them to read one would tie up a thread.
         if !is_trusted && !peer.is_loopback() {
             return tracing::debug!("closed a connection from {peer}, which is not in a trusted network");

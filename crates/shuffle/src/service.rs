@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use heddle_config::{Access, ShuffleSettings};
+use heddle_config::ShuffleSettings;
 use heddle_model::{ApplicationId, Name};
-use heddle_security::MasterKey;
+use heddle_security::{Authentication, MasterKey};
 
 use crate::budget::Budget;
 use crate::index::IndexCache;
@@ -31,7 +31,7 @@ pub(crate) struct Job {
 pub(crate) struct Service {
     pub settings: ShuffleSettings,
     pub port: u16,
-    pub access: Access,
+    pub authentication: Authentication,
     /// The node's local directories.
     pub roots: Vec<PathBuf>,
     pub has_failed: OnceLock<Box<dyn Fn(usize) -> bool + Send + Sync>>,

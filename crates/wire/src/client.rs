@@ -1,6 +1,7 @@
 //! The calling side of Hadoop RPC.
 
 use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,6 +12,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 
 use crate::frame::{self, FrameError, Input, put_frame, put_message, take_message};
+use crate::listener::Stream;
 use crate::proto::{self, RpcStatus, SaslState};
 use crate::{Exception, Method, Protocol, class};
 
@@ -62,12 +64,20 @@ pub struct Client {
     timeout: Duration,
     /// With the time of its last call. A call takes it out, so one that fails or is dropped leaves nothing half read.
     connection: Option<(Connection, Instant)>,
+    local_addr: Option<SocketAddr>,
 }
 
 impl Client {
     /// `address` is `host:port`.
     pub fn new(address: impl ToString, protocol: &'static Protocol, auth: Auth) -> Self {
-        Self { address: address.to_string(), protocol, auth, timeout: DEFAULT_TIMEOUT, connection: None }
+        Self {
+            address: address.to_string(),
+            protocol,
+            auth,
+            timeout: DEFAULT_TIMEOUT,
+            connection: None,
+            local_addr: None,
+        }
     }
 
     /// The time for each call, connecting included.
@@ -85,8 +95,8 @@ impl Client {
     }
 
     /// This end of the connection, once a call has opened one.
-    pub fn local_addr(&self) -> Option<std::net::SocketAddr> {
-        self.connection.as_ref()?.0.stream.local_addr().ok()
+    pub fn local_addr(&self) -> Option<SocketAddr> {
+        self.local_addr
     }
 
     pub async fn call<Request: Message, Response: Message + Default>(
@@ -96,16 +106,17 @@ impl Client {
     ) -> Result<Response, RpcError> {
         let now = Instant::now();
         let open = self.connection.take().filter(|(_, last_call)| now - *last_call < MAX_IDLE);
+        let deadline = now + self.timeout;
         let exchange = async {
             let mut connection = match open {
                 Some((connection, _)) => connection,
-                None => Box::pin(Connection::open(&self.address, self.protocol, &self.auth)).await?,
+                None => Box::pin(self.connect()).await?,
             };
             let outcome = connection.call(self.protocol, method.name, request).await?;
             Ok((connection, outcome))
         };
         let timed_out = |_| Err(Broken::Io(io::ErrorKind::TimedOut.into()));
-        match timeout_at(now + self.timeout, exchange).await.unwrap_or_else(timed_out) {
+        match timeout_at(deadline, exchange).await.unwrap_or_else(timed_out) {
             Ok((connection, outcome)) => {
                 self.connection = Some((connection, now));
                 Ok(outcome?)
@@ -113,6 +124,13 @@ impl Client {
             Err(Broken::Fatal(exception)) => Err(exception.into()),
             Err(Broken::Io(cause)) => Err(RpcError::Unanswered { address: self.address.clone(), cause }),
         }
+    }
+
+    async fn connect(&mut self) -> Result<Connection, Broken> {
+        let socket = TcpStream::connect(&self.address).await?;
+        socket.set_nodelay(true)?;
+        self.local_addr = socket.local_addr().ok();
+        Connection::open(Box::new(socket), self.protocol, &self.auth).await
     }
 }
 
@@ -140,7 +158,7 @@ impl From<SaslError> for Broken {
 }
 
 struct Connection {
-    stream: TcpStream,
+    stream: Box<dyn Stream>,
     input: Input,
     output: Vec<u8>,
     client_id: Bytes,
@@ -149,9 +167,7 @@ struct Connection {
 
 impl Connection {
     /// Leaves the context in `output`, to travel with the first call.
-    async fn open(address: &str, protocol: &Protocol, auth: &Auth) -> Result<Self, Broken> {
-        let stream = TcpStream::connect(address).await?;
-        stream.set_nodelay(true)?;
+    async fn open(stream: Box<dyn Stream>, protocol: &Protocol, auth: &Auth) -> Result<Self, Broken> {
         let auth_byte = if matches!(auth, Auth::Token(_)) { frame::AUTH_SASL } else { frame::AUTH_NONE };
         let output = [&frame::MAGIC[..], &[frame::VERSION, 0, auth_byte]].concat();
         let client_id = Bytes::copy_from_slice(&heddle_security::random::<16>());
@@ -231,7 +247,7 @@ impl Connection {
         call_id: i32,
     ) -> Result<Result<Response, Exception>, Broken> {
         self.stream.write_all(&std::mem::take(&mut self.output)).await?;
-        let mut frame = self.input.read_frame(&mut self.stream, MAX_RESPONSE_BYTES).await?;
+        let mut frame = self.input.read_frame(&mut *self.stream, MAX_RESPONSE_BYTES).await?;
         let header: proto::RpcResponseHeader = take_message(&mut frame)?;
         let exception = || Exception {
             class: header.exception_class_name().to_owned().into(),

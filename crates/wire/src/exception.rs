@@ -48,6 +48,11 @@ pub struct Exception {
     pub message: String,
 }
 
+/// Stock sends a Java stack trace after each message.
+pub fn without_stack_trace(message: &str) -> &str {
+    message.split_once("\n\tat ").map_or(message, |(message, _)| message).trim()
+}
+
 impl Exception {
     pub fn new(class: &'static str, message: impl Display) -> Self {
         Self { class: class.into(), message: message.to_string() }

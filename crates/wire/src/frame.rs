@@ -7,8 +7,9 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
 use prost::{DecodeError, Message};
-use tokio::io::{AsyncRead, ReadBuf};
-use tokio::net::TcpStream;
+use tokio::io::ReadBuf;
+
+use crate::listener::Stream;
 
 pub(crate) const MAGIC: [u8; 4] = *b"hrpc";
 pub(crate) const VERSION: u8 = 9;
@@ -72,7 +73,7 @@ impl Input {
     }
 
     /// One read, through the stack, so that an idle connection holds no buffer. The end of the stream is an error.
-    pub(crate) fn poll_fill(&mut self, stream: &mut TcpStream, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    pub(crate) fn poll_fill(&mut self, stream: &mut dyn Stream, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.discard_used();
         let mut space = [MaybeUninit::uninit(); READ_BYTES];
         let mut space = ReadBuf::uninit(&mut space);
@@ -109,7 +110,7 @@ impl Input {
         Ok(self.whole_frame(limit)?.map(|length| &self.take(length)[LENGTH_BYTES..]))
     }
 
-    pub(crate) async fn read_exact(&mut self, stream: &mut TcpStream, length: usize) -> io::Result<&[u8]> {
+    pub(crate) async fn read_exact(&mut self, stream: &mut dyn Stream, length: usize) -> io::Result<&[u8]> {
         while self.unused().len() < length {
             std::future::poll_fn(|cx| self.poll_fill(stream, cx)).await?;
         }
@@ -117,7 +118,7 @@ impl Input {
     }
 
     /// Hands over the buffer itself, so that a large answer is not copied.
-    pub(crate) async fn read_frame(&mut self, stream: &mut TcpStream, limit: usize) -> Result<Bytes, FrameError> {
+    pub(crate) async fn read_frame(&mut self, stream: &mut dyn Stream, limit: usize) -> Result<Bytes, FrameError> {
         loop {
             if let Some(length) = self.whole_frame(limit)? {
                 let rest = Self { bytes: self.unused()[length..].to_vec(), used: 0 };

@@ -5,6 +5,7 @@ mod convert;
 mod credentials;
 mod exception;
 mod frame;
+mod listener;
 pub mod mint;
 pub mod protocols;
 mod server;
@@ -13,9 +14,10 @@ pub mod tokens;
 pub use client::{Auth, Client, RpcError};
 pub use convert::{Invalid, decode_resources, encode_resources, required};
 pub use credentials::{Credentials, CredentialsError};
-pub use exception::{Exception, class};
+pub use exception::{Exception, class, without_stack_trace};
+pub use listener::{BindError, Incoming, Listener, Peer, Stream};
 pub use protocols::{Method, Protocol, Reply};
-pub use server::{BindError, Limits, Peer, Server, Service};
+pub use server::{Limits, Server, Service};
 
 /// The messages, generated from `proto/`.
 pub mod proto {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use heddle_security::{Gate, KeyRing};
+use heddle_security::{Identity, KeyRing};
 use heddle_wire::protocols::tracker::Call;
-use heddle_wire::{Exception, Peer, Reply, Server, Service, proto};
+use heddle_wire::{Exception, Reply, Server, Service, proto};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -27,7 +27,7 @@ pub struct Tracker {
 
 impl Tracker {
     pub fn start(stop: CancellationToken) -> anyhow::Result<(Arc<Self>, mpsc::UnboundedReceiver<NodeEvent>)> {
-        let server = Server::bind("127.0.0.1:0", "the benchmark's address", Gate::new(Vec::new()))?;
+        let server = Server::bind("127.0.0.1:0", "the benchmark's address", &Default::default())?;
         let (events, receiver) = mpsc::unbounded_channel();
         let tracker = Arc::new(Self { address: server.address().to_string(), keys: KeyRing::generate(), events });
         tokio::spawn(server.serve(Arc::clone(&tracker), stop));
@@ -65,7 +65,7 @@ impl Service for Tracker {
     type Call = Call;
     type Caller = ();
 
-    fn identify(&self, _: Peer) -> Result<(), Exception> {
+    fn identify(&self, _: Identity) -> Result<(), Exception> {
         Ok(())
     }
 

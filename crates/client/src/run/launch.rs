@@ -5,11 +5,10 @@ use std::error::Error;
 use heddle_config::Address;
 use heddle_model::NodeId;
 use heddle_wire::protocols::containers;
-use heddle_wire::{Auth, Client, Exception, RpcError, class, proto};
+use heddle_wire::{Auth, Client, Exception, RpcError, class, proto, without_stack_trace};
 
 use super::callback::Callback;
 use super::{Member, RunError};
-use crate::cluster::without_stack_trace;
 use crate::pace::Pace;
 
 /// How long a node that is starting or restarting may take to answer.

@@ -2,9 +2,10 @@
 
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
-use ipnet::IpNet;
+use heddle_security::{Authentication, IpNet};
 
 use super::address::{self, Address};
+use super::{absolute_path, web};
 use crate::key::keys;
 use crate::reader::Reader;
 use crate::value::{self, Parsed, Setting};
@@ -16,18 +17,12 @@ keys! {
         "CIDRs whose callers are served and believed, as YARN believes everyone. Without it, daemons listen only on loopback.";
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Access {
-    pub trusted_networks: Vec<IpNet>,
-}
-
-impl Access {
-    pub(crate) fn read(reader: &mut Reader) -> Self {
-        Self { trusted_networks: reader.get(TRUSTED_NETWORKS, value::list_of(network)) }
-    }
-
-    pub fn trusts(&self, caller: IpAddr) -> bool {
-        self.trusted_networks.iter().any(|network| network.contains(&caller.to_canonical()))
+pub(crate) fn read_authentication(reader: &mut Reader) -> Authentication {
+    Authentication {
+        trusted_networks: reader.get(TRUSTED_NETWORKS, value::list_of(network)),
+        web_token_file: reader.get(web::TOKEN_FILE, absolute_path),
+        trusts_user_name: reader.get(web::TRUST_USER_NAME, value::flag),
+        static_user: reader.get(web::STATIC_USER, value::string),
     }
 }
 
@@ -55,13 +50,19 @@ pub struct Listener {
 
 impl Listener {
     /// `hostname` is the key that the address defaults to.
-    pub(crate) fn read(reader: &mut Reader, access: &Access, key: &Key, hostname: &Key, bind_host: &Key) -> Self {
+    pub(crate) fn read(
+        reader: &mut Reader,
+        authentication: &Authentication,
+        key: &Key,
+        hostname: &Key,
+        bind_host: &Key,
+    ) -> Self {
         let address = super::client::read_address(reader, key, hostname);
         let host = reader.optional(bind_host, address::host).unwrap_or_else(|| address.host.clone());
         let chosen = [bind_host, key, hostname].into_iter().find_map(|key| reader.setting(key));
         let origin = chosen.unwrap_or_else(|| reader.effective(key));
         let bind = Address { host, port: address.port };
-        let listener = Self { address, bind, loopback_only: access.trusted_networks.is_empty(), origin };
+        let listener = Self { address, bind, loopback_only: authentication.trusted_networks.is_empty(), origin };
         if let Some(ip) = listener.bind.ip() {
             reader.keep(listener.permit(ip));
         }

@@ -3,8 +3,10 @@
 use std::net::{IpAddr, ToSocketAddrs};
 
 use super::client::{self, HA_ENABLED, HA_IDS, for_id};
+use heddle_security::Authentication;
+
 use super::zookeeper::{node_name, node_path};
-use super::{Access, Address, ResourceManagerAddresses, ZooKeeperSettings};
+use super::{Address, ResourceManagerAddresses, ZooKeeperSettings};
 use crate::key::keys;
 use crate::reader::Reader;
 use crate::value::{flag, string};
@@ -34,7 +36,7 @@ pub struct HaSettings {
 }
 
 impl HaSettings {
-    pub(crate) fn read(reader: &mut Reader, access: &Access) -> Option<Self> {
+    pub(crate) fn read(reader: &mut Reader, authentication: &Authentication) -> Option<Self> {
         let ids = client::ha_ids(reader);
         let first = ids.first()?.clone();
         let id = reader.optional(OWN_ID, string).unwrap_or(first);
@@ -52,7 +54,7 @@ impl HaSettings {
             election_path: format!("{}/{cluster_id}", reader.get(BASE_PATH, node_path)),
             cluster_id,
             is_automatic,
-            zookeeper: ZooKeeperSettings::read(reader, access, HA_ENABLED),
+            zookeeper: ZooKeeperSettings::read(reader, authentication, HA_ENABLED),
         })
     }
 

@@ -26,7 +26,7 @@ mod zookeeper;
 
 use std::path::PathBuf;
 
-pub use access::{Access, Listener};
+pub use access::Listener;
 pub use accounts::AccountSettings;
 pub use address::Address;
 pub use aggregation::{AggregationSettings, LogPlace, LogPolicy, LogRetention};

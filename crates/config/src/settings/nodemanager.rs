@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use heddle_model::{ResourceTypes, Resources};
 
+use heddle_security::Authentication;
+
 use super::resources::{amount_in, whole_amount};
 use super::{
-    Access, AccountSettings, AggregationSettings, ClientSettings, FileSettings, HealthSettings, LimitSettings,
-    Listener, NodeRecoverySettings, ServiceSettings, UserSettings, WebSettings, absolute_path, hardware, limits,
-    unbuilt,
+    AccountSettings, AggregationSettings, ClientSettings, FileSettings, HealthSettings, LimitSettings, Listener,
+    NodeRecoverySettings, ServiceSettings, UserSettings, WebSettings, absolute_path, hardware, limits, unbuilt,
 };
 use crate::key::keys;
 use crate::reader::Reader;
@@ -61,7 +62,7 @@ pub struct NodeManagerSettings {
     pub accounts: AccountSettings,
     pub files: FileSettings,
     pub services: ServiceSettings,
-    pub access: Access,
+    pub authentication: Authentication,
     /// Where the ResourceManager is, and the resource types.
     pub cluster: ClientSettings,
     /// What the node offers.
@@ -99,17 +100,17 @@ impl NodeManagerSettings {
         reader.report_files();
         reader.review(unbuilt::DAEMON_KEYS);
         reader.review(unbuilt::NODEMANAGER_KEYS);
-        let access = Access::read(reader);
+        let authentication = super::access::read_authentication(reader);
         let cluster = read_cluster(reader);
         Self {
-            listener: Listener::read(reader, &access, ADDRESS, HOSTNAME, BIND_HOST),
-            web: Listener::read(reader, &access, WEB, HOSTNAME, BIND_HOST),
+            listener: Listener::read(reader, &authentication, ADDRESS, HOSTNAME, BIND_HOST),
+            web: Listener::read(reader, &authentication, WEB, HOSTNAME, BIND_HOST),
             http: WebSettings::read(reader),
             users: UserSettings::read(reader),
-            accounts: AccountSettings::read(reader, !access.trusted_networks.is_empty()),
+            accounts: AccountSettings::read(reader, !authentication.trusted_networks.is_empty()),
             files: FileSettings::read(reader),
-            services: ServiceSettings::read(reader, &access),
-            access,
+            services: ServiceSettings::read(reader, &authentication),
+            authentication,
             capacity: read_capacity(reader, &cluster.resources.types),
             cluster,
             state_dir: super::state_dir(reader),

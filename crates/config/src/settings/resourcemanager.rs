@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use heddle_security::Authentication;
+
 use super::client::{self, for_id};
 use super::{
-    Access, AggregationSettings, HaSettings, HostFiles, Listener, RackMapping, ResourceSettings, StoreSettings,
-    UserSettings, WebSettings, unbuilt,
+    AggregationSettings, HaSettings, HostFiles, Listener, RackMapping, ResourceSettings, StoreSettings, UserSettings,
+    WebSettings, unbuilt,
 };
 use crate::key::keys;
 use crate::reader::Reader;
@@ -57,7 +59,7 @@ pub struct ResourceManagerSettings {
     pub admin: Listener,
     pub web: Listener,
     pub http: WebSettings,
-    pub access: Access,
+    pub authentication: Authentication,
     pub state_dir: PathBuf,
     pub store: StoreSettings,
     pub aggregation: AggregationSettings,
@@ -101,13 +103,13 @@ impl ResourceManagerSettings {
         for table in [unbuilt::WIRE_KEYS, unbuilt::DAEMON_KEYS, unbuilt::RESOURCEMANAGER_KEYS] {
             reader.review(table);
         }
-        let access = Access::read(reader);
-        let ha = HaSettings::read(reader, &access);
+        let authentication = super::access::read_authentication(reader);
+        let ha = HaSettings::read(reader, &authentication);
         let id = ha.as_ref().map(|ha| ha.id.as_str());
         let hostname = for_id(client::HOSTNAME, id);
         let [client, scheduler, tracker, admin, web] =
             [client::CLIENT, client::SCHEDULER, client::TRACKER, client::ADMIN, client::WEB]
-                .map(|key| Listener::read(reader, &access, &for_id(key, id), &hostname, BIND_HOST));
+                .map(|key| Listener::read(reader, &authentication, &for_id(key, id), &hostname, BIND_HOST));
         let default_max_attempts = reader.get(MAX_ATTEMPTS, positive);
         let avoided_fraction = reader.get(AVOIDED_FRACTION, non_negative);
         Self {
@@ -117,10 +119,10 @@ impl ResourceManagerSettings {
             admin,
             web,
             http: WebSettings::read(reader),
-            store: StoreSettings::read(reader, &access, ha.as_ref()),
+            store: StoreSettings::read(reader, &authentication, ha.as_ref()),
             ha,
             aggregation: AggregationSettings::read_with(reader),
-            access,
+            authentication,
             state_dir: super::state_dir(reader),
             node_expiry: reader.get(NODE_EXPIRY, nonzero(millis)),
             master_expiry: reader.get(MASTER_EXPIRY, nonzero(millis)),

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Access, nodemanager};
+use heddle_security::Authentication;
+
+use super::nodemanager;
 use crate::finding::Findings;
 use crate::key::keys;
 use crate::reader::Reader;
@@ -130,7 +132,7 @@ static BUILT_IN: [BuiltIn; 2] = [
 ];
 
 impl ServiceSettings {
-    pub(crate) fn read(reader: &mut Reader, access: &Access) -> Self {
+    pub(crate) fn read(reader: &mut Reader, authentication: &Authentication) -> Self {
         reader.review(KEYS);
         let mut names = reader.get(NAMES, list_of(service_name));
         names.sort();
@@ -146,12 +148,12 @@ impl ServiceSettings {
             }
         };
         let mut with_mapred = Reader { conf: &conf, findings: Findings::default() };
-        let settings = Self::read_named(&mut with_mapred, names, access);
+        let settings = Self::read_named(&mut with_mapred, names, authentication);
         reader.findings.extend(with_mapred.findings.iter().cloned());
         settings
     }
 
-    fn read_named(reader: &mut Reader, names: Vec<String>, access: &Access) -> Self {
+    fn read_named(reader: &mut Reader, names: Vec<String>, authentication: &Authentication) -> Self {
         let (mut settings, mut java) = (Self::default(), Vec::new());
         for name in names {
             let class = reader.optional(&CLASS.of(&name), string);
@@ -161,7 +163,7 @@ impl ServiceSettings {
                 (None, None) => {
                     settings.unavailable.push((name.clone(), format!("{} is not set", CLASS.of(&name).name)))
                 }
-                (None, Some(_)) if access.trusted_networks.is_empty() => {
+                (None, Some(_)) if authentication.trusted_networks.is_empty() => {
                     let reason = "a Java service listens on every address and lets in whom it likes, so it runs only \
                                   once heddle.security.trusted-networks is set";
                     settings.unavailable.push((name, reason.to_owned()));

@@ -3,8 +3,10 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use heddle_security::Authentication;
+
 use super::zookeeper::node_path;
-use super::{Access, HaSettings, ZooKeeperSettings, absolute_path};
+use super::{HaSettings, ZooKeeperSettings, absolute_path};
 use crate::Key;
 use crate::key::keys;
 use crate::reader::Reader;
@@ -67,7 +69,7 @@ enum Class {
 }
 
 impl StoreSettings {
-    pub(crate) fn read(reader: &mut Reader, access: &Access, ha: Option<&HaSettings>) -> Self {
+    pub(crate) fn read(reader: &mut Reader, authentication: &Authentication, ha: Option<&HaSettings>) -> Self {
         let (is_on, class) = (reader.get(ENABLED, flag), reader.get(CLASS, class));
         if !is_on || class == Class::Nothing {
             if ha.is_some() {
@@ -81,7 +83,7 @@ impl StoreSettings {
         let parent = reader.get(PARENT, node_path);
         let zookeeper = match ha {
             Some(ha) => Some(ha.zookeeper.clone()),
-            None => (class == Class::ZooKeeper).then(|| ZooKeeperSettings::read(reader, access, CLASS)),
+            None => (class == Class::ZooKeeper).then(|| ZooKeeperSettings::read(reader, authentication, CLASS)),
         };
         let stock = match (class, &zookeeper) {
             (Class::ZooKeeper, Some(settings)) => {

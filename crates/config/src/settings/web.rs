@@ -1,11 +1,9 @@
 //! Who may use the daemons' HTTP ports.
 
-use std::path::PathBuf;
-
-use super::{absolute_path, address};
+use super::address;
 use crate::key::keys;
 use crate::reader::Reader;
-use crate::value::{Parsed, flag, list_of, string};
+use crate::value::{Parsed, list_of};
 
 keys! {
     KEYS = "HTTP", "";
@@ -24,20 +22,14 @@ keys! {
 #[derive(Clone, Debug, Default)]
 pub struct WebSettings {
     pub allowed_hosts: Vec<String>,
-    pub token_file: PathBuf,
-    pub trusts_user_name: bool,
     pub proxy_port: Option<u16>,
-    pub static_user: String,
 }
 
 impl WebSettings {
     pub(crate) fn read(reader: &mut Reader) -> Self {
         Self {
             allowed_hosts: reader.get(ALLOWED_HOSTS, list_of(address::host)),
-            token_file: reader.get(TOKEN_FILE, absolute_path),
-            trusts_user_name: reader.get(TRUST_USER_NAME, flag),
             proxy_port: reader.optional(PROXY_PORT, port),
-            static_user: reader.get(STATIC_USER, string),
         }
     }
 }

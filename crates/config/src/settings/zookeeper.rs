@@ -4,9 +4,10 @@ use std::fmt;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use heddle_security::Authentication;
 use ipnet::IpNet;
 
-use super::{Access, Address};
+use super::Address;
 use crate::Key;
 use crate::key::keys;
 use crate::reader::Reader;
@@ -65,7 +66,7 @@ impl ZooKeeperGrant {
 
 impl ZooKeeperSettings {
     /// `cause` is the key that calls for ZooKeeper.
-    pub(crate) fn read(reader: &mut Reader, access: &Access, cause: &Key) -> Self {
+    pub(crate) fn read(reader: &mut Reader, authentication: &Authentication, cause: &Key) -> Self {
         reader.review(KEYS);
         let address = [ADDRESS, COMMON_ADDRESS].into_iter().find(|key| reader.setting(key).is_some());
         if address.is_none() {
@@ -77,7 +78,7 @@ impl ZooKeeperSettings {
         let acl = match (shared_acl.is_empty(), logins.is_empty()) {
             (false, _) => shared_acl.clone(),
             (true, false) => vec![ZooKeeperGrant::everything("auth", "")],
-            (true, true) => trusted_grants(access, &servers),
+            (true, true) => trusted_grants(authentication, &servers),
         };
         if let Some(address) = address.filter(|_| acl.is_empty() && reader.setting(AUTH).is_none()) {
             let help = format!("set {} to digest:USER:PASSWORD, or say who may in {}", AUTH.name, ACL.name);
@@ -100,9 +101,9 @@ impl ZooKeeperSettings {
 }
 
 /// Callers from these networks are believed anyway. ZooKeeper's `ip` scheme takes only IPv4.
-fn trusted_grants(access: &Access, servers: &[Address]) -> Vec<ZooKeeperGrant> {
+fn trusted_grants(authentication: &Authentication, servers: &[Address]) -> Vec<ZooKeeperGrant> {
     let mut networks: Vec<IpNet> =
-        access.trusted_networks.iter().filter(|network| network.addr().is_ipv4()).map(IpNet::trunc).collect();
+        authentication.trusted_networks.iter().filter(|network| network.addr().is_ipv4()).map(IpNet::trunc).collect();
     let is_here = |server: &Address| server.host == "localhost" || server.ip().is_some_and(|ip| ip.is_loopback());
     if !networks.is_empty() && servers.iter().any(is_here) {
         networks.push(IpNet::V4(Ipv4Addr::LOCALHOST.into()));

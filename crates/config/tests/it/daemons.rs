@@ -44,7 +44,7 @@ fn listening_beyond_loopback_needs_trusted_networks() {
     let open = ResourceManagerSettings::read(&conf).unwrap().value;
     assert_eq!(open.client.resolve().unwrap().to_string(), "0.0.0.0:8032");
     let callers = ["::ffff:192.0.2.7", "2001:db8::1", "192.0.3.1"];
-    assert_eq!(callers.map(|ip| open.access.trusts(ip.parse().unwrap())), [true, true, false]);
+    assert_eq!(callers.map(|ip| open.authentication.trusts(ip.parse().unwrap())), [true, true, false]);
     assert_eq!(ClientSettings::read(&conf).unwrap().value.resource_managers[0].client.to_string(), "127.0.0.1:8032");
 }
 

@@ -20,7 +20,7 @@ pub async fn run(Args {}: Args) -> anyhow::Result<ExitCode> {
     tracing::info!(
         "the ResourceManager has started: clients call {client}, masters {scheduler}, nodes {tracker}, admins {admin}"
     );
-    tracing::info!("its pages are at http://{}/cluster", manager.web_address());
+    tracing::info!("its pages are at {}", heddle_http::url::cluster_page(manager.web_address()));
     systemd::notify_ready();
     manager.run(signals.into_token()).await?;
     Ok(ExitCode::SUCCESS)

@@ -82,7 +82,7 @@ pub(crate) struct State {
     lingering: HashMap<ApplicationId, Weak<ApplicationDirs>>,
     /// Taken back before they were started.
     revoked: HashMap<ContainerId, Timestamp>,
-    ends: heddle_web::node::Totals,
+    ends: crate::web::Totals,
     is_closed: bool,
 }
 

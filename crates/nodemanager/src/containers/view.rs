@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::web::{self as node, Container, HealthStatus, Totals, View};
 use heddle_model::{ApplicationId, ContainerId, Name};
-use heddle_web::node::{self, Container, HealthStatus, Totals, View};
 
 use super::record::{Phase, Record};
 use super::{Containers, Outcome};

@@ -7,8 +7,8 @@ mod script;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use crate::web::HealthStatus;
 use heddle_config::{DiskChecks, HealthScript, HealthSettings};
-use heddle_web::node::HealthStatus;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};

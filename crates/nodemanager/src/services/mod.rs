@@ -70,7 +70,7 @@ impl Services {
         for own @ ShuffleSettings { name, port, port_key: key, .. } in &settings.services.shuffles {
             let mut bind = |port| {
                 address.set_port(port);
-                Shuffle::bind(address, own.clone(), settings.access.clone(), settings.local_dirs.clone())
+                Shuffle::bind(address, own.clone(), settings.authentication.clone(), settings.local_dirs.clone())
                     .map_err(|cause| ServiceError::Bind { name: name.clone(), address, key, cause })
             };
             let earlier = earlier_ports.iter().find(|(known, _)| known == name && *port == 0);

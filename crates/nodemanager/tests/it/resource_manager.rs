@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use heddle_model::ContainerId;
-use heddle_security::{Gate, KeyRing};
+use heddle_security::{Identity, KeyRing};
 use heddle_wire::protocols::tracker::Call;
-use heddle_wire::{Exception, Peer, Reply, Server, Service, class, proto};
+use heddle_wire::{Exception, Reply, Server, Service, class, proto};
 use tokio_util::sync::CancellationToken;
 
 pub struct Script {
@@ -85,7 +85,7 @@ impl ResourceManager {
             log_reports: Vec::new(),
             has_unregistered: false,
         })));
-        let server = Server::bind(address, "the test's address", Gate::new(Vec::new())).unwrap();
+        let server = Server::bind(address, "the test's address", &Default::default()).unwrap();
         let address = server.address().to_string();
         tokio::spawn(server.serve(Arc::clone(&manager), CancellationToken::new()));
         (manager, address)
@@ -100,7 +100,7 @@ impl Service for ResourceManager {
     type Call = Call;
     type Caller = ();
 
-    fn identify(&self, _: Peer) -> Result<(), Exception> {
+    fn identify(&self, _: Identity) -> Result<(), Exception> {
         Ok(())
     }
 

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use heddle_config::{Address, Configuration, HaSettings, ResourceManagerSettings, StorePlace, ZooKeeperSettings};
 use heddle_store::{Claim, Election, Entries, Leader, Lease, Session, Store, StoreError};
-use heddle_web::manager;
 use heddle_wire::proto;
 use prost::Message;
 use tokio::time::{sleep, sleep_until, timeout};
@@ -125,7 +124,7 @@ impl Campaign<'_> {
                 }
                 Leader::Other(name) => {
                     let (id, pages) = name.rsplit_once(' ').unwrap_or((&name, ""));
-                    self.seat.follow(Some(manager::Leader { id: id.to_owned(), pages: pages.to_owned() }));
+                    self.seat.follow(Some(crate::web::Leader { id: id.to_owned(), pages: pages.to_owned() }));
                     if !ha.is_automatic {
                         self.replace_wish(Wish::Lead, Wish::StandBy);
                     }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::web::Leader;
 use heddle_config::ResourceManagerSettings;
 use heddle_store::Lease;
-use heddle_web::manager::Leader;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use heddle_config::HaSettings;
+use heddle_security::Identity;
 use heddle_wire::proto::{self, Empty, HaState, RequestSource};
 use heddle_wire::protocols::{self, admin, ha};
-use heddle_wire::{Exception, Peer, Protocol, Reply, Service, class};
+use heddle_wire::{Exception, Protocol, Reply, Service, class};
 use prost::DecodeError;
 use tokio::time::{Instant, timeout_at};
 
@@ -35,13 +36,13 @@ impl protocols::Call for Call {
 
 impl Service for AdminPort {
     type Call = Call;
-    type Caller = Peer;
+    type Caller = Identity;
 
-    fn identify(&self, peer: Peer) -> Result<Peer, Exception> {
+    fn identify(&self, peer: Identity) -> Result<Identity, Exception> {
         Ok(peer)
     }
 
-    async fn call(&self, peer: &Peer, call: Call) -> Result<Reply, Exception> {
+    async fn call(&self, peer: &Identity, call: Call) -> Result<Reply, Exception> {
         match call {
             Call::Admin(call) => {
                 let standby = || Exception::new(class::STANDBY, "this ResourceManager is not active");
@@ -62,7 +63,7 @@ impl Service for AdminPort {
 }
 
 impl AdminPort {
-    async fn answer(&self, peer: &Peer, call: ha::Call) -> Result<Reply, Exception> {
+    async fn answer(&self, peer: &Identity, call: ha::Call) -> Result<Reply, Exception> {
         let users = self.0.active().map_or_else(|| self.0.users.get(), |active| active.shell.users.get());
         let caller = users.identify(peer).await?;
         if users.settings.acls_enabled && !administrators(&users.settings).allows(&caller) {

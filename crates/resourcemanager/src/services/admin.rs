@@ -6,9 +6,10 @@ use std::time::Duration;
 use heddle_cluster::{Cluster, Decommission};
 use heddle_config::UserSettings;
 use heddle_model::{Name, NodeId, Resources};
+use heddle_security::Identity;
 use heddle_wire::proto::{DecommissionType, Empty};
 use heddle_wire::protocols::admin::Call;
-use heddle_wire::{Exception, Invalid, Peer, Reply, class, decode_resources, proto, required};
+use heddle_wire::{Exception, Invalid, Reply, class, decode_resources, proto, required};
 
 use super::audit;
 use crate::reload;
@@ -18,7 +19,7 @@ use crate::translate::{MAX_NAME, checked, node_id, refusal};
 pub(crate) struct AdminService(pub(crate) Arc<Shell>);
 
 impl AdminService {
-    pub(crate) async fn call(&self, peer: &Peer, call: Call) -> Result<Reply, Exception> {
+    pub(crate) async fn call(&self, peer: &Identity, call: Call) -> Result<Reply, Exception> {
         let (shell, method) = (&*self.0, call.name());
         let caller = shell.users.get().identify(peer).await?;
         // As in YARN, anyone may look up groups.

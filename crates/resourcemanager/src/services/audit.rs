@@ -1,11 +1,12 @@
 //! Which of the clients' calls go into the audit log.
 
+use crate::audit::Actor;
 use heddle_model::{ApplicationId, AttemptId, ContainerId};
-use heddle_web::audit::Actor;
+use heddle_security::Identity;
 use heddle_wire::protocols::client::Call;
-use heddle_wire::{Peer, required};
+use heddle_wire::required;
 
-pub(crate) fn actor(peer: &Peer) -> Actor<'_> {
+pub(crate) fn actor(peer: &Identity) -> Actor<'_> {
     Actor { user: &peer.user, address: peer.address, channel: "RPC" }
 }
 

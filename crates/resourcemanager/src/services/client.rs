@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use heddle_cluster::{ApplicationFilter, ApplicationState, AttemptReport, CallError, Cluster};
 use heddle_model::{ApplicationId, AttemptId, Caller};
+use heddle_security::Identity;
 use heddle_security::Password;
 use heddle_wire::proto::Empty;
 use heddle_wire::protocols::client::Call;
-use heddle_wire::{Exception, Invalid, Peer, Reply, Service, class, proto, required};
+use heddle_wire::{Exception, Invalid, Reply, Service, class, proto, required};
 
 use super::audit;
 use crate::delegation;
@@ -25,7 +26,7 @@ struct Session<'a> {
 
 impl Service for ClientService {
     type Call = Call;
-    type Caller = Peer;
+    type Caller = Identity;
 
     const TAKES_TOKENS: bool = true;
 
@@ -33,14 +34,14 @@ impl Service for ClientService {
         delegation::password(&self.0, identifier)
     }
 
-    fn identify(&self, mut peer: Peer) -> Result<Peer, Exception> {
-        if !peer.token_identifier.is_empty() {
-            peer.user = delegation::owner(&peer.token_identifier)?;
+    fn identify(&self, mut peer: Identity) -> Result<Identity, Exception> {
+        if !peer.token_identifier().is_empty() {
+            peer.user = delegation::owner(peer.token_identifier())?.into();
         }
         Ok(peer)
     }
 
-    async fn call(&self, peer: &Peer, call: Call) -> Result<Reply, Exception> {
+    async fn call(&self, peer: &Identity, call: Call) -> Result<Reply, Exception> {
         let (entry, outcome) = (audit::entry(&call), self.carry_out(peer, call).await);
         if let Some((operation, target)) = entry {
             audit::actor(peer).record(operation, &target, outcome.as_ref().err());
@@ -50,7 +51,7 @@ impl Service for ClientService {
 }
 
 impl ClientService {
-    async fn carry_out(&self, peer: &Peer, call: Call) -> Result<Reply, Exception> {
+    async fn carry_out(&self, peer: &Identity, call: Call) -> Result<Reply, Exception> {
         let shell = &*self.0;
         delegation::check_still_valid(shell, peer)?;
         let session = Session { shell, caller: Arc::new(shell.users.get().identify(peer).await?) };

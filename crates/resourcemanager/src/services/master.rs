@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use heddle_cluster::{MasterAddress, Outcome};
 use heddle_model::AttemptId;
+use heddle_security::Identity;
 use heddle_security::Password;
 use heddle_wire::mint::MintedContainers;
 use heddle_wire::protocols::master::Call;
-use heddle_wire::{Exception, Peer, Reply, Service, proto, required, tokens};
+use heddle_wire::{Exception, Reply, Service, proto, required, tokens};
 
 use crate::shell::Shell;
 use crate::translate::{MAX_NAME, MAX_URL, asks, checked, grants, name, refusal, reports};
@@ -29,8 +30,8 @@ impl Service for MasterService {
         Ok(tokens::key_of(&claims, &self.0.keys.master.get())?.sign(identifier))
     }
 
-    fn identify(&self, peer: Peer) -> Result<Master, Exception> {
-        let claims: proto::AmrmTokenIdentifier = tokens::read(&peer.token_identifier)?;
+    fn identify(&self, peer: Identity) -> Result<Master, Exception> {
+        let claims: proto::AmrmTokenIdentifier = tokens::read(peer.token_identifier())?;
         Ok(Master { attempt: required(claims.app_attempt_id, "attempt")?, token: Mutex::new((claims.key_id(), None)) })
     }
 

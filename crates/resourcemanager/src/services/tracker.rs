@@ -8,10 +8,11 @@ use heddle_cluster::{
 };
 use heddle_config::HostFiles;
 use heddle_model::{ContainerId, Name, NodeId, Resources, Timestamp};
+use heddle_security::Identity;
 use heddle_security::KeyRing;
 use heddle_wire::proto::{ContainerState, NodeAction};
 use heddle_wire::protocols::tracker::Call;
-use heddle_wire::{Exception, Invalid, Peer, Reply, Service, decode_resources, proto, required};
+use heddle_wire::{Exception, Invalid, Reply, Service, decode_resources, proto, required};
 
 use crate::dns::addresses_of;
 use crate::reload::resized;
@@ -28,7 +29,7 @@ impl Service for TrackerService {
     type Call = Call;
     type Caller = IpAddr;
 
-    fn identify(&self, peer: Peer) -> Result<IpAddr, Exception> {
+    fn identify(&self, peer: Identity) -> Result<IpAddr, Exception> {
         Ok(peer.address)
     }
 

@@ -6,8 +6,8 @@ use heddle_cluster::{
     ApplicationFilter, ApplicationReport, ApplicationState, AttemptReport, AttemptState, ContainerReport, FinalStatus,
     MasterAddress, UsageReport, exit_status,
 };
+use heddle_http::url;
 use heddle_model::{Caller, Name, Resources, Timestamp};
-use heddle_web::{manager, node};
 use heddle_wire::proto::{self, ListingScope, TimeoutType};
 use heddle_wire::{Exception, Invalid};
 use jiff::tz::TimeZone;
@@ -102,13 +102,13 @@ pub(crate) fn application(shell: &Shell, report: &ApplicationReport) -> proto::A
         host: host(address),
         rpc_port: rpc_port(address),
         tracking_url: if report.viewable {
-            Some(manager::tracking_url(&shell.pages, report))
+            Some(crate::web::tracking_url(&shell.pages, report))
         } else {
             text(UNAVAILABLE)
         },
         original_tracking_url: match report.state {
             ApplicationState::Failed | ApplicationState::Killed if report.viewable => {
-                Some(manager::tracking_url(&shell.pages, report))
+                Some(crate::web::tracking_url(&shell.pages, report))
             }
             _ => tracking_url(address),
         },
@@ -148,8 +148,7 @@ fn rpc_port(address: Option<&MasterAddress>) -> Option<i32> {
 fn tracking_url(address: Option<&MasterAddress>) -> Option<String> {
     Some(match address.map_or("", |address| address.tracking_url.trim()) {
         "" | UNAVAILABLE => UNAVAILABLE.to_owned(),
-        url if url.contains("://") => url.to_owned(),
-        url => format!("http://{url}"),
+        own => url::with_scheme(own),
     })
 }
 
@@ -229,7 +228,7 @@ pub(crate) fn attempt(shell: &Shell, report: &AttemptReport) -> proto::AttemptRe
         host: host(address),
         rpc_port: rpc_port(address),
         tracking_url: match report.master {
-            Some(_) => Some(format!("http://{}/proxy/{}/", shell.pages, report.id.application)),
+            Some(_) => Some(url::proxy(&shell.pages, report.id.application)),
             None => tracking_url(address),
         },
         original_tracking_url: tracking_url(address),
@@ -243,7 +242,7 @@ pub(crate) fn attempt(shell: &Shell, report: &AttemptReport) -> proto::AttemptRe
 
 /// As in YARN, a container is RUNNING from its grant on.
 pub(crate) fn container(shell: &Shell, ContainerReport { grant, .. }: &ContainerReport) -> proto::ContainerReport {
-    let web = format!("http://{}", nodes::http_address(&grant.node));
+    let web = url::at(nodes::http_address(&grant.node), "");
     proto::ContainerReport {
         container_id: Some(grant.id.into()),
         resource: shell.resource(&grant.size),
@@ -252,7 +251,7 @@ pub(crate) fn container(shell: &Shell, ContainerReport { grant, .. }: &Container
         creation_time: time(shell, Some(grant.created)),
         finish_time: time(shell, None),
         diagnostics_info: text(""),
-        log_url: Some(node::logs_url(&nodes::http_address(&grant.node), grant.id, &grant.owner.user)),
+        log_url: Some(url::container_logs(nodes::http_address(&grant.node), grant.id, &grant.owner.user)),
         container_exit_status: Some(exit_status::UNSET),
         container_state: Some(proto::ContainerState::Running.into()),
         node_http_address: Some(web),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use heddle_config::{Access, ShuffleDialect, ShuffleSettings};
+use heddle_config::{ShuffleDialect, ShuffleSettings};
 use heddle_model::ApplicationId;
 use heddle_security::MasterKey;
 use heddle_shuffle::{Owner, Shuffle};
@@ -41,7 +41,7 @@ impl Node {
         adjust(&mut settings);
         let dir = tempfile::tempdir().unwrap();
         let roots = ["0", "1"].map(|disk| dir.path().join(disk)).into();
-        let shuffle = Shuffle::bind(([127, 0, 0, 1], 0).into(), settings, Access::default(), roots).unwrap();
+        let shuffle = Shuffle::bind(([127, 0, 0, 1], 0).into(), settings, Default::default(), roots).unwrap();
         let owner = Owner { user: "ann".into(), uid: nix::unistd::geteuid().as_raw() };
         shuffle.add_application(APPLICATION, owner, TOKEN).unwrap();
         let flags = dir.path().to_owned();

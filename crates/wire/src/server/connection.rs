@@ -7,14 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use tokio::io::AsyncWrite;
-use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep};
 
 use super::entries::count_entries;
 use super::response::{Hangup, put_response};
 use super::{Port, Service};
 use crate::frame::{self, FrameError, Input, take_message, take_part};
+use crate::listener::Stream;
 use crate::protocols::Call;
 use crate::{Exception, Reply, proto};
 
@@ -27,7 +26,7 @@ const BYTES_PER_ENTRY: usize = 160;
 
 pub(super) struct Connection<'a, S> {
     port: &'a Port<S>,
-    stream: &'a mut TcpStream,
+    stream: &'a mut dyn Stream,
     input: Input,
     output: Vec<u8>,
     written: usize,
@@ -46,7 +45,7 @@ struct InFlight<Answer> {
 }
 
 impl<'a, S: Service> Connection<'a, S> {
-    pub(super) fn new(port: &'a Port<S>, stream: &'a mut TcpStream, input: Input) -> Self {
+    pub(super) fn new(port: &'a Port<S>, stream: &'a mut dyn Stream, input: Input) -> Self {
         Self {
             port,
             stream,

@@ -1,36 +1,32 @@
 //! The start of a connection: preamble, SASL and context.
 
-use std::net::IpAddr;
-
-use heddle_security::Admission;
 use heddle_security::sasl::{self, Challenge, SaslError};
+use heddle_security::{Admission, Identity, Proof, short_name};
 use prost::Message;
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
 
+use super::Service;
 use super::response::{Hangup, put_response};
-use super::{Peer, Service};
 use crate::frame::{self, Input, take_message};
+use crate::listener::{Peer, Stream};
 use crate::proto::{self, RpcErrorCode, SaslState};
 use crate::protocols::Call;
-use crate::{Exception, Invalid, Reply, class};
+use crate::{Exception, Reply, class};
 
 const MAX_FRAME_BYTES: usize = 16 << 10;
-const MAX_USER_BYTES: usize = 255;
 const SIMPLE: &str = "SIMPLE";
 const HTTP_STARTS: [&[u8]; 6] = [b"GET ", b"HEAD", b"POST", b"PUT ", b"DELE", b"OPTI"];
 
 struct Handshake<'a> {
-    stream: &'a mut TcpStream,
+    stream: &'a mut dyn Stream,
     input: &'a mut Input,
 }
 
 pub(super) async fn run<S: Service>(
     service: &S,
-    stream: &mut TcpStream,
+    stream: &mut dyn Stream,
     input: &mut Input,
-    address: IpAddr,
-    admission: Admission,
+    Peer { address, admission }: Peer,
 ) -> Result<S::Caller, Hangup> {
     let mut handshake = Handshake { stream, input };
     let uses_sasl = handshake.preamble().await?;
@@ -42,10 +38,9 @@ pub(super) async fn run<S: Service>(
         Admission::NeedsToken(refusal) | Admission::Refused(refusal) => return Err(Hangup::denied(refusal)),
     };
 
-    let is_believed = doubt.is_none();
-    let mut peer = Peer { address, user: String::new(), real_user: None, token_identifier: Vec::new(), is_believed };
+    let mut identifier = Vec::new();
     match (takes_token, uses_sasl) {
-        (true, true) => peer.token_identifier = handshake.offer_token(service, needs_token).await?,
+        (true, true) => identifier = handshake.offer_token(service, needs_token).await?,
         (true, false) => return Err(Hangup::denied("SIMPLE authentication is not enabled: this port needs a token")),
         // A client that holds any token at all opens with SASL. Success at once sends it back to a plain name.
         (false, true) => {
@@ -55,21 +50,19 @@ pub(super) async fn run<S: Service>(
         (false, false) => {}
     }
 
+    let address = address.ip().to_canonical();
     let context: proto::ConnectionContext = handshake.read(frame::CONTEXT_CALL).await?;
-    if peer.token_identifier.is_empty() {
+    let identity = if identifier.is_empty() {
         doubt.map_or(Ok(()), |refusal| Err(Hangup::denied(refusal)))?;
         let claimed = context.user_info.unwrap_or_default();
-        peer.user = user_name(claimed.effective_user.unwrap_or_default())?;
-        peer.real_user = claimed.real_user.map(user_name).transpose()?;
-    }
-    Ok(service.identify(peer)?)
-}
-
-/// Without Kerberos, Hadoop knows `name/host@REALM` as `name`.
-fn user_name(mut name: String) -> Result<String, Hangup> {
-    Invalid::check_name("the user name", &name, MAX_USER_BYTES).map_err(Hangup::denied)?;
-    name.truncate(name.find(['/', '@']).unwrap_or(name.len()));
-    if matches!(&*name, "" | "." | "..") { Err(Hangup::denied("the caller gave no user name")) } else { Ok(name) }
+        let user = short_name(claimed.effective_user()).map_err(Hangup::denied)?;
+        let real_user = claimed.real_user.as_deref().map(short_name).transpose().map_err(Hangup::denied)?;
+        Identity { user, real_user, proof: Proof::Simple, address }
+    } else {
+        let proof = Proof::Token { identifier, is_from_believed_peer: doubt.is_none() };
+        Identity { user: "".into(), real_user: None, proof, address }
+    };
+    Ok(service.identify(identity)?)
 }
 
 impl Handshake<'_> {

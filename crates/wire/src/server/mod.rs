@@ -5,14 +5,12 @@ mod entries;
 mod handshake;
 mod response;
 
-use std::io;
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-use heddle_security::{Admission, Gate, Password};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use heddle_security::{Authentication, Identity, Password};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
@@ -21,11 +19,10 @@ use tokio_util::sync::CancellationToken;
 use self::connection::Connection;
 use self::response::Hangup;
 use crate::frame::Input;
+use crate::listener::{BindError, Incoming, Listener, Peer, Stream};
 use crate::protocols::{Call, Reply};
 use crate::{Exception, class};
 
-/// Room for a whole cluster to reconnect at once. The kernel may allow less.
-const BACKLOG: u32 = 16_384;
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 const TIME_BETWEEN_WARNINGS: Duration = Duration::from_secs(1);
 
@@ -44,24 +41,10 @@ pub trait Service: Send + Sync + 'static {
         Err(Exception::new(class::INVALID_TOKEN, "this service takes no tokens"))
     }
 
-    fn identify(&self, peer: Peer) -> Result<Self::Caller, Exception>;
+    fn identify(&self, identity: Identity) -> Result<Self::Caller, Exception>;
 
     /// The future is dropped if the connection ends first. Work that must finish belongs in a task.
     fn call(&self, caller: &Self::Caller, call: Self::Call) -> impl Future<Output = Result<Reply, Exception>> + Send;
-}
-
-/// A caller that the [`Gate`] let in.
-#[derive(Clone, Debug)]
-pub struct Peer {
-    pub address: IpAddr,
-    /// The name that it claims. Empty if it proved a token.
-    pub user: String,
-    /// Who claims to act for `user`.
-    pub real_user: Option<String>,
-    /// The identifier of the token that it proved. Empty if it proved none.
-    pub token_identifier: Vec<u8>,
-    /// Whether it would have been let in without a token.
-    pub is_believed: bool,
 }
 
 /// What one port's callers may cost.
@@ -93,32 +76,17 @@ impl Default for Limits {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("cannot listen on {address} ({key}): {cause}")]
-pub struct BindError {
-    pub address: String,
-    pub key: &'static str,
-    pub cause: io::Error,
-}
-
-impl BindError {
-    pub fn is_port_in_use(&self) -> bool {
-        self.cause.kind() == io::ErrorKind::AddrInUse
-    }
-}
-
 /// A bound port.
 pub struct Server {
-    listener: TcpListener,
-    address: SocketAddr,
-    gate: Gate,
+    listener: Listener,
+    authentication: Authentication,
     limits: Limits,
 }
 
 /// What a port's connections share.
-struct Port<S> {
+pub(crate) struct Port<S> {
     service: Arc<S>,
-    gate: Gate,
+    authentication: Authentication,
     limits: Limits,
     strangers: Semaphore,
     bytes_in_flight: AtomicUsize,
@@ -127,18 +95,9 @@ struct Port<S> {
 
 impl Server {
     /// Binds `host:port`, which the setting `key` gave. Must be called within a tokio runtime.
-    pub fn bind(address: &str, key: &'static str, gate: Gate) -> Result<Self, BindError> {
-        let bind = || {
-            // Java's clients try only a name's IPv4 address.
-            let resolved = address.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::NotFound)?;
-            let socket = if resolved.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            socket.set_reuseaddr(true)?;
-            socket.set_nodelay(true)?;
-            socket.bind(resolved)?;
-            let listener = socket.listen(BACKLOG)?;
-            Ok(Self { address: listener.local_addr()?, listener, gate, limits: Limits::default() })
-        };
-        bind().map_err(|cause| BindError { address: address.to_owned(), key, cause })
+    pub fn bind(address: &str, key: &'static str, authentication: &Authentication) -> Result<Self, BindError> {
+        let listener = Listener::bind(address, key)?;
+        Ok(Self { listener, authentication: authentication.clone(), limits: Limits::default() })
     }
 
     pub fn with_limits(self, limits: Limits) -> Self {
@@ -146,20 +105,13 @@ impl Server {
     }
 
     pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
-    /// The bound socket, for a protocol other than Hadoop RPC.
-    pub fn into_listener(self) -> TcpListener {
-        self.listener
+        self.listener.address
     }
 
     /// Serves until `stop` fires, then closes every connection.
     pub async fn serve<S: Service>(self, service: Arc<S>, stop: CancellationToken) {
-        let Self { listener, address, gate, limits } = self;
-        let strangers = Semaphore::new(limits.strangers);
-        let port =
-            Arc::new(Port { service, gate, limits, strangers, bytes_in_flight: 0.into(), warnings: None.into() });
+        let Self { listener, authentication, limits } = self;
+        let (address, port) = (listener.address, Arc::new(Port::new(service, authentication, limits)));
         let mut connections = JoinSet::new();
         loop {
             tokio::select! {
@@ -167,11 +119,11 @@ impl Server {
                 () = stop.cancelled() => return connections.shutdown().await,
                 Some(_) = connections.join_next() => {}
                 accepted = listener.accept() => match accepted {
-                    Ok((stream, peer)) if connections.len() < limits.connections => {
-                        connections.spawn(port.clone().serve(stream, peer));
+                    Ok(incoming) if connections.len() < limits.connections => {
+                        connections.spawn(port.clone().admit(incoming));
                     }
-                    Ok((_, peer)) => {
-                        port.warn(format_args!("refused {peer}: {address} has {} connections", limits.connections));
+                    Ok(Incoming { from, .. }) => {
+                        port.warn(format_args!("refused {from}: {address} has {} connections", limits.connections));
                     }
                     Err(error) => {
                         port.warn(format_args!("cannot accept a connection on {address}: {error}"));
@@ -184,28 +136,34 @@ impl Server {
 }
 
 impl<S: Service> Port<S> {
-    async fn serve(self: Arc<Self>, mut stream: TcpStream, peer: SocketAddr) {
-        let mut input = Input::default();
+    pub(crate) fn new(service: Arc<S>, authentication: Authentication, limits: Limits) -> Self {
+        let strangers = Semaphore::new(limits.strangers);
+        Self { service, authentication, limits, strangers, bytes_in_flight: 0.into(), warnings: None.into() }
+    }
+
+    async fn admit(self: Arc<Self>, incoming: Incoming) {
+        if let Ok((stream, peer)) = incoming.admit(&self.authentication) {
+            self.serve(stream, peer).await;
+        }
+    }
+
+    pub(crate) async fn serve(&self, mut stream: Box<dyn Stream>, peer: Peer) {
+        let (mut input, from) = (Input::default(), peer.address);
         // The rare steps are boxed, to keep the task of an open connection small.
-        let hangup = match Box::pin(self.greet(&mut stream, &mut input, peer)).await {
-            Ok(caller) => Connection::new(&self, &mut stream, input).serve(&caller).await,
+        let hangup = match Box::pin(self.greet(&mut *stream, &mut input, peer)).await {
+            Ok(caller) => Connection::new(self, &mut *stream, input).serve(&caller).await,
             Err(hangup) => hangup,
         };
         if let Some(reason) = hangup.reason() {
-            self.warn(format_args!("closed the connection from {peer}: {reason}"));
+            self.warn(format_args!("closed the connection from {from}: {reason}"));
         }
         Box::pin(hangup.explain_to(stream)).await;
     }
 
-    async fn greet(&self, stream: &mut TcpStream, input: &mut Input, peer: SocketAddr) -> Result<S::Caller, Hangup> {
-        let admission = self.gate.admit(peer, stream.local_addr()?);
-        // If the connection is gone, the gate may have seen a newer socket with the same addresses.
-        stream.peer_addr()?;
-        let _place = match admission {
-            Admission::Believed => None,
-            _ => Some(self.strangers.try_acquire().map_err(|_| Hangup::Dropped("too many strangers are connected"))?),
-        };
-        let handshake = handshake::run(&*self.service, stream, input, peer.ip().to_canonical(), admission);
+    async fn greet(&self, stream: &mut dyn Stream, input: &mut Input, peer: Peer) -> Result<S::Caller, Hangup> {
+        let permit = (!peer.is_believed()).then(|| self.strangers.try_acquire()).transpose();
+        let _permit = permit.map_err(|_| Hangup::Dropped("too many strangers are connected"))?;
+        let handshake = handshake::run(&*self.service, stream, input, peer);
         timeout(self.limits.patience, handshake).await.map_err(|_| Hangup::Dropped("it never introduced itself"))?
     }
 

@@ -5,9 +5,9 @@ use std::io;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use crate::frame::{self, FrameError, put_frame, put_message};
+use crate::listener::Stream;
 use crate::proto::{self, RpcErrorCode, RpcStatus};
 use crate::{Exception, Reply, class};
 
@@ -83,7 +83,7 @@ impl Hangup {
         }
     }
 
-    pub(super) async fn explain_to(self, mut stream: TcpStream) {
+    pub(super) async fn explain_to(self, mut stream: Box<dyn Stream>) {
         let mut words = Vec::new();
         match self {
             Self::Closed | Self::Dropped(_) => return,

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use heddle_security::Gate;
+use heddle_security::Identity;
 use heddle_testkit::Fuzzer;
 use heddle_wire::proto::{self, RpcStatus};
 use heddle_wire::protocols::{admin, client};
-use heddle_wire::{Auth, Client, Exception, Limits, Peer, Reply, Server, Service, class};
+use heddle_wire::{Auth, Client, Exception, Limits, Reply, Server, Service, class};
 use prost::Message;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -29,8 +29,8 @@ impl Service for Echo {
     type Call = admin::Call;
     type Caller = String;
 
-    fn identify(&self, peer: Peer) -> Result<String, Exception> {
-        Ok(peer.user)
+    fn identify(&self, peer: Identity) -> Result<String, Exception> {
+        Ok(peer.user.to_string())
     }
 
     async fn call(&self, caller: &String, call: admin::Call) -> Result<Reply, Exception> {
@@ -51,7 +51,7 @@ struct Fixture {
 
 impl Fixture {
     fn start(limits: Limits) -> Self {
-        let server = Server::bind("127.0.0.1:0", "test.address", Gate::new(vec![])).unwrap().with_limits(limits);
+        let server = Server::bind("127.0.0.1:0", "test.address", &Default::default()).unwrap().with_limits(limits);
         let (address, echo) = (server.address(), Arc::new(Echo { held: 0.into(), release: Semaphore::new(0) }));
         tokio::spawn(server.serve(echo.clone(), CancellationToken::new()));
         Self { address, echo }
@@ -125,7 +125,7 @@ async fn remainder(mut stream: TcpStream) -> Vec<u8> {
 #[tokio::test]
 async fn a_port_in_use_is_named_with_its_key() {
     let address = Fixture::start(Limits::default()).address;
-    let error = Server::bind(&address.to_string(), "some.key", Gate::new(vec![])).err().unwrap();
+    let error = Server::bind(&address.to_string(), "some.key", &Default::default()).err().unwrap();
     assert!(error.is_port_in_use());
     assert!(error.to_string().starts_with(&format!("cannot listen on {address} (some.key): ")), "{error}");
 }

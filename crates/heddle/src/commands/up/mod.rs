@@ -98,11 +98,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn welcome(home: &Home, address: SocketAddr, pages: &Address) -> anyhow::Result<()> {
     print(format_args!(
-        "YARN is up at {address}, with its pages at http://{pages}/cluster. In another terminal:\n\n    \
+        "YARN is up at {address}, with its pages at {}. In another terminal:\n\n    \
          export HADOOP_CONF_DIR={}\n    \
          heddle run -n 2 -- hostname\n    \
          spark-submit --master yarn YOUR_JOB.py\n\n\
          Containers' logs are in {}. Ctrl-C stops the cluster.",
+        heddle_http::url::cluster_page(pages),
         quoted(&home.conf),
         quoted(&home.data.join(home::LOGS))
     ))

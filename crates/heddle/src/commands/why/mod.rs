@@ -5,10 +5,10 @@ mod words;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use heddle_client::http::encoded;
 use heddle_client::logs::Source;
 use heddle_client::why::{ApplicationWhy, Witness};
 use heddle_client::{Cluster, Depth, ResourceManager, has_ended};
+use heddle_http::url::encoded;
 use heddle_model::ApplicationId;
 use heddle_wire::proto::FinalStatus;
 use serde::de::DeserializeOwned;

@@ -1,0 +1,60 @@
+//! What a handler is told of a request.
+
+use std::str::FromStr;
+
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use heddle_security::Identity;
+
+use crate::document::Format;
+use crate::error::{Answer, Failure};
+
+/// A request that has passed the server's guards.
+#[derive(Clone)]
+pub struct Call {
+    pub identity: Identity,
+    /// The name by which the caller knows this host, without a port.
+    pub host: String,
+    pub format: Format,
+    pub query: Query,
+}
+
+impl<State: Sync> FromRequestParts<State> for Call {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(request: &mut Parts, _: &State) -> Result<Self, StatusCode> {
+        request.extensions.remove().ok_or(StatusCode::INTERNAL_SERVER_ERROR)
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Query(pub Vec<(String, String)>);
+
+impl Query {
+    /// An empty value counts as missing.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    /// The values of a parameter that may be repeated, and may hold commas.
+    pub fn list(&self, name: &str) -> impl Iterator<Item = &str> {
+        let values = self.0.iter().filter(move |(key, _)| key == name).flat_map(|(_, value)| value.split(','));
+        values.map(str::trim).filter(|value| !value.is_empty())
+    }
+
+    pub fn number<T: FromStr>(&self, name: &str) -> Answer<Option<T>> {
+        let malformed = |value| Failure::bad_request(format_args!("`{value}` is not a number that {name} can be"));
+        self.get(name).map(|value| value.parse().map_err(|_| malformed(value))).transpose()
+    }
+
+    /// The values, in capitals, each of which must be one of `known`.
+    pub fn choices(&self, name: &str, known: &[&'static str]) -> Answer<Vec<&'static str>> {
+        let choose = |value: &str| {
+            known.iter().copied().find(|choice| choice.eq_ignore_ascii_case(value)).ok_or_else(|| {
+                Failure::bad_request(format_args!("{name} cannot be `{value}`; the choices are {}", known.join(", ")))
+            })
+        };
+        self.list(name).map(choose).collect()
+    }
+}

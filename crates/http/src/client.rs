@@ -1,0 +1,159 @@
+//! Requests that heddle itself makes, each on a connection of its own.
+
+use std::error::Error;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::{HeaderMap, Method, Response, StatusCode, header};
+use bytes::Bytes;
+use heddle_wire::without_stack_trace;
+use reqwest::redirect::{Attempt, Policy};
+use reqwest::{Client, ClientBuilder};
+use rustls::crypto::ring;
+use rustls::{ClientConfig, RootCertStore};
+
+use crate::url;
+
+const MAX_REFUSAL_BYTES: usize = 64 << 10;
+const MAX_REDIRECTS: usize = 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum HttpError {
+    #[error("{} does not answer: {cause}", url::at(.address, ""))]
+    Unanswered { address: String, cause: String },
+    #[error("{} says: {message}", url::at(.address, ""))]
+    Refused { address: String, status: u16, message: String },
+    #[error("the answer of {} is malformed: {cause}", url::at(.address, ""))]
+    Malformed { address: String, cause: String },
+}
+
+impl HttpError {
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Refused { status: 404, .. })
+    }
+
+    /// Whether another ResourceManager may do better: a standby redirects, or is unavailable.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unanswered { .. } | Self::Refused { status: 300..400 | 503, .. })
+    }
+
+    /// What went wrong, without where.
+    pub fn cause(&self) -> &str {
+        let (Self::Unanswered { cause, .. } | Self::Refused { message: cause, .. } | Self::Malformed { cause, .. }) =
+            self;
+        cause
+    }
+}
+
+/// The body of an answer.
+pub struct Download {
+    response: reqwest::Response,
+    address: String,
+    timeout: Duration,
+}
+
+impl Download {
+    /// As the server announced it.
+    pub fn length(&self) -> Option<u64> {
+        self.response.content_length()
+    }
+
+    /// The next bytes, or `None` at the end. A body that is cut short is an error.
+    pub async fn next(&mut self) -> Result<Option<Bytes>, HttpError> {
+        within(&self.address, self.timeout, self.response.chunk()).await
+    }
+
+    pub async fn whole(mut self, limit: usize) -> Result<Vec<u8>, HttpError> {
+        let mut bytes = Vec::new();
+        while let Some(more) = self.next().await? {
+            if bytes.len() + more.len() > limit {
+                let cause = format!("it is longer than {limit} bytes");
+                return Err(HttpError::Malformed { address: self.address, cause });
+            }
+            bytes.extend(more);
+        }
+        Ok(bytes)
+    }
+}
+
+/// Calls a daemon's REST as `user`, and follows no redirect. `timeout` is for each silence, not for the whole.
+pub async fn get(address: &str, target: &str, user: &str, timeout: Duration) -> Result<Download, HttpError> {
+    static CLIENT: LazyLock<Client> = LazyLock::new(|| build(|builder| builder));
+    let joint = if target.contains('?') { '&' } else { '?' };
+    let request = CLIENT.get(url::at(address, format_args!("{target}{joint}user.name={}", url::encoded(user))));
+    let sent = request.header(header::ACCEPT, "application/json, text/plain, */*;q=0.5").send();
+    let download = Download { response: within(address, timeout, sent).await?, address: address.to_owned(), timeout };
+    let status = download.response.status();
+    if status.is_success() {
+        return Ok(download);
+    }
+    let message = refusal(status, &download.whole(MAX_REFUSAL_BYTES).await.unwrap_or_default());
+    Err(HttpError::Refused { address: address.to_owned(), status: status.as_u16(), message })
+}
+
+/// Gets a file from any web server, through its redirects. The caller decides how long that may take.
+pub async fn fetch(address: &str, path: &str) -> Result<Download, HttpError> {
+    let follow = |attempt: Attempt| match attempt.url().scheme().to_owned() {
+        _ if attempt.previous().len() > MAX_REDIRECTS => {
+            attempt.error(format!("the server redirected it more than {MAX_REDIRECTS} times"))
+        }
+        scheme if scheme == "http" => attempt.follow(),
+        scheme => attempt.error(format!("the server redirected it to {scheme:?}, which is not http")),
+    };
+    let client = build(|builder| builder.redirect(Policy::custom(follow)).referer(false));
+    let response = within(address, Duration::MAX, client.get(format!("http://{address}{path}")).send()).await?;
+    let (status, address) = (response.status(), address.to_owned());
+    if status.is_success() {
+        return Ok(Download { response, address, timeout: Duration::MAX });
+    }
+    Err(HttpError::Refused { address, status: status.as_u16(), message: format!("the server answered {status}") })
+}
+
+/// Sends a request without a body to exactly `to`, from the address `from`, and gives the answer whatever it is.
+pub async fn relay(
+    (from, to): (IpAddr, SocketAddr),
+    method: Method,
+    target: &str,
+    headers: HeaderMap,
+) -> Result<Response<Body>, HttpError> {
+    let request = build(|builder| builder.local_address(from)).request(method, format!("http://{to}{target}"));
+    let response = within(&to.to_string(), Duration::MAX, request.headers(headers).send()).await?;
+    Ok(Response::from(response).map(Body::new))
+}
+
+/// As with Java's clients, proxies in the environment do not count. No certificate is trusted, as nothing asks for HTTPS.
+fn build(adjust: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Client {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in a fraction of aws-lc's time")]
+    let tls = ClientConfig::builder_with_provider(ring::default_provider().into());
+    let tls = tls.with_safe_default_protocol_versions().expect("ring has ciphers for each version");
+    let tls = tls.with_root_certificates(RootCertStore::empty());
+    let builder = Client::builder().tls_backend_preconfigured(tls.with_no_client_auth());
+    let builder = builder.no_proxy().redirect(Policy::none()).pool_max_idle_per_host(0);
+    adjust(builder).build().expect("the client's settings are fixed, and it reads no file")
+}
+
+/// The message of Hadoop's `RemoteException`, or else the status.
+fn refusal(status: StatusCode, body: &[u8]) -> String {
+    let document: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    let message = document["RemoteException"]["message"].as_str();
+    message.map_or_else(|| status.to_string(), |message| without_stack_trace(message).to_owned())
+}
+
+async fn within<T>(
+    address: &str,
+    timeout: Duration,
+    step: impl Future<Output = reqwest::Result<T>>,
+) -> Result<T, HttpError> {
+    let cause = match tokio::time::timeout(timeout, step).await {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => root_cause(&error.without_url()).to_string(),
+        Err(_) => format!("it was silent for {} s", timeout.as_secs()),
+    };
+    Err(HttpError::Unanswered { address: address.to_owned(), cause })
+}
+
+fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    error.source().map_or(error, root_cause)
+}

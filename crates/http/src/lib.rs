@@ -1,0 +1,18 @@
+//! What the daemons' HTTP ports share: a guarded [`Server`], documents, the pages' frame, a client and URLs.
+
+pub mod call;
+pub mod client;
+pub mod document;
+pub mod error;
+pub mod input;
+pub mod metrics;
+pub mod page;
+mod server;
+pub mod url;
+pub mod words;
+
+pub use server::{PROXY_MARK, Relayed, Server, Token, TokenError};
+
+/// The release of Hadoop whose interface is served.
+pub const HADOOP_VERSION: &str = "3.5.0";
+pub const BUILD: &str = concat!("heddle ", env!("CARGO_PKG_VERSION"));

@@ -1,0 +1,42 @@
+//! Every URL that leads to a daemon. An `address` is `host:port`.
+
+use std::fmt::Display;
+
+use heddle_model::{ApplicationId, ContainerId};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+const SCHEME: &str = "http://";
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b':');
+
+/// `target` is empty, or a path with perhaps a query.
+pub fn at(address: impl Display, target: impl Display) -> String {
+    format!("{SCHEME}{address}{target}")
+}
+
+/// YARN's reports give a daemon's address with the scheme or without it.
+pub fn address_in(report: &str) -> &str {
+    report.trim_start_matches(SCHEME)
+}
+
+/// A master may leave the scheme out of its tracking URL.
+pub fn with_scheme(url: &str) -> String {
+    if url.contains("://") { url.to_owned() } else { at(url, "") }
+}
+
+/// `text` as one step of a path, or one value of a query.
+pub fn encoded(text: impl Display) -> String {
+    utf8_percent_encode(&text.to_string(), RESERVED).to_string()
+}
+
+pub fn cluster_page(resource_manager: impl Display) -> String {
+    at(resource_manager, "/cluster")
+}
+
+/// Where the ResourceManager relays a master's own pages.
+pub fn proxy(resource_manager: impl Display, id: ApplicationId) -> String {
+    at(resource_manager, format_args!("/proxy/{id}/"))
+}
+
+pub fn container_logs(node: impl Display, container: ContainerId, user: &str) -> String {
+    at(node, format_args!("/node/containerlogs/{container}/{}", encoded(user)))
+}

@@ -1,0 +1,119 @@
+//! A node's page, and its containers' logs.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use askama::Template;
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::get;
+use heddle_model::ContainerId;
+use tokio::io::AsyncReadExt;
+
+use super::logs::{Excerpt, LogFile, position, unreadable};
+use super::{Container, DAEMON, HealthStatus, Phase, Shared, Site, allocated};
+use heddle_http::call::Call;
+use heddle_http::error::Answer;
+use heddle_http::page::Tile;
+use heddle_http::words;
+
+/// The most of a log that one page shows.
+const WINDOW: u64 = 512 << 10;
+const DEFAULT_TAIL: i64 = -(64 << 10);
+
+pub(super) fn routes() -> Router<Arc<Site>> {
+    let add = |routes: Router<_>, path| routes.route(path, get(overview));
+    (["/node", "/node/", "/node/node", "/node/allApplications", "/node/allContainers"].into_iter())
+        .fold(Router::new(), add)
+        .route("/node/container/{id}", get(logs))
+        .route("/node/containerlogs/{id}/{user}", get(logs))
+        .route("/node/containerlogs/{id}/{user}/", get(logs))
+        .route("/node/containerlogs/{id}/{user}/{file}", get(logs))
+        .route("/node/containerlogs/{id}/{user}/{file}/", get(logs))
+}
+
+#[derive(Template)]
+#[template(path = "node.html")]
+struct Overview<'a> {
+    site: &'a Site,
+    tiles: [Tile; 4],
+    containers: Vec<Container>,
+    health: HealthStatus,
+}
+
+async fn overview(State(site): Shared) -> Response {
+    let (mut containers, totals) = (site.containers(), site.view.totals());
+    containers.sort_by_key(|container| container.phase == Phase::Done);
+    let (used, live) = (allocated(&containers), containers.partition_point(|container| container.phase != Phase::Done));
+    let ends = format!("{} succeeded, {} failed, {} stopped", totals.completed, totals.failed, totals.killed);
+    let tiles = [
+        Tile::share("Memory", used.memory_mb(), site.capacity.memory_mb(), words::memory),
+        Tile::share("Vcores", used.vcores(), site.capacity.vcores(), words::count),
+        Tile::count("Containers", live, format_args!("of {} applications", site.view.applications().len())),
+        Tile::count("Started in all", totals.launched, ends),
+    ];
+    DAEMON.page("Node", &site.id.to_string(), &Overview { site: &site, tiles, containers, health: site.view.health() })
+}
+
+#[derive(serde::Deserialize)]
+struct LogPath {
+    id: String,
+    user: Option<String>,
+    file: Option<String>,
+}
+
+#[derive(Template)]
+#[template(path = "logs.html")]
+struct Logs {
+    id: ContainerId,
+    /// The path of this page without a file.
+    base: String,
+    container: Option<Container>,
+    files: Vec<LogFile>,
+    shown: Option<Shown>,
+}
+
+struct Shown {
+    file: LogFile,
+    range: Range<u64>,
+    text: String,
+    is_tail: bool,
+}
+
+/// Without a file, it shows the one that most likely matters.
+async fn logs(State(site): Shared, call: Call, Path(LogPath { id, user, file }): Path<LogPath>) -> Answer {
+    let id = id.parse()?;
+    let (container, user) = (
+        site.view.container(id),
+        heddle_http::url::encoded(user.as_deref().unwrap_or(&call.identity.user)).to_string(),
+    );
+    let listed = async {
+        let dirs = site.logs(&call, id)?;
+        dirs.clone().list().await.map(|files| (dirs, files))
+    };
+    let server = site.aggregated.as_ref().and_then(|aggregated| aggregated.server_url.as_deref());
+    let (dirs, files) = match (listed.await, server) {
+        (Err(_), Some(server)) if container.is_none() => {
+            let file = file.map(|name| format!("/{}", heddle_http::url::encoded(&name))).unwrap_or_default();
+            let start = call.query.number("start")?.map(|start: i64| format!("?start={start}")).unwrap_or_default();
+            let url = format!("{}/{}/{id}/{id}/{user}{file}{start}", server.trim_end_matches('/'), site.id);
+            return Ok(Redirect::temporary(&url).into_response());
+        }
+        (listed, _) => listed?,
+    };
+    let likeliest = || files.iter().max_by_key(|file| (file.length > 0, file.name == "stderr", file.name == "stdout"));
+    let (start, end) = (call.query.number("start")?.unwrap_or(DEFAULT_TAIL), call.query.number("end")?);
+    let choose = move |length| {
+        let from = position(start, length);
+        from..end.map_or(length, |end| position(end, length)).clamp(from, from + WINDOW)
+    };
+    let mut shown = None;
+    if let Some(name) = file.or_else(|| likeliest().map(|file| file.name.clone())) {
+        let (Excerpt { file, range, mut content }, mut bytes) = (dirs.read(name, choose).await?, Vec::new());
+        content.read_to_end(&mut bytes).await.map_err(unreadable)?;
+        shown = Some(Shown { file, range, text: String::from_utf8_lossy(&bytes).into_owned(), is_tail: start < 0 });
+    }
+    let base = format!("/node/containerlogs/{id}/{user}");
+    Ok(DAEMON.page("", &id.to_string(), &Logs { id, base, container, files, shown }))
+}

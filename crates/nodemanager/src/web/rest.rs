@@ -1,0 +1,173 @@
+//! `/ws/v1/node`.
+
+use std::io::Cursor;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use heddle_model::{ApplicationId, ContainerId, Name};
+use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
+
+use super::logs::{Excerpt, LogFile, containers_with_logs, position};
+use super::{Container, Phase, Shared, Site};
+use heddle_http::call::Call;
+use heddle_http::document::Document;
+use heddle_http::error::{Answer, Failure};
+use heddle_http::{BUILD, HADOOP_VERSION, words};
+
+/// An application is on a node only while it is `RUNNING`.
+const APPLICATION_STATES: [&str; 6] =
+    ["NEW", "INITING", "RUNNING", "FINISHING_CONTAINERS_WAIT", "APPLICATION_RESOURCES_CLEANINGUP", "FINISHED"];
+const JAVA_DATE: &str = "%a %b %d %H:%M:%S %z %Y";
+
+pub(super) fn routes() -> Router<Arc<Site>> {
+    Router::new()
+        .route("/ws/v1/node", get(info))
+        .route("/ws/v1/node/", get(info))
+        .route("/ws/v1/node/info", get(info))
+        .route("/ws/v1/node/apps", get(applications))
+        .route("/ws/v1/node/apps/{id}", get(application))
+        .route("/ws/v1/node/apps/{id}/logs", get(logged_containers))
+        .route("/ws/v1/node/containers", get(containers))
+        .route("/ws/v1/node/containers/{id}", get(container))
+        .route("/ws/v1/node/containers/{id}/logs", get(log_files))
+        .route("/ws/v1/node/containers/{id}/logs/{file}", get(log))
+        .route("/ws/v1/node/containerlogs/{id}/{file}", get(log))
+}
+
+async fn info(State(site): Shared, call: Call) -> Response {
+    let kinds = site.types.all().iter().map(|kind| match &*kind.unit {
+        "" => kind.name.to_string(),
+        unit => format!("{} (unit={unit})", kind.name),
+    });
+    let health = site.view.health();
+    call.format.named("nodeInfo", |node| {
+        node.text("id", &site.id).text("nodeHostName", &site.id.host).plain("nmStartupTime", site.started.0);
+        node.plain("nodeHealthy", health.is_healthy).text("healthReport", &health.report);
+        node.plain("lastNodeUpdateTime", health.checked.0);
+        node.plain("totalPmemAllocatedContainersMB", site.capacity.memory_mb());
+        node.plain("totalVCoresAllocatedContainers", site.capacity.vcores());
+        node.plain("vmemCheckEnabled", site.limits.checks_virtual_memory);
+        node.plain("pmemCheckEnabled", site.limits.checks_physical_memory).text("limits", &site.limits.summary);
+        node.text("resourceTypes", kinds.collect::<Vec<_>>().join(", "));
+        node.text("nodeManagerVersion", HADOOP_VERSION).text("nodeManagerBuildVersion", BUILD);
+        node.text("hadoopVersion", HADOOP_VERSION).text("hadoopBuildVersion", BUILD);
+    })
+}
+
+async fn applications(State(site): Shared, call: Call) -> Answer {
+    let states = call.query.choices("state", &APPLICATION_STATES)?;
+    let (mut applications, containers) = (site.view.applications(), site.containers());
+    applications.retain(|(_, user)| call.query.get("user").is_none_or(|wanted| wanted == &**user));
+    applications.retain(|_| states.is_empty() || states.contains(&"RUNNING"));
+    applications.sort();
+    let describe = move |app: &mut Document, entry| describe_application(app, entry, &containers);
+    Ok(call.format.listing(["apps", "app"], applications.into_iter(), describe))
+}
+
+async fn application(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
+    let id: ApplicationId = id.parse()?;
+    let entry = site.view.applications().into_iter().find(|(known, _)| *known == id);
+    let entry = entry.ok_or_else(|| Failure::not_found(format_args!("{id} is not running on this node")))?;
+    Ok(call.format.named("app", |app| describe_application(app, entry, &site.containers())))
+}
+
+fn describe_application(app: &mut Document, (id, user): (ApplicationId, Name), containers: &[Container]) {
+    let own = containers.iter().map(|container| container.id).filter(|container| container.application() == id);
+    app.text("id", id).text("state", "RUNNING").text("user", user).texts("containerids", own);
+}
+
+async fn containers(State(site): Shared, call: Call) -> Response {
+    let mut entries = Vec::new();
+    for container in site.containers() {
+        entries.push((file_names(&site, &call, container.id).await, container));
+    }
+    let describe = move |document: &mut Document, (files, container)| describe(document, &site, &container, files);
+    call.format.listing(["containers", "container"], entries.into_iter(), describe)
+}
+
+async fn container(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
+    let id = id.parse()?;
+    let container =
+        site.view.container(id).ok_or_else(|| Failure::not_found(format_args!("{id} is not on this node")))?;
+    let files = file_names(&site, &call, id).await;
+    Ok(call.format.named("container", |document| describe(document, &site, &container, files)))
+}
+
+async fn file_names(site: &Site, call: &Call, id: ContainerId) -> Vec<String> {
+    let files = async { site.logs(call, id)?.list().await };
+    files.await.into_iter().flatten().map(|file| file.name).collect()
+}
+
+fn describe(document: &mut Document, site: &Site, container: &Container, files: Vec<String>) {
+    let Container { id, user, size, phase, exit_status, diagnostics } = container;
+    document.text("id", id).text("state", phase.name()).plain("exitCode", *exit_status);
+    document.text("diagnostics", diagnostics).text("user", user).text("nodeId", &site.id);
+    document.plain("totalMemoryNeededMB", size.memory_mb()).plain("totalVCoresNeeded", size.vcores());
+    document.text("executionType", "GUARANTEED").texts("containerLogFiles", files);
+    document.text("containerLogsLink", heddle_http::url::container_logs(site.http_address(), *id, user));
+}
+
+/// heddle's own: the ResourceManager forgets a container when it ends.
+async fn logged_containers(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
+    let id = id.parse()?;
+    let containers = containers_with_logs(site.log_roots(&call, id)?, id).await?;
+    Ok(call.format.bare("appLogs", |logs| _ = logs.texts("containerIds", containers)))
+}
+
+async fn log_files(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
+    let id = id.parse()?;
+    let files = site.logs(&call, id)?.list().await?;
+    Ok(call.format.bare("containerLogsInfoes", |root| {
+        root.object("containerLogsInfo", |logs| {
+            logs.list("containerLogInfo", files, |entry, LogFile { name, length, modified }| {
+                entry.text("fileName", name).text("fileSize", length);
+                entry.text("lastModifiedTime", words::time(modified, JAVA_DATE));
+            });
+            logs.text("logAggregationType", "LOCAL").text("containerId", id).text("nodeId", &site.id);
+        });
+    }))
+}
+
+/// `size` takes that many bytes from the start, or if negative from the end. heddle's own `start` takes them from an
+/// offset instead, without the lines that frame them for `yarn logs`.
+async fn log(State(site): Shared, call: Call, Path((id, name)): Path<(String, String)>) -> Answer {
+    let id = id.parse()?;
+    let (start, size) = (call.query.number("start")?, call.query.number("size")?.unwrap_or(i64::MAX));
+    let kind = match call.query.choices("format", &["text", "octet-stream"])?[..] {
+        ["octet-stream"] => "application/octet-stream",
+        _ => "text/plain;charset=utf-8",
+    };
+    let choose = move |length| {
+        let from = position(start.unwrap_or(size.min(0)), length);
+        from..from.saturating_add(size.unsigned_abs()).min(length)
+    };
+    let Excerpt { file, content, .. } = site.logs(&call, id)?.read(name, choose).await?;
+    let [heading, ending] = if start.is_some() { Default::default() } else { frame(&site, id, &file) };
+    let body = Body::from_stream(ReaderStream::with_capacity(
+        Cursor::new(heading).chain(content).chain(Cursor::new(ending)),
+        64 << 10,
+    ));
+    Ok(([(CONTENT_TYPE, kind)], body).into_response())
+}
+
+/// Scripts cut the output of `yarn logs` at these lines.
+fn frame(site: &Site, id: ContainerId, LogFile { name, length, modified }: &LogFile) -> [String; 2] {
+    let (title, end) = (format!("Container: {id} on {}", site.id), format!("End of LogType:{name}"));
+    let is_running = site.view.container(id).is_some_and(|container| container.phase == Phase::Running);
+    let caveat = format!("This log file belongs to a running container ({id}) and so may not be complete.");
+    [
+        format!(
+            "{title}\nLogAggregationType: LOCAL\n{}\nLogType:{name}\nLogLastModifiedTime:{}\nLogLength:{length}\n\
+             LogContents:\n",
+            "=".repeat(title.len()),
+            words::time(*modified, JAVA_DATE)
+        ),
+        format!("{end}.{}\n{}\n\n", if is_running { &caveat } else { "" }, "*".repeat(end.len() + 50)),
+    ]
+}

@@ -1,0 +1,135 @@
+//! One application: its reason, attempts, containers and logs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use askama::Template;
+use axum::extract::{Path, State};
+use axum::response::Redirect;
+use heddle_cluster::{ApplicationReport, ApplicationState, AttemptReport, ContainerReport, NodeAddress, Why};
+use heddle_model::{AttemptId, ContainerId};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::applications::outcome;
+use super::{HolderTable, Pager};
+use crate::web::{DAEMON, Shared, Site, application_path, http_address, own_url};
+use heddle_http::call::Call;
+use heddle_http::error::Answer;
+use heddle_http::url;
+use heddle_http::{client, words};
+
+const TAIL_BYTES: usize = 16 << 10;
+/// The page is shown without its log if the node takes longer.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Template)]
+#[template(path = "application.html")]
+struct Application<'a> {
+    site: &'a Site,
+    app: &'a ApplicationReport,
+    /// The heading of its diagnostics.
+    question: &'static str,
+    own_pages: Option<String>,
+    holders: HolderTable<'a>,
+    attempts: Vec<AttemptReport>,
+    containers: &'a [ContainerReport],
+    pager: Pager,
+    log: Option<Log>,
+}
+
+struct Log {
+    container: ContainerId,
+    /// Its page on the node.
+    url: String,
+    files: Vec<(String, u64)>,
+    file: String,
+    /// Or why there is none.
+    tail: Result<String, String>,
+}
+
+pub(super) async fn page(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
+    let Why { report: app, holders, log_sources } = site.why(&call, &id).await?;
+    let id = app.id;
+    let attempts = site.ask(&call, move |cluster, caller| cluster.attempts(caller, id)).await?;
+    let containers = match app.attempt.filter(|_| app.finished.is_none()) {
+        Some(attempt) => site.containers(&call, attempt).await?,
+        None => Arc::default(),
+    };
+    let wanted: Option<ContainerId> = call.query.get("container").map(str::parse).transpose()?;
+    let mut known = (log_sources.iter().map(|source| (source.container, &source.node)))
+        .chain(attempts.iter().flat_map(|attempt| &attempt.master).map(|(container, node)| (*container, node)))
+        .chain(containers.iter().map(|report| (report.grant.id, &report.grant.node)));
+    let log = match known.clone().find(|(container, _)| Some(*container) == wanted).or(known.next()) {
+        Some((container, node)) => Some(Log::fetch(&call, &app, container, node).await),
+        None => None,
+    };
+
+    let pager = Pager::new(&call, containers.len())?;
+    let page = Application {
+        site: &site,
+        question: match app.state {
+            ApplicationState::Accepted => "Why it has not started",
+            ApplicationState::Running => "Why it waits for more",
+            _ => "How it ended",
+        },
+        own_pages: own_url(&app).map(|url| if app.unmanaged { url } else { format!("/proxy/{id}/") }),
+        app: &app,
+        holders: HolderTable { title: "Who holds the resources", holders: &holders, types: &site.facts.types },
+        attempts,
+        containers: &containers[pager.rows()],
+        pager,
+        log,
+    };
+    Ok(DAEMON.page("Applications", &id.to_string(), &page))
+}
+
+pub(super) async fn of_attempt(Path(id): Path<String>) -> Answer<Redirect> {
+    Ok(Redirect::temporary(&application_path(id.parse::<AttemptId>()?.application)))
+}
+
+pub(super) async fn of_container(Path(id): Path<String>) -> Answer<Redirect> {
+    let id: ContainerId = id.parse()?;
+    Ok(Redirect::temporary(&format!("{}?container={id}#logs", application_path(id.application()))))
+}
+
+impl Log {
+    /// Only what YARN's own NodeManager also serves is asked for.
+    async fn fetch(call: &Call, app: &ApplicationReport, container: ContainerId, node: &NodeAddress) -> Self {
+        let address = http_address(node).to_string();
+        let get = async |rest: String| {
+            let path = format!("/ws/v1/node/containers/{container}/logs{rest}");
+            let whole =
+                async { client::get(&address, &path, &call.identity.user, PATIENCE).await?.whole(1 << 20).await };
+            let answer = timeout(PATIENCE, whole).await.map_err(|_| "it was too slow".to_owned());
+            let body = answer.and_then(|answer| answer.map_err(|error| error.cause().to_owned()));
+            body.map_err(|cause| format!("The node at {address} gave no log: {cause}"))
+        };
+        let listing = get(String::new()).await;
+        let files = listing.as_ref().map(|body| files_in(&json(body))).unwrap_or_default();
+        let likeliest = files.iter().max_by_key(|(name, length)| (*length > 0, name == "stderr", name == "stdout"));
+        let file = call.query.get("file").or(likeliest.map(|(name, _)| &**name)).unwrap_or("stderr").to_owned();
+        let tail = match listing {
+            Ok(_) => get(format!("/{}?size=-{TAIL_BYTES}", heddle_http::url::encoded(&file)))
+                .await
+                .map(|body| unframed(&body)),
+            Err(cause) => Err(cause),
+        };
+        Self { container, url: url::container_logs(&address, container, &app.user), files, file, tail }
+    }
+}
+
+fn json(body: &[u8]) -> Value {
+    serde_json::from_slice(body).unwrap_or_default()
+}
+
+fn files_in(listing: &Value) -> Vec<(String, u64)> {
+    let file = |file: &Value| Some((file["fileName"].as_str()?.to_owned(), file["fileSize"].as_str()?.parse().ok()?));
+    listing["containerLogsInfo"]["containerLogInfo"].as_array().into_iter().flatten().filter_map(file).collect()
+}
+
+fn unframed(body: &[u8]) -> String {
+    let text = String::from_utf8_lossy(body);
+    let content = text.split_once("LogContents:\n").and_then(|(_, rest)| rest.rsplit_once("End of LogType:"));
+    content.map_or(&*text, |(content, _)| content).to_owned()
+}

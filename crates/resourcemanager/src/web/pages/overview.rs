@@ -1,0 +1,66 @@
+//! The cluster now and over time.
+
+use askama::Template;
+use axum::extract::State;
+use heddle_cluster::NodeCounts;
+
+use super::applications::Table;
+use super::chart::Chart;
+use crate::web::history::Sample;
+use crate::web::{DAEMON, Shared};
+use heddle_http::call::Call;
+use heddle_http::error::Answer;
+use heddle_http::page::Tile;
+use heddle_http::words;
+
+const SPANS: [(&str, u32); 4] = [("15 min", 15), ("1 hour", 60), ("6 hours", 360), ("1 day", 1440)];
+const ROWS: usize = 8;
+
+#[derive(Template)]
+#[template(path = "overview.html")]
+struct Overview<'a> {
+    lead: String,
+    has_nodes: bool,
+    tiles: [Tile; 5],
+    minutes: u32,
+    charts: [Chart; 3],
+    waiting: Table<'a>,
+    latest: Table<'a>,
+}
+
+pub(super) async fn page(State(site): Shared, call: Call) -> Answer {
+    let (queues, applications) = (site.queues().await?, site.applications(&call).await?);
+    let (now, minutes) = (Sample::of(&site, &queues.root), call.query.number("minutes")?.unwrap_or(60));
+    let mut samples = site.history.since(now.time - i64::from(minutes) * 60_000);
+    samples.push(now);
+
+    let (counts, NodeCounts { running, unhealthy, lost, .. }) = (queues.root.applications, queues.nodes);
+    let ends = format!("{} finished, {} failed, {} killed", counts.completed, counts.failed, counts.killed);
+    let asked: i64 = queues.root.partitions.iter().map(|partition| partition.usage.pending_containers).sum();
+    let waiting = applications.iter().filter(|app| app.reason.is_some()).take(ROWS);
+    let latest = applications.iter().rev().filter(|app| app.reason.is_none()).take(ROWS);
+    let overview = Overview {
+        lead: format!("{:?} scheduler · up since {}", site.facts.scheduler, words::moment(site.facts.started.0)),
+        has_nodes: now.memory.total > 0,
+        tiles: [
+            Tile::share("Memory", now.memory.used, now.memory.total, words::memory),
+            Tile::share("Vcores", now.vcores.used, now.vcores.total, words::count),
+            Tile::count("Running applications", counts.running, ends),
+            Tile::count(
+                "Waiting to start",
+                counts.pending,
+                format_args!("Containers asked for: {}", words::count(asked)),
+            ),
+            Tile::count("Nodes", running, format_args!("{unhealthy} unhealthy, {lost} lost")),
+        ],
+        minutes,
+        charts: [
+            Chart::new(["Memory", "used"], &samples, |sample| sample.memory, words::memory),
+            Chart::new(["Vcores", "used"], &samples, |sample| sample.vcores, words::count),
+            Chart::new(["Applications", "running"], &samples, |sample| sample.applications, words::count),
+        ],
+        waiting: Table { site: &site, rows: waiting.collect() },
+        latest: Table { site: &site, rows: latest.collect() },
+    };
+    Ok(DAEMON.page("Cluster", "Cluster", &overview))
+}

@@ -1,0 +1,74 @@
+//! An application's attempts, and their live containers.
+
+use axum::extract::{Path, State};
+use heddle_cluster::{AttemptReport, ContainerReport};
+use heddle_model::{ApplicationId, AttemptId, ContainerId};
+
+use crate::web::{Shared, Site, http_address};
+use heddle_http::call::Call;
+use heddle_http::document::Document;
+use heddle_http::error::{Answer, Failure};
+use heddle_http::url;
+use heddle_http::words;
+
+pub(super) async fn list(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
+    let id = id.parse()?;
+    let look = site
+        .ask(&call, move |cluster, caller| Ok((cluster.application(caller, id)?.user, cluster.attempts(caller, id)?)));
+    let (user, attempts) = look.await?;
+    let describe = move |attempt: &mut Document, report: AttemptReport| {
+        attempt.plain("id", report.id.number).plain("startTime", site.time_of_day(report.started));
+        attempt.plain("finishedTime", site.time_of_day(report.finished));
+        let [container, address, node, logs] = report.master.map_or_else(Default::default, |(container, node)| {
+            let address = http_address(&node);
+            [
+                container.to_string(),
+                address.to_string(),
+                node.id.to_string(),
+                url::container_logs(&address, container, &user),
+            ]
+        });
+        attempt.text("containerId", container).text("nodeHttpAddress", address).text("nodeId", node);
+        attempt
+            .text("logsLink", logs)
+            .text("appAttemptId", report.id)
+            .text("appAttemptState", words::capitals(report.state));
+    };
+    Ok(call.format.listing(["appAttempts", "appAttempt"], attempts.into_iter(), describe))
+}
+
+pub(super) async fn containers(State(site): Shared, call: Call, Path((id, attempt)): Path<(String, String)>) -> Answer {
+    let containers = site.containers(&call, attempt_of(&id, &attempt)?).await?;
+    Ok(call.format.bare("containers", |all| {
+        all.list("container", containers.iter(), |container, report| describe(container, &site, report));
+    }))
+}
+
+pub(super) async fn container(State(site): Shared, call: Call, Path(ids): Path<(String, String, String)>) -> Answer {
+    let id: ContainerId = ids.2.parse()?;
+    if id.application() != attempt_of(&ids.0, &ids.1)?.application {
+        return Err(Failure::bad_request(format_args!("{id} does not belong to {}", ids.0)));
+    }
+    let report = site.ask(&call, move |cluster, caller| cluster.container(caller, id)).await?;
+    Ok(call.format.named("container", |container| describe(container, &site, &report)))
+}
+
+fn attempt_of(application: &str, attempt: &str) -> Answer<AttemptId> {
+    let (application, attempt): (ApplicationId, AttemptId) = (application.parse()?, attempt.parse()?);
+    let foreign = || Failure::bad_request(format_args!("{attempt} does not belong to {application}"));
+    (attempt.application == application).then_some(attempt).ok_or_else(foreign)
+}
+
+fn describe(container: &mut Document, site: &Site, ContainerReport { grant, .. }: &ContainerReport) {
+    let address = http_address(&grant.node);
+    container.text("containerId", grant.id).plain("allocatedMB", grant.size.memory_mb());
+    container.plain("allocatedVCores", grant.size.vcores()).text("assignedNodeId", &grant.node.id);
+    container.plain("priority", grant.priority).plain("startedTime", site.time_of_day(grant.created));
+    container.plain("finishedTime", 0).plain("elapsedTime", site.elapsed(grant.created, None).as_millis() as u64);
+    container
+        .text("logUrl", url::container_logs(&address, grant.id, &grant.owner.user))
+        .plain("containerExitStatus", 0);
+    container.text("containerState", "RUNNING").text("nodeHttpAddress", url::at(&address, ""));
+    container.text("nodeId", &grant.node.id).text("exposedPorts", "");
+    site.resource_map(container, "allocatedResources", &grant.size);
+}

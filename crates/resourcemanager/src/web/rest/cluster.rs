@@ -1,0 +1,62 @@
+//! The cluster as a whole.
+
+use axum::extract::State;
+use axum::response::Response;
+use heddle_cluster::{NodeCounts, Usage};
+use heddle_model::Timestamp;
+
+use crate::web::Shared;
+use crate::web::metrics::total;
+use heddle_http::call::Call;
+use heddle_http::error::Answer;
+use heddle_http::{BUILD, HADOOP_VERSION};
+
+pub(super) async fn info(State(site): Shared, call: Call) -> Response {
+    // Only the core knows that it has not been deposed during a pause.
+    describe(&call, site.facts.started, site.run(|_| "ACTIVE").await)
+}
+
+pub(in crate::web) fn describe(call: &Call, started: Timestamp, ha_state: &str) -> Response {
+    call.format.named("clusterInfo", |info| {
+        info.plain("id", started.0).plain("startedOn", started.0);
+        info.text("state", "STARTED").text("haState", ha_state);
+        info.text("resourceManagerVersion", HADOOP_VERSION).text("resourceManagerBuildVersion", BUILD);
+        info.text("hadoopVersion", HADOOP_VERSION).text("hadoopBuildVersion", BUILD);
+    })
+}
+
+/// As in YARN, the plain figures are those of the default partition.
+pub(super) async fn metrics(State(site): Shared, call: Call) -> Answer {
+    let queues = site.queues().await?;
+    let (apps, main, mut all) = (queues.root.applications, &queues.root.partitions[0], Usage::default());
+    queues.root.partitions.iter().for_each(|partition| all.add(&partition.usage, 1));
+    let NodeCounts { running, unhealthy, decommissioning, decommissioned, lost, shutdown } = queues.nodes;
+    Ok(call.format.named("clusterMetrics", |metrics| {
+        metrics.plain("appsSubmitted", apps.submitted).plain("appsCompleted", apps.completed);
+        metrics.plain("appsPending", apps.pending).plain("appsRunning", apps.running);
+        metrics.plain("appsFailed", apps.failed).plain("appsKilled", apps.killed);
+        let Usage { used, pending, held, containers, pending_containers, held_containers, .. } = main.usage;
+        let available = main.available.remaining_after(&held);
+        for (name, amounts) in [
+            ("reserved", held),
+            ("available", available),
+            ("allocated", used),
+            ("pending", pending),
+            ("total", main.total),
+        ] {
+            metrics.plain(&format!("{name}MB"), amounts.memory_mb());
+            metrics.plain(&format!("{name}VirtualCores"), amounts.vcores());
+        }
+        metrics.plain("containersAllocated", containers).plain("containersReserved", held_containers);
+        metrics.plain("containersPending", pending_containers);
+        metrics.plain("totalNodes", running + unhealthy + decommissioning + decommissioned + lost + shutdown);
+        metrics.plain("lostNodes", lost).plain("unhealthyNodes", unhealthy).plain("activeNodes", running);
+        metrics.plain("decommissioningNodes", decommissioning).plain("decommissionedNodes", decommissioned);
+        metrics.plain("rebootedNodes", 0).plain("shutdownNodes", shutdown);
+        site.resource(metrics, "totalUsedResourcesAcrossPartition", &all.used);
+        site.resource(metrics, "totalClusterResourcesAcrossPartition", &total(&queues.root));
+        site.resource(metrics, "totalReservedResourcesAcrossPartition", &all.held);
+        metrics.plain("totalAllocatedContainersAcrossPartition", all.containers);
+        metrics.plain("crossPartitionMetricsAvailable", true);
+    }))
+}

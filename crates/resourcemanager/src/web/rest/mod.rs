@@ -1,0 +1,89 @@
+//! `/ws/v1/cluster`.
+
+mod applications;
+mod attempts;
+mod changes;
+mod cluster;
+mod export;
+mod labels;
+mod nodes;
+mod scheduler;
+mod submission;
+mod why;
+
+use std::sync::Arc;
+
+pub(super) use cluster::describe;
+
+use axum::Router;
+use axum::routing::{get, post, put};
+use heddle_model::Resources;
+
+use super::Site;
+use heddle_http::document::Document;
+
+pub(super) fn routes() -> Router<Arc<Site>> {
+    let routes = Router::new()
+        .route("/", get(cluster::info))
+        .route("/info", get(cluster::info))
+        .route("/metrics", get(cluster::metrics))
+        .route("/scheduler", get(scheduler::tree))
+        .route("/policy", get(export::policy))
+        .route("/history", get(export::history))
+        .route("/queues/{path}/why", get(why::queue))
+        .route("/nodes", get(nodes::list))
+        .route("/nodes/{id}", get(nodes::one))
+        .route("/nodes/{id}/why", get(why::node))
+        .route("/nodes/{id}/get-labels", get(labels::of_node))
+        .route("/nodes/{id}/replace-labels", post(labels::replace_on_node))
+        .route("/get-node-labels", get(labels::list))
+        .route("/get-node-to-labels", get(labels::by_node))
+        .route("/label-mappings", get(labels::nodes_by_label))
+        .route("/add-node-labels", post(labels::add))
+        .route("/remove-node-labels", post(labels::remove))
+        .route("/replace-node-to-labels", post(labels::replace))
+        .route("/appstatistics", get(applications::statistics))
+        .route("/apps", get(applications::list).post(submission::submit))
+        .route("/apps/new-application", post(submission::new_application))
+        .route("/apps/{id}", get(applications::one))
+        .route("/apps/{id}/why", get(why::application))
+        .route("/apps/{id}/state", get(changes::state).put(changes::kill))
+        .route("/apps/{id}/queue", get(changes::queue).put(changes::set_queue))
+        .route("/apps/{id}/priority", get(changes::priority).put(changes::set_priority))
+        .route("/apps/{id}/timeouts", get(changes::timeouts))
+        .route("/apps/{id}/timeouts/{kind}", get(changes::timeout))
+        .route("/apps/{id}/timeout", put(changes::set_timeout))
+        .route("/apps/{id}/appattempts", get(attempts::list))
+        .route("/apps/{id}/appattempts/{attempt}/containers", get(attempts::containers))
+        .route("/apps/{id}/appattempts/{attempt}/containers/{container}", get(attempts::container));
+    Router::new().nest("/ws/v1/cluster", routes).route("/ws/v1/cluster/", get(cluster::info))
+}
+
+impl Site {
+    /// YARN's `ResourceInfo`.
+    fn resource(&self, document: &mut Document, name: &str, amounts: &Resources) {
+        document.object(name, |resource| {
+            resource.plain("memory", amounts.memory_mb()).plain("vCores", amounts.vcores().min(i32::MAX.into()));
+            resource.object("resourceInformations", |all| {
+                let kinds = self.facts.types.all().iter().zip(amounts.amounts());
+                all.list("resourceInformation", kinds, |each, (kind, &value)| {
+                    each.plain("maximumAllocation", i64::MAX).plain("minimumAllocation", 0).text("name", &kind.name);
+                    each.text("resourceType", "COUNTABLE").text("units", &kind.unit).plain("value", value);
+                });
+            });
+        });
+    }
+
+    fn resources<const COUNT: usize>(&self, document: &mut Document, named: [(&str, Resources); COUNT]) {
+        named.iter().for_each(|(name, amounts)| self.resource(document, name, amounts));
+    }
+
+    /// One of Java's maps, from each resource's name to its amount.
+    fn resource_map(&self, document: &mut Document, name: &str, amounts: &Resources) {
+        document.object(name, |map| {
+            map.list("entry", self.facts.types.all().iter().zip(amounts.amounts()), |entry, (kind, &value)| {
+                entry.text("key", &kind.name).plain("value", value);
+            });
+        });
+    }
+}

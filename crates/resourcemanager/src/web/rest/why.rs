@@ -1,0 +1,113 @@
+//! Why an application waits or ended, what a queue's applications wait for, and whether a node takes containers.
+
+use axum::extract::{Path, State};
+use heddle_cluster::{Holders, NodeWhy, QueueWhy, Reason, Why};
+use heddle_model::Resources;
+
+use super::{applications, nodes};
+use crate::web::{Shared, Site, http_address};
+use heddle_http::call::Call;
+use heddle_http::document::Document;
+use heddle_http::error::Answer;
+
+impl Site {
+    pub(in crate::web) async fn why(&self, call: &Call, id: &str) -> Answer<Why> {
+        let id = id.parse()?;
+        self.rationed(self.backend.identify(call.identity.user.clone()).await, move |cluster, caller| {
+            Ok(cluster.why(&caller, id)?)
+        })
+        .await
+    }
+
+    pub(in crate::web) async fn why_node(&self, id: &str) -> Answer<NodeWhy> {
+        self.rationed(id.parse()?, |cluster, id| Ok(cluster.why_node(&id)?)).await
+    }
+}
+
+pub(super) async fn application(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
+    let Why { report, holders, log_sources } = site.why(&call, &id).await?;
+    Ok(call.format.named("why", |why| {
+        why.text("words", &report.diagnostics);
+        if let Some(reason) = &report.reason {
+            describe_reason(why, &site, reason);
+        }
+        describe_holders(why, &site, "holders", &holders);
+        why.list("witness", log_sources, |each, source| {
+            each.text("containerId", source.container).text("nodeId", &source.node.id);
+            each.text("nodeHttpAddress", http_address(&source.node));
+            if let Some(status) = source.exit_status {
+                each.plain("exitStatus", status);
+            }
+        });
+        why.object("app", |app| applications::describe(app, &site, &report, &[]));
+    }))
+}
+
+pub(super) async fn queue(State(site): Shared, call: Call, Path(name): Path<String>) -> Answer {
+    let shared = site.why_queue(&name).await?;
+    let QueueWhy { queue, waiters, unexplained, holders } = &*shared;
+    let main = &queue.partitions[0];
+    Ok(call.format.named("why", |why| {
+        why.text("queue", &queue.path).text("state", heddle_http::words::capitals(queue.state));
+        why.plain("running", queue.applications.running).plain("pending", queue.applications.pending);
+        let (usage, limit) = (&main.usage, main.maximum.each_min(&main.total));
+        for (name, amounts) in
+            [("used", usage.used), ("asked", usage.pending), ("guarantee", main.guarantee), ("limit", limit)]
+        {
+            describe_amounts(why, &site, name, &amounts);
+        }
+        why.list("waiters", waiters, |each, waiters| {
+            each.plain("count", waiters.count).text("example", waiters.example).text("words", &waiters.words);
+            describe_reason(each, &site, &waiters.reason);
+        });
+        describe_holders(why.plain("unexplained", *unexplained), &site, "holders", holders);
+    }))
+}
+
+pub(super) async fn node(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
+    let NodeWhy { node, words, holders, held_for } = site.why_node(&id).await?;
+    Ok(call.format.named("why", |why| {
+        describe_holders(why.text("words", words), &site, "holders", &holders);
+        describe_holders(why, &site, "heldFor", &held_for);
+        why.object("node", |document| nodes::describe(document, &site, &node));
+    }))
+}
+
+fn describe_reason(parent: &mut Document, site: &Site, Reason { size, count, master, label, cause, remedy }: &Reason) {
+    let types = &site.facts.types;
+    parent.object("reason", |reason| {
+        reason.text("kind", cause.kind()).text("cause", cause.describe(types, site.backend.now()));
+        reason.text_if("remedy", remedy.describe(types)).plain("containers", *count).plain("master", *master);
+        describe_amounts(reason.text("partition", label), site, "size", size);
+        if let Some(setting) = cause.setting() {
+            reason.object("setting", |own| {
+                own.text("key", &setting.key);
+                if let Some(location) = &setting.location {
+                    own.text("file", &location.file).plain("line", location.line);
+                }
+            });
+        }
+        if let Some(short) = cause.shortfall() {
+            reason.object("shortfall", |own| {
+                own.text("resource", &types.all()[short.resource].name).plain("inUse", short.in_use);
+                own.plain("asked", short.asked).plain("limit", short.limit);
+            });
+        }
+    });
+}
+
+fn describe_holders(parent: &mut Document, site: &Site, name: &str, holders: &Holders) {
+    parent.object(name, |all| {
+        all.plain("count", holders.count).list("largest", &holders.largest, |each, holder| {
+            each.text("id", holder.id).text("user", &holder.user).text("name", &holder.name);
+            describe_amounts(each.text("queue", &holder.queue), site, "amount", &holder.amount);
+        });
+    });
+}
+
+fn describe_amounts(parent: &mut Document, site: &Site, name: &str, amounts: &Resources) {
+    parent.object(name, |own| {
+        own.plain("memory", amounts.memory_mb()).plain("vCores", amounts.vcores());
+        own.text("words", site.facts.types.describe(amounts));
+    });
+}

@@ -1,0 +1,99 @@
+//! How a daemon knows its callers.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+
+use ipnet::IpNet;
+use nix::unistd::geteuid;
+
+use crate::socket_owner::socket_owner;
+
+/// All of a daemon's ports go by one of these. The default serves only root and the daemon's user, on loopback.
+#[derive(Clone, Debug, Default)]
+pub struct Authentication {
+    /// Callers from these are whoever they say that they are.
+    pub trusted_networks: Vec<IpNet>,
+    /// The secret that a change over HTTP must show.
+    pub web_token_file: PathBuf,
+    /// Whether `?user.name=` will do in place of that secret.
+    pub trusts_user_name: bool,
+    /// Who a nameless HTTP caller from a trusted network reads as.
+    pub static_user: String,
+}
+
+#[derive(Debug)]
+pub enum Admission {
+    /// The caller is whoever it says that it is.
+    Believed,
+    /// The caller is served only if it proves a token.
+    NeedsToken(Refusal),
+    Refused(Refusal),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "this daemon serves only its own user (uid {own_uid}) and root, and the caller has uid {uid}; \
+         to let every local user in, add 127.0.0.0/8 to heddle.security.trusted-networks"
+    )]
+    OtherUser { uid: u32, own_uid: u32 },
+    #[error(
+        "cannot tell which local user is calling ({0}); \
+         to let every local user in, add 127.0.0.0/8 to heddle.security.trusted-networks"
+    )]
+    UnknownUser(io::Error),
+    #[error("{0} is not in heddle.security.trusted-networks")]
+    UntrustedNetwork(IpAddr),
+}
+
+impl Authentication {
+    pub fn trusts(&self, peer: IpAddr) -> bool {
+        self.trusted_networks.iter().any(|network| network.contains(&peer.to_canonical()))
+    }
+
+    /// What the place that a connection comes from proves.
+    pub fn admit(&self, peer: SocketAddr, local: SocketAddr) -> Admission {
+        self.admit_with(peer.ip().to_canonical(), geteuid().as_raw(), || socket_owner(peer, local))
+    }
+
+    fn admit_with(&self, peer: IpAddr, own_uid: u32, owner: impl FnOnce() -> io::Result<u32>) -> Admission {
+        if self.trusts(peer) {
+            return Admission::Believed;
+        }
+        if !peer.is_loopback() {
+            return Admission::Refused(Refusal::UntrustedNetwork(peer));
+        }
+        match owner() {
+            Ok(uid) if uid == 0 || uid == own_uid => Admission::Believed,
+            Ok(uid) => Admission::NeedsToken(Refusal::OtherUser { uid, own_uid }),
+            Err(error) => Admission::NeedsToken(Refusal::UnknownUser(error)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn admit(networks: &[&str], peer: &str, uid: Option<u32>) -> Admission {
+        let trusted_networks = networks.iter().map(|network| network.parse().unwrap()).collect();
+        let authentication = Authentication { trusted_networks, ..Default::default() };
+        authentication.admit_with(peer.parse().unwrap(), 1000, || uid.ok_or(io::ErrorKind::NotFound.into()))
+    }
+
+    #[test]
+    fn loopback_is_for_the_daemons_user_and_root() {
+        assert!(matches!(admit(&[], "127.0.0.1", Some(1000)), Admission::Believed));
+        assert!(matches!(admit(&[], "::1", Some(0)), Admission::Believed));
+        assert!(matches!(admit(&["10.0.0.0/8"], "127.0.0.1", Some(1001)), Admission::NeedsToken(_)));
+        assert!(matches!(admit(&[], "127.0.0.1", None), Admission::NeedsToken(_)));
+        assert!(matches!(admit(&["127.0.0.0/8"], "127.0.0.1", Some(1001)), Admission::Believed));
+    }
+
+    #[test]
+    fn other_hosts_need_a_trusted_network() {
+        assert!(matches!(admit(&["10.1.0.0/16"], "10.1.2.3", None), Admission::Believed));
+        assert!(matches!(admit(&["10.1.0.0/16"], "10.2.2.3", Some(0)), Admission::Refused(_)));
+    }
+}

@@ -1,0 +1,59 @@
+//! Who a caller is, how that was proved, and whom it acts for.
+
+use std::net::IpAddr;
+
+use heddle_model::Name;
+
+const MAX_USER_BYTES: usize = 255;
+
+/// The caller on an RPC connection or of an HTTP request. Nothing here says what it may do.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    /// Whom the calls are made for. With a token it is empty, until the service has read the token.
+    pub user: Name,
+    /// Who really calls, if it acts for another. A daemon must check `hadoop.proxyuser.*` before it serves such a caller.
+    pub real_user: Option<Name>,
+    pub proof: Proof,
+    pub address: IpAddr,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Proof {
+    /// It calls from where callers are believed: a trusted network, or this host as root or the daemon's user.
+    Simple,
+    /// It knows the password of the Hadoop token with this identifier.
+    Token { identifier: Vec<u8>, is_from_believed_peer: bool },
+    /// It showed the secret in `heddle.web.token-file`.
+    WebToken,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum UserNameError {
+    #[error("a user's name has at most {MAX_USER_BYTES} bytes, and no control characters")]
+    Malformed,
+    #[error("the caller gave no user name")]
+    Missing,
+}
+
+impl Identity {
+    /// Empty if it proved no token of Hadoop's.
+    pub fn token_identifier(&self) -> &[u8] {
+        if let Proof::Token { identifier, .. } = &self.proof { identifier } else { &[] }
+    }
+
+    /// Whether it would be served without a token of Hadoop's.
+    pub fn is_believed(&self) -> bool {
+        !matches!(self.proof, Proof::Token { is_from_believed_peer: false, .. })
+    }
+}
+
+/// The user that a claimed name stands for. Without Kerberos, Hadoop knows `name/host@REALM` as `name`.
+pub fn short_name(claimed: &str) -> Result<Name, UserNameError> {
+    if claimed.len() > MAX_USER_BYTES || claimed.contains(char::is_control) {
+        return Err(UserNameError::Malformed);
+    }
+    match claimed.split(['/', '@']).next().unwrap_or_default() {
+        "" | "." | ".." => Err(UserNameError::Missing),
+        name => Ok(name.into()),
+    }
+}
