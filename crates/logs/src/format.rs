@@ -6,9 +6,10 @@
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
+use heddle_filesystem::RandomAccess;
 use heddle_model::ContainerId;
 
-use crate::tfile::{Block, Compression, FormatError, Mark, Reader, Source, Writer, damaged};
+use crate::tfile::{Block, Compression, FormatError, Mark, Reader, Writer, damaged};
 
 const VERSION: &str = "VERSION";
 const ACLS: &str = "APPLICATION_ACL";
@@ -84,7 +85,7 @@ pub struct LogReader {
 }
 
 impl LogReader {
-    pub fn open(source: Arc<dyn Source>) -> Result<Self, FormatError> {
+    pub fn open(source: Arc<dyn RandomAccess>) -> Result<Self, FormatError> {
         Ok(Self { file: Reader::open(source)?, cursor: None })
     }
 

@@ -7,12 +7,12 @@
 
 use heddle_model::{ApplicationId, NodeId, Timestamp};
 
-use crate::{Draft, Store, StoreError};
+use crate::store::{PendingFile, Store, StoreError};
 
 pub(crate) const BUCKETS: &str = "bucket-";
 const ROOT_MODE: u32 = 0o1777;
 const DIR_MODE: u32 = 0o770;
-const DRAFT_SUFFIX: &str = ".tmp";
+const PENDING_SUFFIX: &str = ".tmp";
 
 /// Makes the directory of all logs if it is missing. In HDFS, all that users make in it then has its group.
 pub fn prepare_root(store: &Store, group: Option<&str>) -> Result<(), StoreError> {
@@ -53,7 +53,7 @@ impl ApplicationDir {
 
     /// Every user who has logs there.
     pub fn owners(store: &Store) -> Result<Vec<String>, StoreError> {
-        Ok(store.list("")?.into_iter().filter(|item| item.is_dir).map(|item| item.name).collect())
+        Ok(store.list("")?.into_iter().filter(|item| item.is_dir()).map(|item| item.name()).collect())
     }
 
     pub fn url(&self) -> String {
@@ -62,13 +62,12 @@ impl ApplicationDir {
 
     /// By node, and then the oldest first. Hidden files hold the checksums of Hadoop's local file system.
     pub fn files(&self) -> Result<Vec<NodeFile>, StoreError> {
-        let items = self.store.list(&self.path)?.into_iter();
-        let items = items.filter(|item| !item.name.ends_with(DRAFT_SUFFIX) && !item.name.starts_with('.'));
+        let items = self.store.list(&self.path)?.into_iter().map(|item| (item.name(), item.modified));
+        let items = items.filter(|(name, _)| !name.ends_with(PENDING_SUFFIX) && !name.starts_with('.'));
         let mut files: Vec<_> = items
-            .map(|item| {
-                let (node, stamp) = read_name(&item.name);
-                let path = format!("{}/{}", self.path, item.name);
-                NodeFile { path, name: item.name, node, stamp, modified: item.modified }
+            .map(|(name, modified)| {
+                let (node, stamp) = read_name(&name);
+                NodeFile { path: format!("{}/{name}", self.path), name, node, stamp, modified }
             })
             .collect();
         files.sort_by(|one, other| (&one.node, one.stamp).cmp(&(&other.node, other.stamp)));
@@ -81,11 +80,11 @@ impl ApplicationDir {
     }
 
     /// Begins a node's file, and makes the user's directories for it. The root must exist.
-    pub fn draft(&self, node: &NodeId, stamp: Option<Timestamp>) -> Result<Draft, StoreError> {
+    pub fn create_file(&self, node: &NodeId, stamp: Option<Timestamp>) -> Result<PendingFile, StoreError> {
         self.make(&self.path)?;
         let plain = format!("{}/{}", self.path, file_name(node));
         let destination = stamp.map_or_else(|| plain.clone(), |stamp| format!("{plain}_{}", stamp.0));
-        self.store.draft(plain + DRAFT_SUFFIX, destination)
+        self.store.create(plain + PENDING_SUFFIX, destination)
     }
 
     fn make(&self, path: &str) -> Result<(), StoreError> {

@@ -1,4 +1,4 @@
-//! Aggregated logs: their format, and their place in HDFS.
+//! Aggregated logs: their format, and their place in a file system.
 //!
 //! Everything here blocks. A [`Store`] in HDFS needs a tokio runtime, and is used from its blocking threads.
 
@@ -11,5 +11,5 @@ mod tfile;
 pub use format::{Entry, Heading, LogReader, LogWriter};
 pub use layout::{ApplicationDir, NodeFile, prepare_root};
 pub use retention::{Expired, find_expired};
-pub use store::{Draft, Store, StoreError, file_systems, if_found};
-pub use tfile::{Compression, FormatError, Source};
+pub use store::{PendingFile, Store, StoreError, file_systems};
+pub use tfile::{Compression, FormatError};

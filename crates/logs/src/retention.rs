@@ -1,10 +1,10 @@
 //! Finding and deleting the logs that have been kept for long enough.
 
+use heddle_filesystem::FileStatus;
 use heddle_model::{ApplicationId, Timestamp};
 
 use crate::layout::BUCKETS;
-use crate::store::Item;
-use crate::{Store, StoreError};
+use crate::store::{Store, StoreError};
 
 /// An application's directory in which nothing had changed since the cut-off. The application may still be running.
 #[derive(Debug)]
@@ -21,7 +21,7 @@ impl Expired {
         if is_due { store.delete(&self.path).map(|()| true) } else { Ok(false) }
     }
 
-    fn is_untouched(&self, store: &Store, dir: &Item) -> Result<bool, StoreError> {
+    fn is_untouched(&self, store: &Store, dir: &FileStatus) -> Result<bool, StoreError> {
         Ok(dir.modified < self.cutoff && store.list(&self.path)?.iter().all(|file| file.modified < self.cutoff))
     }
 }
@@ -41,10 +41,10 @@ pub fn find_expired(
     let mut pending = vec![(String::new(), 0)];
     while let Some((parent, depth)) = pending.pop() {
         let items = store.list(&parent).map_err(|error| found(Err(error))).unwrap_or_default();
-        for dir in items.into_iter().filter(|item| item.is_dir) {
-            let path = format!("{parent}/{}", dir.name);
-            match (steps.get(depth), dir.name.parse()) {
-                (Some(step), _) if step.is_none_or(|name| name == dir.name) => pending.push((path, depth + 1)),
+        for dir in items.into_iter().filter(FileStatus::is_dir) {
+            let path = format!("{parent}/{}", dir.name());
+            match (steps.get(depth), dir.name().parse()) {
+                (Some(step), _) if step.is_none_or(|name| name == dir.name()) => pending.push((path, depth + 1)),
                 (None, Ok(id)) => {
                     let expired = Expired { id, path, cutoff };
                     match expired.is_untouched(store, &dir) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_config::NodeManagerSettings;
-use heddle_hdfs::FileSystems;
+use heddle_filesystem::FileSystems;
 use heddle_model::NodeId;
 use heddle_wire::Server;
 use nix::unistd::gethostname;

@@ -1,7 +1,7 @@
 //! Reads a launch context.
 
 use bytes::Bytes;
-use heddle_hdfs::Location;
+use heddle_filesystem::Location;
 use heddle_wire::proto::{self, LocalResourceType, LocalResourceVisibility};
 use heddle_wire::{Exception, Invalid};
 use prost::Message;

@@ -9,7 +9,6 @@ mod write;
 use std::io::{self, Read};
 
 pub(crate) use read::{Block, Mark, Reader};
-pub use window::Source;
 pub(crate) use write::Writer;
 
 const MAGIC: [u8; 16] = 0xd111_d368_91b5_d7b6_39df_4140_92ba_e150_u128.to_be_bytes();

@@ -4,8 +4,9 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use flate2::bufread::ZlibDecoder;
+use heddle_filesystem::RandomAccess;
 
-use super::window::{Source, Window};
+use super::window::Window;
 use super::{
     BLOCK_INDEX, Compression, FormatError, MAGIC, MAX_KEY_BYTES, META_PREFIX, Region, VERSION, damaged, read_count,
     read_number, read_sized,
@@ -18,14 +19,14 @@ const MAX_META_NAME_BYTES: u64 = 1024;
 const MAX_BLOCKS: u64 = 1 << 20;
 
 pub(crate) struct Reader {
-    source: Arc<dyn Source>,
+    source: Arc<dyn RandomAccess>,
     /// Where the blocks end.
     index_offset: u64,
     meta: Vec<(Vec<u8>, Region)>,
 }
 
 impl Reader {
-    pub fn open(source: Arc<dyn Source>) -> Result<Self, FormatError> {
+    pub fn open(source: Arc<dyn RandomAccess>) -> Result<Self, FormatError> {
         let end = source.length()?.checked_sub(TRAILER_BYTES).ok_or(FormatError::NotTFile)?;
         let (mut trailer, mut offset, mut version, mut magic) =
             (Window::new(&source, end..end + TRAILER_BYTES), [0; 8], [0; 4], [0; 16]);

@@ -1,37 +1,18 @@
 //! Reading a range of a file whose every read may be a call to another host.
 
-use std::fs::File;
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
+use heddle_filesystem::RandomAccess;
 
 const FIRST_FETCH: u64 = 32 << 10;
 const LARGEST_FETCH: u64 = 4 << 20;
 
-pub trait Source: Send + Sync {
-    fn length(&self) -> io::Result<u64>;
-    /// The range is within the file.
-    fn fetch(&self, range: Range<u64>) -> io::Result<Bytes>;
-}
-
-impl Source for File {
-    fn length(&self) -> io::Result<u64> {
-        Ok(self.metadata()?.len())
-    }
-
-    fn fetch(&self, range: Range<u64>) -> io::Result<Bytes> {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.read_exact_at(&mut bytes, range.start)?;
-        Ok(bytes.into())
-    }
-}
-
 /// Fetches more at a time the longer it is read without a skip.
 pub(super) struct Window {
-    source: Arc<dyn Source>,
+    source: Arc<dyn RandomAccess>,
     unfetched: Range<u64>,
     fetched: Bytes,
     next_fetch: u64,
@@ -40,7 +21,7 @@ pub(super) struct Window {
 }
 
 impl Window {
-    pub fn new(source: &Arc<dyn Source>, range: Range<u64>) -> Self {
+    pub fn new(source: &Arc<dyn RandomAccess>, range: Range<u64>) -> Self {
         Self { source: Arc::clone(source), unfetched: range, fetched: Bytes::new(), next_fetch: FIRST_FETCH, gap: 0 }
     }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use heddle_logs::{Compression, Entry, FormatError, LogReader, LogWriter, Source};
+use heddle_filesystem::RandomAccess;
+use heddle_logs::{Compression, Entry, FormatError, LogReader, LogWriter};
 
 use crate::{HEADING, container};
 
@@ -15,7 +16,7 @@ struct Memory {
     fetched: AtomicU64,
 }
 
-impl Source for Memory {
+impl RandomAccess for Memory {
     fn length(&self) -> io::Result<u64> {
         Ok(self.bytes.len() as u64)
     }

@@ -2,7 +2,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, UNIX_EPOCH};
 
-use heddle_hdfs::FileSystems;
+use heddle_filesystem::FileSystems;
 use heddle_logs::{ApplicationDir, Compression, LogWriter, Store, find_expired, prepare_root};
 use heddle_model::{ApplicationId, NodeId, Timestamp};
 use tempfile::TempDir;
@@ -16,21 +16,21 @@ fn store() -> (TempDir, Store) {
 }
 
 fn upload(dir: &ApplicationDir, host: &str, stamp: Option<i64>) {
-    let draft = dir.draft(&NodeId { host: host.into(), port: 45 }, stamp.map(Timestamp)).unwrap();
-    LogWriter::new(draft, Compression::None, &HEADING).unwrap().finish(b"").unwrap().publish().unwrap();
+    let file = dir.create_file(&NodeId { host: host.into(), port: 45 }, stamp.map(Timestamp)).unwrap();
+    LogWriter::new(file, Compression::None, &HEADING).unwrap().finish(b"").unwrap().commit().unwrap();
 }
 
 #[test]
-fn files_have_stocks_paths_and_modes_and_drafts_are_not_listed() {
+fn files_have_stocks_paths_and_modes_and_pending_files_are_not_listed() {
     let (temp, store) = store();
     let (dir, node) =
         (ApplicationDir::new(&store, "ada", "logs-tfile", APPLICATION), NodeId { host: "b".into(), port: 1 });
-    assert!(dir.draft(&node, None).is_err(), "a user must not make the root");
+    assert!(dir.create_file(&node, None).is_err(), "a user must not make the root");
     prepare_root(&store, None).unwrap();
     for stamp in [Some(1_000_000), None, Some(900_000)] {
         upload(&dir, "a_1", stamp);
     }
-    drop(dir.draft(&node, None).unwrap());
+    drop(dir.create_file(&node, None).unwrap());
 
     let files: Vec<_> = dir.files().unwrap().into_iter().map(|file| format!("{} {}", file.node, file.name)).collect();
     assert_eq!(files, ["a_1:45 a_1_45", "a_1:45 a_1_45_900000", "a_1:45 a_1_45_1000000"]);

@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use heddle_logs::if_found;
+use heddle_filesystem::if_found;
 use heddle_model::ContainerId;
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
 

@@ -133,9 +133,9 @@ impl Upload {
             let last = earlier.last().and_then(|file| file.stamp).unwrap_or_default();
             let stamp =
                 (rolling.is_some() || !earlier.is_empty()).then(|| now().max(Timestamp(last.0.saturating_add(1))));
-            let out = BufWriter::with_capacity(WRITE_BYTES, Progress(dir.draft(&node, stamp)?, session));
+            let out = BufWriter::with_capacity(WRITE_BYTES, Progress(dir.create_file(&node, stamp)?, session));
             let out = self.write(out, fresh, &mut safe, session)?;
-            url = Some(out.into_inner().map_err(io::IntoInnerError::into_error)?.0.publish()?);
+            url = Some(out.into_inner().map_err(io::IntoInnerError::into_error)?.0.commit()?);
         }
         if let Some(rolling) = rolling {
             // A file may have been opened again meanwhile.

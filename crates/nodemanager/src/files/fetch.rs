@@ -1,20 +1,21 @@
 //! Makes one copy of one resource, a few at a time for each application.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
 use heddle_config::FileSettings;
+use heddle_filesystem::{FileStatus, LocalFileSystem};
 use heddle_model::ApplicationId;
 use serde::de::IgnoredAny;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::output::Output;
-use super::source::{Download, Part, Sink, local};
+use super::source::{Download, Part, unreadable};
 use super::{FetchError, Resource, Treatment, archive};
 use crate::disk::{ApplicationDirs, CopyDir, Visibility};
 use crate::spawns::let_spawns_finish;
@@ -135,7 +136,7 @@ impl Turn {
         let output = Output::new(&place.path, download.is_public, &self.fetcher.settings, &self.abandoned);
         let mut store = Store { output, name: download.name.as_ref(), treatment: &resource.treatment };
         if self.is_at_hand(&download) {
-            local::read(&download, &mut store)?;
+            download.walk(&LocalFileSystem, |name, status| store.copy_local(name, status))?;
         } else {
             self.with_worker(&download, |run| writer.act(|| store.receive(run, &place.path, &writer)))?;
         }
@@ -147,7 +148,9 @@ impl Turn {
     pub fn try_reading(&self, resource: &Resource) -> Result<(), FetchError> {
         let download = Download { is_trial: true, ..self.download(resource)? };
         if self.is_at_hand(&download) {
-            return local::read(&download, &mut Nowhere);
+            return download.walk(&LocalFileSystem, |_, FileStatus { path, .. }| {
+                LocalFileSystem::open_file(path).map(drop).map_err(unreadable(path))
+            });
         }
         self.with_worker(&download, |mut run| {
             while let Event::Note(IgnoredAny) = run.next()? {}
@@ -161,8 +164,9 @@ impl Turn {
         }
         let path = Path::new(&resource.location.path);
         let name = path.file_name().filter(|_| path.is_absolute()).ok_or(FetchError::BadPath)?;
-        let location = self.fetcher.workers.file_systems.resolve(&resource.location)?;
-        if !Download::SCHEMES.contains(&&*location.scheme) {
+        let file_systems = &self.fetcher.workers.file_systems;
+        let location = file_systems.resolve(&resource.location)?;
+        if !file_systems.supports(&location) && location.scheme != "http" {
             return Err(FetchError::UnsupportedScheme(location.scheme));
         }
         let (name, is_public) = (name.to_string_lossy().into_owned(), resource.visibility == Visibility::Public);
@@ -221,30 +225,15 @@ impl Store<'_> {
         fs::remove_file(path)?;
         archive::unpack(content, self.name, self.treatment, &mut self.output)
     }
-}
 
-impl Sink for Store<'_> {
-    fn directory(&mut self, name: &Path) -> Result<(), FetchError> {
-        self.output.directory(name)
-    }
-
-    fn file(&mut self, name: &Path, length: u64, mut content: File) -> Result<(), FetchError> {
+    fn copy_local(&mut self, name: &Path, status: &FileStatus) -> Result<(), FetchError> {
+        if status.is_dir() {
+            return self.output.directory(name);
+        }
+        let mut content = LocalFileSystem::open_file(&status.path).map_err(unreadable(&status.path))?;
         if self.is_archive(name) {
             return archive::unpack(content, name, self.treatment, &mut self.output);
         }
-        self.output.file(name, length, &mut content).map(drop)
-    }
-}
-
-/// For a trial, which only opens each file.
-struct Nowhere;
-
-impl Sink for Nowhere {
-    fn directory(&mut self, _: &Path) -> Result<(), FetchError> {
-        Ok(())
-    }
-
-    fn file(&mut self, _: &Path, _: u64, _: File) -> Result<(), FetchError> {
-        Ok(())
+        self.output.file(name, status.length, &mut content).map(drop)
     }
 }

@@ -15,7 +15,7 @@ mod tests;
 use std::io;
 use std::path::PathBuf;
 
-use heddle_hdfs::{FileSystemError, HdfsError, Location};
+use heddle_filesystem::{FileSystemError, Location};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use cache::{Cache, Localised};
@@ -76,9 +76,6 @@ pub(crate) enum FetchError {
     Abandoned,
     #[error("its source gave nothing for {0:?}, the limit that heddle.nodemanager.localizer.stall-timeout-ms sets")]
     Stalled(std::time::Duration),
-    /// A NameNode sends its stack along.
-    #[error("{}", .0.to_string().lines().next().unwrap_or_default())]
-    Hdfs(#[from] HdfsError),
     #[error("{0}")]
     Http(String),
     #[error(transparent)]

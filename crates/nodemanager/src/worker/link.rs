@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use heddle_hdfs::FileSystems;
+use heddle_filesystem::FileSystems;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use heddle_hdfs::FileSystems;
+use heddle_filesystem::FileSystems;
 use heddle_model::Name;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::Serialize;

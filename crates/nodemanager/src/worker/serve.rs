@@ -1,13 +1,14 @@
 //! The worker's own side.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::fmt::Display;
-use std::io::{self, stdout};
+use std::io::{self, Write, stdout};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::{env, process, thread};
 
-use heddle_hdfs::{Client, FileSystemError, FileSystems, Location};
+use heddle_filesystem::{FileSystem, FileSystemError, FileSystems, Location};
 use nix::sys::prctl;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -33,19 +34,18 @@ pub(crate) struct Session {
     /// The name under which it calls HDFS.
     pub user: String,
     pub file_systems: FileSystems,
-    clients: HashMap<String, Client>,
+    /// By scheme and authority.
+    opened: HashMap<(String, String), Arc<dyn FileSystem>>,
     link: UnixStream,
 }
 
 impl Session {
-    /// A client for a resolved location. Its connections serve this worker's later jobs too.
-    pub fn hdfs(&mut self, location: &Location) -> Result<Client, FileSystemError> {
-        if let Some(client) = self.clients.get(&location.authority).filter(|_| location.scheme == "hdfs") {
-            return Ok(client.clone());
-        }
-        let client = self.file_systems.connect(location, &self.user)?;
-        self.clients.insert(location.authority.clone(), client.clone());
-        Ok(client)
+    /// The file system of a resolved location. Its connections serve this worker's later jobs too.
+    pub fn file_system(&mut self, location: &Location) -> Result<Arc<dyn FileSystem>, FileSystemError> {
+        Ok(Arc::clone(match self.opened.entry((location.scheme.clone(), location.authority.clone())) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(self.file_systems.open(location, &self.user)?),
+        }))
     }
 
     /// Tells the daemon that the job is getting on, so that its patience starts again.
@@ -59,6 +59,17 @@ impl Session {
 
     pub fn note(&self, note: &impl Serialize) {
         or_exit(link::write_message(&self.link, Kind::Note, note));
+    }
+}
+
+impl Write for Session {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        self.send(data);
+        Ok(data.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -101,7 +112,7 @@ fn serve() -> io::Result<()> {
     let (sender, mut orders) = mpsc::channel::<(String, Value)>(1);
     let incoming = link.try_clone()?;
     thread::Builder::new().spawn(move || while sender.blocking_send(or_exit(read_order(&incoming))).is_ok() {})?;
-    let mut session = Session { user, file_systems, clients: HashMap::new(), link };
+    let mut session = Session { user, file_systems, opened: HashMap::new(), link };
     // A job may block, as the HDFS client's own tasks have another thread.
     tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?.block_on(async {
         while let Some((kind, job)) = orders.recv().await {

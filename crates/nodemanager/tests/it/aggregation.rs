@@ -2,7 +2,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 
-use heddle_hdfs::FileSystems;
+use heddle_filesystem::FileSystems;
 use heddle_logs::{ApplicationDir, Store};
 use heddle_wire::proto::{self, LogAggregationContext, LogAggregationStatus as Status};
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use heddle_config::{
     Address, Configuration, FileSystemSettings, ResourceManagerSettings, StockState, StorePlace, ZooKeeperSettings,
 };
-use heddle_hdfs::{FileSystems, Location};
+use heddle_filesystem::{FileSystems, Location};
 use heddle_store::{Entries, Session, Store, StoreError};
 use nix::unistd::{User, geteuid};
 use tokio::net::TcpStream;

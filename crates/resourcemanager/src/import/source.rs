@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fmt, fs};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use heddle_hdfs::{FileSystems, HdfsError, Location};
+use heddle_filesystem::{FileSystem, FileSystems, Location, if_found};
 use heddle_store::Session;
+use tokio::task::spawn_blocking;
 
 use super::ImportError;
 
@@ -21,7 +23,7 @@ pub(super) type Tree = BTreeMap<String, Bytes>;
 
 pub(super) enum Source {
     Local(PathBuf),
-    Hdfs(Box<heddle_hdfs::Client>, Location),
+    Remote(Arc<dyn FileSystem>, Location),
     ZooKeeper(Session, String),
 }
 
@@ -42,7 +44,7 @@ impl Source {
         if location.scheme == "file" {
             return Ok(Self::Local(location.path.into()));
         }
-        Ok(Self::Hdfs(Box::new(systems.connect(&location, user).map_err(unreadable)?), location))
+        Ok(Self::Remote(systems.open(&location, user).map_err(unreadable)?, location))
     }
 
     /// Empty if the root is not there.
@@ -67,10 +69,11 @@ impl Source {
         let below = |root: &str| format!("{root}/{path}").trim_end_matches('/').to_owned();
         let item = match self {
             Self::Local(root) => local_item(&root.join(&path)),
-            Self::Hdfs(client, root) => match hdfs_item(client, &below(&root.path)).await {
-                Err(HdfsError::FileNotFound(_)) => Ok(Item::default()),
-                item => item.map_err(Fault::from),
-            },
+            Self::Remote(system, root) => {
+                let (system, path) = (Arc::clone(system), below(&root.path));
+                let read = spawn_blocking(move || if_found(remote_item(&*system, path.as_ref()))).await;
+                read.unwrap_or_else(|panic| Err(panic.into())).map(Option::unwrap_or_default).map_err(Fault::from)
+            }
             Self::ZooKeeper(session, root) => match node_item(session.client(), &below(root)).await {
                 Err(zookeeper_client::Error::NoNode) => Ok(Item::default()),
                 item => item.map_err(Fault::from),
@@ -87,7 +90,7 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Local(root) => root.display().fmt(f),
-            Self::Hdfs(_, root) => root.fmt(f),
+            Self::Remote(_, root) => root.fmt(f),
             Self::ZooKeeper(_, root) => write!(f, "ZooKeeper's {root}"),
         }
     }
@@ -126,15 +129,14 @@ fn has_checksums(contents: &[u8], sums: &[u8]) -> bool {
     chunks.flat_map(|chunk| crc32fast::hash(chunk).to_be_bytes()).eq(sums.iter().copied())
 }
 
-async fn hdfs_item(client: &heddle_hdfs::Client, path: &str) -> Result<Item, HdfsError> {
-    let status = client.get_file_info(path).await?;
-    if !status.isdir {
-        let mut file = client.read(path).await?;
-        return Ok(Item { contents: Some(file.read_bytes(file.file_length()).await?), children: Vec::new() });
+fn remote_item(system: &dyn FileSystem, path: &Path) -> io::Result<Item> {
+    if !system.status(path)?.is_dir() {
+        let mut contents = Vec::new();
+        system.copy_to(path, &mut contents)?;
+        return Ok(Item { contents: Some(contents.into()), children: Vec::new() });
     }
-    let listed = client.list_status(path, false).await?;
-    let names = listed.iter().filter_map(|child| child.path.rsplit('/').next()).filter(|name| !name.ends_with(".tmp"));
-    Ok(Item { contents: None, children: names.map(str::to_owned).collect() })
+    let names = system.list(path)?.into_iter().map(|child| child.name()).filter(|name| !name.ends_with(".tmp"));
+    Ok(Item { contents: None, children: names.collect() })
 }
 
 /// A node that only holds others has no data.

@@ -1,16 +1,14 @@
 //! Reads a resource where it lies, with the rights of the process that this runs in.
 
-mod hdfs;
 mod http;
-pub(super) mod local;
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Read;
+use std::io;
 use std::path::Path;
 
-use heddle_hdfs::Location;
+use heddle_filesystem::{FileKind, FileStatus, FileSystem, Location};
 use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
 
 use super::FetchError;
 use crate::worker::{Job, Session};
@@ -36,22 +34,74 @@ pub(super) enum Part {
     File { name: OsString, length: u64 },
 }
 
-/// Where the parts of a local resource go.
-pub(super) trait Sink {
-    fn directory(&mut self, name: &Path) -> Result<(), FetchError>;
-    fn file(&mut self, name: &Path, length: u64, content: File) -> Result<(), FetchError>;
-}
-
 impl Download {
-    pub(super) const SCHEMES: [&str; 3] = ["file", "hdfs", "http"];
+    /// Checks each file and directory, and then gives it to `visit` with its name in the copy. Links are followed, as
+    /// Hadoop's local file system does. Blocks.
+    pub(super) fn walk(
+        &self,
+        file_system: &dyn FileSystem,
+        mut visit: impl FnMut(&Path, &FileStatus) -> Result<(), FetchError>,
+    ) -> Result<(), FetchError> {
+        let path = Path::new(&self.location.path);
+        let top = file_system.status(path)?;
+        self.check_unchanged(&top)?;
+        self.check_ancestors_public(file_system, path)?;
+        let is_file = !top.is_dir();
+        let mut pending = vec![(Path::new(&self.name).to_owned(), top)];
+        while let Some((name, mut status)) = pending.pop() {
+            if status.kind == FileKind::Link {
+                status = file_system.status(&status.path).map_err(unreadable(&status.path))?;
+                self.check_ancestors_public(file_system, &status.path)?;
+            }
+            self.check_public(&status, if status.is_dir() { 0o5 } else { 0o4 })?;
+            match status.kind {
+                FileKind::File => {}
+                FileKind::Directory if name.components().count() > MAX_DEPTH => {
+                    return Err(FetchError::TooDeep(status.path));
+                }
+                FileKind::Directory => {
+                    let children = file_system.list(&status.path).map_err(unreadable(&status.path))?.into_iter();
+                    pending
+                        .extend(children.map(|child| (name.join(child.path.file_name().unwrap_or_default()), child)));
+                }
+                // A pipe or a device might never end.
+                _ => return Err(FetchError::Special(status.path)),
+            }
+            visit(&name, &status)?;
+        }
+        // It could have been replaced before it was opened.
+        if is_file && !self.is_trial { self.check_unchanged(&file_system.status(path)?) } else { Ok(()) }
+    }
 
-    fn check_unchanged(&self, found: i64) -> Result<(), FetchError> {
-        if found == self.timestamp { Ok(()) } else { Err(FetchError::Changed { expected: self.timestamp, found }) }
+    fn send(&self, session: &mut Session) -> Result<(), FetchError> {
+        let file_system = session.file_system(&self.location)?;
+        self.walk(&*file_system, |name, status @ FileStatus { path, length, .. }| {
+            if status.is_dir() {
+                session.note(&Part::Directory(name.into()));
+                return Ok(());
+            }
+            session.note(&Part::File { name: name.into(), length: *length });
+            if self.is_trial { file_system.open(path).map(drop) } else { file_system.copy_to(path, session) }
+                .map_err(unreadable(path))
+        })
+    }
+
+    fn check_unchanged(&self, status: &FileStatus) -> Result<(), FetchError> {
+        let (expected, found) = (self.timestamp, status.modified.0);
+        // Clients on Java 8 see only the whole seconds of a local file's time.
+        let is_rounded = self.location.scheme == "file" && expected == found - found.rem_euclid(1000);
+        if expected == found || is_rounded { Ok(()) } else { Err(FetchError::Changed { expected, found }) }
+    }
+
+    fn check_ancestors_public(&self, file_system: &dyn FileSystem, path: &Path) -> Result<(), FetchError> {
+        let ancestors =
+            if self.is_public { file_system.ancestors(path).map_err(unreadable(path))? } else { Vec::new() };
+        ancestors.iter().try_for_each(|directory| self.check_public(directory, 0o1))
     }
 
     /// `rights` are those that everyone needs, if the copy is to be public.
-    fn check_public(&self, path: &Path, mode: u32, rights: u32) -> Result<(), FetchError> {
-        if !self.is_public || mode & rights == rights { Ok(()) } else { Err(FetchError::NotPublic(path.to_owned())) }
+    fn check_public(&self, FileStatus { path, mode, .. }: &FileStatus, rights: u32) -> Result<(), FetchError> {
+        if !self.is_public || mode & rights == rights { Ok(()) } else { Err(FetchError::NotPublic(path.clone())) }
     }
 }
 
@@ -61,32 +111,13 @@ impl Job for Download {
 
     async fn run(self, session: &mut Session) -> Result<(), String> {
         match &*self.location.scheme {
-            "hdfs" => hdfs::read(&self, session).await,
             "http" => http::read(&self, session).await,
-            _ => local::read(&self, session),
+            _ => block_in_place(|| self.send(session)),
         }
         .map_err(|error| error.to_string())
     }
 }
 
-impl Sink for Session {
-    fn directory(&mut self, name: &Path) -> Result<(), FetchError> {
-        self.note(&Part::Directory(name.into()));
-        Ok(())
-    }
-
-    fn file(&mut self, name: &Path, length: u64, mut content: File) -> Result<(), FetchError> {
-        self.note(&Part::File { name: name.into(), length });
-        let mut buffer = vec![0; 128 << 10];
-        loop {
-            match content.read(&mut buffer)? {
-                0 => return Ok(()),
-                count => self.send(&buffer[..count]),
-            }
-        }
-    }
-}
-
-fn check_depth(source: &Path, name: &Path) -> Result<(), FetchError> {
-    if name.components().count() > MAX_DEPTH { Err(FetchError::TooDeep(source.to_owned())) } else { Ok(()) }
+pub(super) fn unreadable(path: &Path) -> impl Fn(io::Error) -> FetchError {
+    move |cause| FetchError::Unreadable { path: path.to_owned(), cause }
 }

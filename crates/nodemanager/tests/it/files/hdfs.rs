@@ -1,8 +1,6 @@
 //! Localisation from stock's HDFS. It is all one test, so that one start of HDFS serves it.
 
-use std::collections::BTreeMap;
-
-use heddle_hdfs::{Credentials, FileSystems, Location, SerializedFormat};
+use hdfs_native::{ClientBuilder, Credentials, SerializedFormat};
 use heddle_testkit::{Hdfs, Site, free_port, jvm_turn};
 use heddle_wire::proto::LocalResourceVisibility::{Application, Private, Public};
 use heddle_wire::proto::{self, LocalResourceType};
@@ -93,7 +91,8 @@ async fn rights_are_the_submitters(hdfs: &Hdfs, ada: &mut Job<'_>, bo: &mut Job<
 }
 
 async fn a_delegation_token_is_used(hdfs: &Hdfs, bo: &mut Job<'_>) {
-    let as_ada = FileSystems::new(BTreeMap::new()).connect(&Location::parse(&hdfs.url()), "ada").unwrap();
+    let as_ada =
+        ClientBuilder::new().with_config_dir("/dev/null").with_url(hdfs.url()).with_user("ada").build().unwrap();
     let mut credentials = Credentials::new();
     credentials.add_token("hdfs", as_ada.get_delegation_tokens("yarn").await.unwrap().remove(0));
     let tokens = Some(credentials.to_bytes(SerializedFormat::Writable).into());

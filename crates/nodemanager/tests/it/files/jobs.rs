@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use heddle_hdfs::Location;
+use heddle_filesystem::Location;
 use heddle_model::{ApplicationId, ContainerId};
 use heddle_wire::Exception;
 use heddle_wire::proto::{self, LocalResourceType as Type, LocalResourceVisibility as Visibility};

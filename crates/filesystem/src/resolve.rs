@@ -1,17 +1,18 @@
 //! Finds and opens the file system that a Hadoop path names: by `fs.defaultFS`, mount tables and name services.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
 
-use hdfs_native::ClientBuilder;
-pub use hdfs_native::client::FileStatus;
-pub use hdfs_native::{Client, Credentials, HdfsError, SerializedFormat, WriteOptions};
+use hdfs_native::HdfsError;
 use serde::{Deserialize, Serialize};
 
-const NAMENODE_PORT: u16 = 8020;
+use crate::hdfs::Hdfs;
+use crate::interface::FileSystem;
+use crate::local::LocalFileSystem;
+use crate::location::Location;
 
-/// Keeps the client from reading the site files again, which it would do without includes or `${}`.
-const NO_DIRECTORY: &str = "/dev/null";
+const NAMENODE_PORT: u16 = 8020;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FileSystemError {
@@ -22,48 +23,16 @@ pub enum FileSystemError {
     #[error("{0} names no NameNode, and fs.defaultFS is not in HDFS")]
     NoNameNode(Location),
     #[error("{0} is not in HDFS")]
-    NotHdfs(Location),
+    Unsupported(Location),
     #[error("cannot use hdfs://{authority}: {cause}")]
     Client { authority: String, cause: HdfsError },
-}
-
-/// A path as Hadoop writes it. Nothing in it is percent-encoded.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Location {
-    /// In lower case. Empty for the default file system.
-    pub scheme: String,
-    pub authority: String,
-    pub path: String,
-}
-
-impl Location {
-    pub fn parse(text: &str) -> Self {
-        let (scheme, rest) = text.split_once(':').filter(|(scheme, _)| !scheme.contains('/')).unwrap_or(("", text));
-        let split = |rest: &'_ str| rest.find('/').unwrap_or(rest.len());
-        let (authority, path) = rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_at(split(rest)));
-        let path = if path.is_empty() { "/" } else { path };
-        Self { scheme: scheme.to_ascii_lowercase(), authority: authority.to_owned(), path: path.to_owned() }
-    }
-
-    pub fn join(&self, name: &str) -> Self {
-        let path = format!("{}/{}", self.path.trim_end_matches('/'), name.trim_start_matches('/'));
-        Self { path, ..self.clone() }
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &*self.scheme {
-            "" => f.write_str(&self.path),
-            scheme => write!(f, "{scheme}://{}{}", self.authority, self.path),
-        }
-    }
 }
 
 /// The file systems of one configuration.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FileSystems {
     properties: BTreeMap<String, String>,
+    call_timeout: Option<Duration>,
 }
 
 impl FileSystems {
@@ -73,7 +42,12 @@ impl FileSystems {
         for (_, ids) in properties.iter_mut().filter(|(key, _)| key.starts_with("dfs.ha.namenodes.")) {
             ids.retain(|c| !c.is_whitespace());
         }
-        Self { properties }
+        Self { properties, call_timeout: None }
+    }
+
+    /// Fails a call that a server leaves unanswered for this long.
+    pub fn with_call_timeout(self, timeout: Duration) -> Self {
+        Self { call_timeout: Some(timeout), ..self }
     }
 
     /// [`Self::resolve`] for a path or URL in text.
@@ -94,15 +68,23 @@ impl FileSystems {
         Ok(located)
     }
 
-    /// A client for a resolved location, which calls as `user`, or with a token from the file that
-    /// `HADOOP_TOKEN_FILE_LOCATION` names. It connects when it is first used.
-    pub fn connect(&self, location: &Location, user: &str) -> Result<Client, FileSystemError> {
-        if location.scheme != "hdfs" {
-            return Err(FileSystemError::NotHdfs(location.clone()));
+    /// Whether [`Self::open`] knows the scheme of a resolved location.
+    pub fn supports(&self, location: &Location) -> bool {
+        matches!(&*location.scheme, "file" | "hdfs")
+    }
+
+    /// The file system of a resolved location. It calls servers as `user`, or with a token from the file that
+    /// `HADOOP_TOKEN_FILE_LOCATION` names, and connects when it is first used.
+    pub fn open(&self, location: &Location, user: &str) -> Result<Arc<dyn FileSystem>, FileSystemError> {
+        let Location { scheme, authority, .. } = location;
+        match &**scheme {
+            "file" => Ok(Arc::new(LocalFileSystem)),
+            "hdfs" => match Hdfs::new(&self.endpoint(authority), self.properties.clone(), user, self.call_timeout) {
+                Ok(hdfs) => Ok(Arc::new(hdfs)),
+                Err(cause) => Err(FileSystemError::Client { authority: authority.clone(), cause }),
+            },
+            _ => Err(FileSystemError::Unsupported(location.clone())),
         }
-        let builder = ClientBuilder::new().with_config_dir(NO_DIRECTORY).with_config(self.properties.clone());
-        let client = builder.with_url(format!("hdfs://{}", self.endpoint(&location.authority))).with_user(user).build();
-        client.map_err(|cause| FileSystemError::Client { authority: location.authority.clone(), cause })
     }
 
     fn get(&self, key: &str) -> Option<&str> {

@@ -1,0 +1,14 @@
+//! Hadoop's file systems behind one interface, chosen by a path's scheme.
+//!
+//! Every call blocks. HDFS needs a tokio runtime, and is used from its blocking threads.
+
+mod hdfs;
+mod interface;
+mod local;
+mod location;
+mod resolve;
+
+pub use interface::{FileKind, FileStatus, FileSystem, FileWriter, RandomAccess, if_found};
+pub use local::LocalFileSystem;
+pub use location::Location;
+pub use resolve::{FileSystemError, FileSystems};
