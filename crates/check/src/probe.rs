@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use heddle_model::policy::{Mapping, Policy};
 use heddle_model::{Acl, ApplicationId, Caller, Timestamp};
-use heddle_scheduler::{AdmissionError, AppIx, AskRow, Newcomer, Scheduler};
+use heddle_scheduler::{AdmissionError, AdmissionRequest, AppIx, AskRow, Scheduler};
 
 pub const APPLICATION: ApplicationId = ApplicationId { cluster_timestamp: 0, sequence: 1 };
 /// No real user has this name, so no limit on one user applies to it.
@@ -18,5 +18,5 @@ pub fn scheduler(mut policy: Policy) -> Scheduler {
 
 pub fn submit(scheduler: &mut Scheduler, queue: &str, master: &[AskRow]) -> Result<AppIx, AdmissionError> {
     let caller = &Caller { user: ANYONE.into(), groups: Vec::new() };
-    Ok(scheduler.admit(&Newcomer { id: APPLICATION, caller, name: "", queue, priority: None, master })?.app)
+    Ok(scheduler.admit(&AdmissionRequest { id: APPLICATION, caller, name: "", queue, priority: None, master })?.app)
 }

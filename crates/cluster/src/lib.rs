@@ -38,8 +38,9 @@ pub use container::{Completion, ContainerReport, Grant, LogSource, exit_status};
 pub use effect::{Effect, MasterLaunch, Notice};
 pub use error::CallError;
 pub use heddle_scheduler::{
-    AdmissionError, ApplicationCounts, AskError, AskKey, AskRow, Cause, Foundling, LabelError, LabelView, MappingError,
-    PartitionView, Place, QueueRights, QueueState, QueueView, Reason, ReloadError, Remedy, Shortfall, Usage, Value,
+    AdmissionError, ApplicationCounts, AskError, AskKey, AskRow, Cause, LabelError, LabelView, MappingError,
+    PartitionView, Place, QueueRights, QueueState, QueueView, Reason, RecoveredContainer, ReloadError, Remedy,
+    Shortfall, Usage, Value,
 };
 pub use history::{Record, Run, Wave};
 pub use node::{

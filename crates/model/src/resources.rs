@@ -29,27 +29,22 @@ impl Resources {
         Self(amounts)
     }
 
-    #[inline]
     pub fn from_fn(amount_of: impl FnMut(usize) -> i64) -> Self {
         Self(std::array::from_fn(amount_of))
     }
 
-    #[inline]
     pub fn memory_mb(&self) -> i64 {
         self.0[Self::MEMORY]
     }
 
-    #[inline]
     pub fn vcores(&self) -> i64 {
         self.0[Self::VCORES]
     }
 
-    #[inline]
     pub fn amounts(&self) -> &[i64; Self::MAX_TYPES] {
         &self.0
     }
 
-    #[inline]
     pub fn is_zero(&self) -> bool {
         self.0.iter().all(|&amount| amount == 0)
     }
@@ -59,31 +54,26 @@ impl Resources {
         self.0.iter().all(|amount| (0..=Self::MAX_AMOUNT).contains(amount))
     }
 
-    #[inline]
     pub fn fits_in(&self, space: &Self) -> bool {
         self.0.iter().zip(&space.0).all(|(amount, room)| amount <= room)
     }
 
     /// The smaller amount of each type.
-    #[inline]
     pub fn each_min(&self, other: &Self) -> Self {
         Self::from_fn(|i| self[i].min(other[i]))
     }
 
     /// The larger amount of each type.
-    #[inline]
     pub fn each_max(&self, other: &Self) -> Self {
         Self::from_fn(|i| self[i].max(other[i]))
     }
 
     /// What is left after `other` is taken, never below zero.
-    #[inline]
     pub fn remaining_after(&self, other: &Self) -> Self {
         Self::from_fn(|i| (self[i] - other[i]).max(0))
     }
 
     /// `count` of these, capped at [`Self::UNLIMITED`].
-    #[inline]
     pub fn times(&self, count: i64) -> Self {
         Self::from_fn(|i| self[i].saturating_mul(count).min(Self::UNLIMITED[i]))
     }
@@ -92,14 +82,12 @@ impl Resources {
 impl Index<usize> for Resources {
     type Output = i64;
 
-    #[inline]
     fn index(&self, resource: usize) -> &i64 {
         &self.0[resource]
     }
 }
 
 impl IndexMut<usize> for Resources {
-    #[inline]
     fn index_mut(&mut self, resource: usize) -> &mut i64 {
         &mut self.0[resource]
     }
@@ -108,7 +96,6 @@ impl IndexMut<usize> for Resources {
 impl Add for Resources {
     type Output = Self;
 
-    #[inline]
     fn add(self, other: Self) -> Self {
         Self::from_fn(|i| self[i] + other[i])
     }
@@ -117,21 +104,18 @@ impl Add for Resources {
 impl Sub for Resources {
     type Output = Self;
 
-    #[inline]
     fn sub(self, other: Self) -> Self {
         Self::from_fn(|i| self[i] - other[i])
     }
 }
 
 impl AddAssign for Resources {
-    #[inline]
     fn add_assign(&mut self, other: Self) {
         *self = *self + other;
     }
 }
 
 impl SubAssign for Resources {
-    #[inline]
     fn sub_assign(&mut self, other: Self) {
         *self = *self - other;
     }

@@ -50,7 +50,7 @@ impl Scheduler {
             let Some(app) = container.app else { continue };
             let usage = sums.entry((Owner::App(app), self.nodes[container.node].partition)).or_default();
             usage.add_container(&container.size, container.master, 1);
-            usage.doomed += container.size.times(container.kill_at.is_some().into());
+            usage.warned += container.size.times(container.kill_at.is_some().into());
         }
         for (_, ask) in self.asks.iter() {
             let (pending, held) = (i64::from(ask.pending()), ask.holds.len() as i64);

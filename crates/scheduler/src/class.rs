@@ -16,7 +16,6 @@ impl Class {
     const OTHER_MASTERS: Self = Self(31);
     pub const OTHER: Self = Self(127);
 
-    #[inline]
     pub fn mask(self) -> Mask {
         1 << self.0
     }
@@ -70,7 +69,6 @@ impl Classes {
         }
     }
 
-    #[inline]
     pub fn need(&self, class: Class) -> &Resources {
         &self.members[usize::from(class.0)].0
     }

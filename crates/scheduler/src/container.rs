@@ -5,7 +5,7 @@ use heddle_model::{ContainerId, Name, Resources, Timestamp};
 use crate::ask::Purpose;
 use crate::ledger::Gates;
 use crate::table::{AppIx, AskIx, ContainerIx, NodeIx, PartitionIx, SlotIx};
-use crate::{Decision, Foundling, NodeStatus, Scheduler};
+use crate::{Decision, NodeStatus, RecoveredContainer, Scheduler};
 
 #[derive(Clone, Debug)]
 pub struct Container {
@@ -37,7 +37,6 @@ impl Container {
 }
 
 impl Scheduler {
-    #[inline]
     pub fn container(&self, container: ContainerIx) -> &Container {
         &self.containers[container]
     }
@@ -116,10 +115,10 @@ impl Scheduler {
     pub(crate) fn insert_found(
         &mut self,
         node_ix: NodeIx,
-        found: &Foundling,
+        found: &RecoveredContainer,
         owner: Option<(AppIx, bool)>,
     ) -> ContainerIx {
-        let Foundling { id, size, priority, request_id, created, .. } = *found;
+        let RecoveredContainer { id, size, priority, request_id, created, .. } = *found;
         let (node, master) = (&mut self.nodes[node_ix], owner.is_some_and(|(_, master)| master));
         let partition = node.partition;
         let container = self.containers.insert(Container {

@@ -10,7 +10,6 @@ use crate::table::PartitionIx;
 pub struct Lanes<T>(SmallVec<[(PartitionIx, T); 1]>);
 
 impl<T> Lanes<T> {
-    #[inline]
     pub fn get(&self, partition: PartitionIx) -> Option<&T> {
         self.0.iter().find(|(own, _)| *own == partition).map(|(_, lane)| lane)
     }
@@ -37,14 +36,12 @@ impl<T> Default for Lanes<T> {
 impl<T> Index<PartitionIx> for Lanes<T> {
     type Output = T;
 
-    #[inline]
     fn index(&self, partition: PartitionIx) -> &T {
         self.get(partition).expect("a lane is made before it is read")
     }
 }
 
 impl<T: Default> IndexMut<PartitionIx> for Lanes<T> {
-    #[inline]
     fn index_mut(&mut self, partition: PartitionIx) -> &mut T {
         let position = self.0.iter().position(|(own, _)| *own == partition);
         let position = position.unwrap_or_else(|| self.add(partition));

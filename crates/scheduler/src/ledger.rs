@@ -18,19 +18,18 @@ pub struct Usage {
     /// The part of `used` that masters have.
     pub masters: Resources,
     /// The part of `used` that has been warned of preemption.
-    pub doomed: Resources,
+    pub warned: Resources,
 }
 
 impl Usage {
     /// What counts against limits and in ranks.
-    #[inline]
     pub fn load(&self) -> Resources {
         self.used + self.held
     }
 
     /// The load once the planned preemptions are done.
     pub(crate) fn planned(&self) -> Resources {
-        self.load() - self.doomed
+        self.load() - self.warned
     }
 
     /// Adds `other`, or with a `sign` of -1 takes it away.
@@ -39,14 +38,13 @@ impl Usage {
         self.pending += other.pending.times(sign);
         self.held += other.held.times(sign);
         self.masters += other.masters.times(sign);
-        self.doomed += other.doomed.times(sign);
+        self.warned += other.warned.times(sign);
         self.containers += other.containers * sign;
         self.pending_containers += other.pending_containers * sign;
         self.held_containers += other.held_containers * sign;
     }
 
     /// Counts a container in, or with a `sign` of -1 out.
-    #[inline]
     pub(crate) fn add_container(&mut self, size: &Resources, master: bool, sign: i64) {
         let change = if sign > 0 { *size } else { Resources::ZERO - *size };
         self.used += change;
@@ -74,14 +72,12 @@ pub enum Gates {
 
 impl Scheduler {
     /// Makes one change to an application, its user and each queue above it.
-    #[inline]
     pub(crate) fn book(&mut self, app: AppIx, partition: PartitionIx, gates: Gates, change: impl Fn(&mut Usage)) {
         change(&mut self.apps[app].lanes[partition].usage);
         self.book_above(app, partition, gates, change);
     }
 
     /// Changes only what is above the application, as when it enters or leaves a queue.
-    #[inline]
     pub(crate) fn book_above(&mut self, app: AppIx, partition: PartitionIx, gates: Gates, change: impl Fn(&mut Usage)) {
         let (user, leaf) = (self.apps[app].user, self.apps[app].queue);
         change(&mut self.users[user].lanes[partition].usage);

@@ -40,7 +40,7 @@ use heddle_model::policy::Policy;
 use heddle_model::{ApplicationId, Name, Resources, Timestamp};
 use rustc_hash::FxHashMap;
 
-pub use application::{AdmissionError, Admitted, Ending, MAX_UNDELIVERED, Newcomer};
+pub use application::{AdmissionError, AdmissionRequest, Admitted, Ending, MAX_UNDELIVERED};
 pub use ask::{AskError, AskKey, AskRow, Delivery, Place};
 pub use container::Container;
 pub use ledger::Usage;
@@ -48,7 +48,7 @@ pub use node::{NodeLoad, NodeStatus};
 pub use partition::{LabelError, LabelView};
 pub use queue::{ApplicationCounts, MappingError, PartitionView, QueueRights, QueueState, QueueView, ReloadError};
 pub use reason::{Cause, Reason, Remedy, Shortfall, Value};
-pub use recovery::{Absence, Foundling};
+pub use recovery::{AbsentNodes, RecoveredContainer};
 pub use table::{AppIx, ContainerIx, NodeIx};
 
 use application::Application;
@@ -90,7 +90,7 @@ pub struct Scheduler {
     /// How many nodes have each capacity.
     node_shapes: BTreeMap<Resources, u32>,
     largest_node: Resources,
-    absence: Option<Absence>,
+    absent_nodes: Option<AbsentNodes>,
 
     queues: Table<QueueIx, Queue>,
     queues_by_path: BTreeMap<Name, QueueIx>,
@@ -137,7 +137,7 @@ impl Scheduler {
             nodes_by_host: FxHashMap::default(),
             node_shapes: BTreeMap::new(),
             largest_node: Resources::ZERO,
-            absence: None,
+            absent_nodes: None,
             queues: Table::default(),
             queues_by_path: BTreeMap::new(),
             queues_by_name: FxHashMap::default(),

@@ -4,7 +4,6 @@ use heddle_model::Resources;
 use heddle_model::policy::Fitted;
 
 /// The part of a size that must fit.
-#[inline]
 pub fn need_of(size: &Resources, fitted: Fitted) -> Resources {
     match fitted {
         Fitted::Memory => Resources::new(size.memory_mb(), 0),
@@ -13,7 +12,6 @@ pub fn need_of(size: &Resources, fitted: Fitted) -> Resources {
 }
 
 /// The first type in which `load` and `need` together exceed `limit`. Types that are not needed cannot refuse.
-#[inline]
 pub fn first_excess(load: &Resources, need: &Resources, limit: &Resources) -> Option<usize> {
     (0..Resources::MAX_TYPES).find(|&i| need[i] > 0 && load[i] + need[i] > limit[i])
 }
@@ -52,13 +50,11 @@ impl Scale {
         Self { megabytes_per_unit: whole.amounts().map(ratio), types }
     }
 
-    #[inline]
     pub fn weigh(&self, amounts: &Resources) -> i64 {
         (self.shares(amounts).fold(0.0, f64::max) + 0.5) as i64
     }
 
     /// The dominant type, its weight, and the weight of the runner-up.
-    #[inline]
     pub fn dominant(&self, amounts: &Resources) -> (usize, f64, f64) {
         self.shares(amounts).enumerate().fold((0, 0.0, 0.0), |(dominant, first, second), (i, share)| {
             if share > first { (i, share, first) } else { (dominant, first, share.max(second)) }
@@ -73,7 +69,6 @@ impl Scale {
         })
     }
 
-    #[inline]
     fn shares(&self, amounts: &Resources) -> impl Iterator<Item = f64> {
         let per_unit = &self.megabytes_per_unit[..self.types];
         amounts.amounts().iter().zip(per_unit).map(|(&amount, per_unit)| amount as f64 * per_unit)

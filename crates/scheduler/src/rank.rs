@@ -21,7 +21,6 @@ pub struct Contender<'a> {
 
 impl Rank {
     /// Shares are never negative, so their bits sort as they do.
-    #[inline]
     fn new(tier: u32, priority: i32, share: f64, second_share: f64, seq: u32) -> Self {
         let higher_first = (i64::from(i32::MAX) - i64::from(priority)) as u64;
         let tie = u64::from((second_share as f32).to_bits());
@@ -38,7 +37,6 @@ impl Rank {
         Self(unsigned(priority.into()), unsigned(request_id), seq.into())
     }
 
-    #[inline]
     pub fn of(rule: RankRule, contender: &Contender<'_>, scale: &Scale) -> Self {
         match rule {
             RankRule::Fair { .. } => contender.by_weight(&Scale::MEMORY),
@@ -51,7 +49,6 @@ impl Rank {
 }
 
 impl Contender<'_> {
-    #[inline]
     fn by_weight(&self, scale: &Scale) -> Rank {
         let load = self.usage.load();
         let (dominant, share, second_share) = scale.dominant(&load);
@@ -65,7 +62,6 @@ impl Contender<'_> {
         }
     }
 
-    #[inline]
     fn by_utilization(&self, priority: i32, scale: &Scale) -> Rank {
         let (load, guarantee) = (scale.weigh(&self.usage.load()) as f64, scale.weigh(self.guarantee) as f64);
         if guarantee == 0.0 {

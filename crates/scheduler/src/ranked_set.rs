@@ -28,19 +28,16 @@ const LONGEST_RUN: usize = 64;
 
 impl<M: Copy> RankedSet<M> {
     /// The classes of all members.
-    #[inline]
     pub fn classes(&self) -> Mask {
         self.classes
     }
 
     /// The members that have one of the `open` classes, best first.
-    #[inline]
     pub fn having(&self, open: Mask) -> impl Iterator<Item = &Entry<M>> {
         let runs = self.runs.iter().filter(move |run| run.classes & open != 0);
         runs.flat_map(|run| &run.entries).filter(move |entry| entry.classes & open != 0)
     }
 
-    #[inline]
     pub fn first(&self, open: Mask) -> Option<&Entry<M>> {
         let run = self.runs.iter().find(|run| run.classes & open != 0)?;
         run.entries.iter().find(|entry| entry.classes & open != 0)
@@ -65,7 +62,6 @@ impl<M: Copy> RankedSet<M> {
         (classes != 0).then(|| self.insert(Entry { rank, member, classes }))
     }
 
-    #[inline]
     fn locate(&self, rank: Rank) -> (usize, usize) {
         let run = self.runs[1..].partition_point(|run| run.entries[0].rank <= rank);
         (run, self.runs[run].entries.partition_point(|entry| entry.rank < rank))

@@ -14,16 +14,16 @@ const NODES_RETURN_WITHIN: Duration = Duration::from_secs(60);
 
 /// The nodes that have not registered since a restart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Absence {
+pub struct AbsentNodes {
     /// Zero if their number is not known.
-    pub nodes: usize,
+    pub count: usize,
     /// While this is set nothing is placed, as usage is understated by what those nodes run.
     pub pause_until: Option<Timestamp>,
 }
 
 /// A container that a node runs and the ResourceManager had no record of.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Foundling {
+pub struct RecoveredContainer {
     pub id: ContainerId,
     pub size: Resources,
     pub priority: i32,
@@ -34,17 +34,17 @@ pub struct Foundling {
 }
 
 impl Scheduler {
-    pub fn set_absence(&mut self, absence: Option<Absence>) {
-        self.absence = absence;
+    pub fn set_absent_nodes(&mut self, absent_nodes: Option<AbsentNodes>) {
+        self.absent_nodes = absent_nodes;
     }
 
     pub(crate) fn paused_until(&self) -> Option<Timestamp> {
-        self.absence?.pause_until
+        self.absent_nodes?.pause_until
     }
 
     /// Until then, shares are those of only a part of the cluster, and no ground to kill for.
     pub(crate) fn expects_nodes_soon(&self) -> bool {
-        self.absence.is_some() && self.now < self.started + NODES_RETURN_WITHIN
+        self.absent_nodes.is_some() && self.now < self.started + NODES_RETURN_WITHIN
     }
 
     /// Puts an application back in its queue, where it waits its turn to run. Call it in the order of submission.
@@ -55,15 +55,15 @@ impl Scheduler {
     }
 
     /// For an application that is known to have run already.
-    pub fn let_run(&mut self, app: AppIx) {
+    pub fn mark_runnable(&mut self, app: AppIx) {
         if self.apps[app].standing == Standing::Waiting {
             self.set_standing(app, Standing::Runnable);
         }
     }
 
     /// Books a container to `owner`, as its master or not. With no owner, it only keeps its space until it has gone.
-    pub fn adopt(&mut self, node: NodeIx, found: &Foundling, owner: Option<(AppIx, bool)>) -> ContainerIx {
-        owner.inspect(|&(app, _)| self.let_run(app));
+    pub fn adopt(&mut self, node: NodeIx, found: &RecoveredContainer, owner: Option<(AppIx, bool)>) -> ContainerIx {
+        owner.inspect(|&(app, _)| self.mark_runnable(app));
         let container = self.insert_found(node, found, owner);
         self.recount_node(node);
         self.reindex_node(node);

@@ -16,19 +16,16 @@ macro_rules! indexes {
 
         impl $name {
             /// A dense number, for tables kept beside the scheduler's.
-            #[inline]
             pub fn slot(self) -> usize {
                 self.0.get() as usize - 1
             }
         }
 
         impl Ix for $name {
-            #[inline]
             fn new(slot: usize) -> Self {
                 Self(NonZeroU32::MIN.saturating_add(slot as u32))
             }
 
-            #[inline]
             fn slot(self) -> usize {
                 $name::slot(self)
             }
@@ -63,12 +60,10 @@ const STALE: &str = "an index outlived its entry";
 
 impl<I: Ix, T> Table<I, T> {
     /// What the next insertion returns.
-    #[inline]
     pub fn next_index(&self) -> I {
         self.vacant.last().copied().unwrap_or_else(|| I::new(self.slots))
     }
 
-    #[inline]
     pub fn insert(&mut self, entry: T) -> I {
         let ix = self.vacant.pop().unwrap_or_else(|| self.add_slot());
         *self.slot_mut(ix) = Some(entry);
@@ -85,30 +80,25 @@ impl<I: Ix, T> Table<I, T> {
         I::new(self.slots - 1)
     }
 
-    #[inline]
     fn slot_mut(&mut self, ix: I) -> &mut Option<T> {
         let slot = ix.slot();
         if slot < self.first.len() { &mut self.first[slot] } else { &mut self.further[slot / CHUNK - 1][slot % CHUNK] }
     }
 
-    #[inline]
     pub fn remove(&mut self, ix: I) -> T {
         self.vacant.push(ix);
         self.slot_mut(ix).take().expect(STALE)
     }
 
-    #[inline]
     pub fn get(&self, ix: I) -> Option<&T> {
         let slot = ix.slot();
         self.first.get(slot).or_else(|| self.further.get((slot / CHUNK).checked_sub(1)?)?.get(slot % CHUNK))?.as_ref()
     }
 
-    #[inline]
     pub fn len(&self) -> usize {
         self.slots - self.vacant.len()
     }
 
-    #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -145,14 +135,12 @@ impl<I, T> Default for Table<I, T> {
 impl<I: Ix, T> Index<I> for Table<I, T> {
     type Output = T;
 
-    #[inline]
     fn index(&self, ix: I) -> &T {
         self.get(ix).expect(STALE)
     }
 }
 
 impl<I: Ix, T> IndexMut<I> for Table<I, T> {
-    #[inline]
     fn index_mut(&mut self, ix: I) -> &mut T {
         self.slot_mut(ix).as_mut().expect(STALE)
     }

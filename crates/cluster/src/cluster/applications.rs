@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_model::{ApplicationId, Caller, Name, Resources, Timestamp};
-use heddle_scheduler::{AdmissionError, Admitted, AppIx, AskError, Ending, Newcomer, Place};
+use heddle_scheduler::{AdmissionError, AdmissionRequest, Admitted, AppIx, AskError, Ending, Place};
 use rustc_hash::FxHashMap;
 
 use super::Cluster;
@@ -67,7 +67,7 @@ impl Cluster {
         }
         self.check_submission(&mut submission)?;
         submission.description.apply_label(&mut submission.master);
-        let request = Newcomer {
+        let request = AdmissionRequest {
             id: submission.id,
             caller,
             name: &submission.description.name,

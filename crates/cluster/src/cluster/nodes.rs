@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use heddle_model::{ApplicationId, Name, NodeId, Resources, Timestamp};
-use heddle_scheduler::{Foundling, NodeStatus};
+use heddle_scheduler::{NodeStatus, RecoveredContainer};
 
 use super::Cluster;
 use crate::address::{NodeAddress, NodeKey};
@@ -66,7 +66,7 @@ impl Cluster {
     fn recover_containers(
         &mut self,
         key: NodeKey,
-        running: &[Foundling],
+        running: &[RecoveredContainer],
         mut statuses: Vec<ContainerStatus>,
         applications: &[ApplicationId],
     ) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use heddle_model::{ContainerId, Name, NodeId, Timestamp};
-use heddle_scheduler::{Absence, AppIx, Foundling};
+use heddle_scheduler::{AbsentNodes, AppIx, RecoveredContainer};
 use rustc_hash::FxHashMap;
 
 use super::Cluster;
@@ -62,15 +62,15 @@ impl Cluster {
         recovery.pause_until.take_if(|until| *until <= self.now);
         let all_are_back = recovery.absent.is_empty() && !recovery.has_unknown_nodes;
         if !all_are_back && self.now < recovery.ends {
-            let absence = Absence { nodes: recovery.absent.len(), pause_until: recovery.pause_until };
-            return self.scheduler.set_absence(Some(absence));
+            let absent = AbsentNodes { count: recovery.absent.len(), pause_until: recovery.pause_until };
+            return self.scheduler.set_absent_nodes(Some(absent));
         }
         for node in std::mem::take(&mut recovery.absent).into_values() {
             self.record_departure(node, NodeState::Lost);
         }
         // A master on a node that was never saved is left to its own time limit.
         self.recovery = None;
-        self.scheduler.set_absence(None);
+        self.scheduler.set_absent_nodes(None);
     }
 
     /// What was saved of a node that has not registered since the restart.
@@ -154,7 +154,7 @@ impl Cluster {
     }
 
     /// Records a container that a registering node runs. One that nobody wants keeps its space until it is stopped.
-    pub(super) fn recover_container(&mut self, key: NodeKey, found: &Foundling) {
+    pub(super) fn recover_container(&mut self, key: NodeKey, found: &RecoveredContainer) {
         let Some(node_ix) =
             self.nodes[key].node_ix.filter(|&node_ix| self.scheduler.locate(node_ix, &found.id).is_none())
         else {

@@ -51,7 +51,7 @@ impl Cluster {
             self.scheduler.note_started(ix);
         }
         if app.attempt.master.is_some() {
-            self.scheduler.let_run(ix);
+            self.scheduler.mark_runnable(ix);
         }
         self.arm_attempt(ix);
     }

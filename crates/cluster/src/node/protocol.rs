@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use heddle_model::{ApplicationId, ContainerId, Name, NodeId, Resources};
-use heddle_scheduler::Foundling;
+use heddle_scheduler::RecoveredContainer;
 
 use super::state::Health;
 use crate::address::NodeAddress;
@@ -21,7 +21,7 @@ pub struct NodeRegistration {
     /// `None` if it has not been checked.
     pub health: Option<Health>,
     /// What it still has from before.
-    pub running: Vec<Foundling>,
+    pub running: Vec<RecoveredContainer>,
     pub ended: Vec<ContainerStatus>,
     pub applications: Vec<ApplicationId>,
 }

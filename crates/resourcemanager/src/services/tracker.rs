@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use heddle_cluster::{
-    ContainerStatus, Foundling, Health, Heartbeat, HeartbeatReply, NodeAddress, NodeOrders, NodeRegistration,
+    ContainerStatus, Health, Heartbeat, HeartbeatReply, NodeAddress, NodeOrders, NodeRegistration, RecoveredContainer,
 };
 use heddle_config::HostFiles;
 use heddle_model::{ContainerId, Name, NodeId, Resources, Timestamp};
@@ -93,7 +93,7 @@ impl TrackerService {
         for container in &request.container_statuses {
             let (id, state) = (container.container_id, container.container_state());
             match container_status(id, state, container.container_exit_status(), container.diagnostics.as_deref())? {
-                ContainerStatus { id, exit_status: None, .. } => running.push(self.foundling(id, container)?),
+                ContainerStatus { id, exit_status: None, .. } => running.push(self.recovered_container(id, container)?),
                 status => ended.push(status),
             }
         }
@@ -110,11 +110,15 @@ impl TrackerService {
         })
     }
 
-    fn foundling(&self, id: ContainerId, container: &proto::RecoveredContainer) -> Result<Foundling, Invalid> {
+    fn recovered_container(
+        &self,
+        id: ContainerId,
+        container: &proto::RecoveredContainer,
+    ) -> Result<RecoveredContainer, Invalid> {
         let mut size = container.resource.clone().unwrap_or_default();
         // The cluster may have had more types when this was granted.
         size.resource_value_map.retain(|entry| self.0.types().index_of(&entry.key).is_some());
-        Ok(Foundling {
+        Ok(RecoveredContainer {
             id,
             size: decode_resources(&size, self.0.types())?,
             priority: container.priority.map_or(0, |priority| priority.priority()),

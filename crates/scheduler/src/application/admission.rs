@@ -13,7 +13,7 @@ use crate::measure::{first_excess, need_of, part_of};
 use crate::table::{AppIx, Ix, QueueIx, UserIx};
 use crate::{AskError, AskRow, MappingError, Place, Scheduler};
 
-pub struct Newcomer<'a> {
+pub struct AdmissionRequest<'a> {
     pub id: ApplicationId,
     pub caller: &'a Caller,
     pub name: &'a str,
@@ -51,10 +51,10 @@ pub enum AdmissionError {
 
 impl Scheduler {
     /// Chooses a queue for an application and adds it there. A refusal leaves nothing behind.
-    pub fn admit(&mut self, newcomer: &Newcomer<'_>) -> Result<Admitted, AdmissionError> {
-        let path = self.choose_queue(newcomer.caller, newcomer.queue, newcomer.name)?;
+    pub fn admit(&mut self, request: &AdmissionRequest<'_>) -> Result<Admitted, AdmissionError> {
+        let path = self.choose_queue(request.caller, request.queue, request.name)?;
         let (leaf, made) = self.make_queues(&path);
-        let priority = match self.check_newcomer(leaf, newcomer) {
+        let priority = match self.check_request(leaf, request) {
             Ok(priority) => priority,
             Err(refusal) => {
                 made.into_iter().rev().for_each(|queue| self.remove_queue(queue));
@@ -63,7 +63,7 @@ impl Scheduler {
         };
         // Those who came earlier get any room first.
         self.start_waiting_applications();
-        let admitted = self.add_application(newcomer.id, &newcomer.caller.user, leaf, priority);
+        let admitted = self.add_application(request.id, &request.caller.user, leaf, priority);
         if self.paused_until().is_some() {
             self.room_to_run = true;
         } else if self.check_running_limits(admitted.app).is_ok() {
@@ -101,19 +101,19 @@ impl Scheduler {
     }
 
     /// Returns the application's priority.
-    fn check_newcomer(&mut self, leaf: QueueIx, newcomer: &Newcomer<'_>) -> Result<i32, AdmissionError> {
-        self.check_entry(leaf, newcomer.caller, &newcomer.caller.user)?;
+    fn check_request(&mut self, leaf: QueueIx, request: &AdmissionRequest<'_>) -> Result<i32, AdmissionError> {
+        self.check_entry(leaf, request.caller, &request.caller.user)?;
         let counts = &self.queues[QueueIx::ROOT].counts;
         if let Some(limit) = self.policy.max_applications.as_ref().filter(|limit| counts.unfinished() >= limit.value) {
             let (holder, setting) = ("the cluster".to_owned(), limit.setting.clone());
             return Err(AdmissionError::TooMany { holder, limit: limit.value, setting });
         }
-        for row in newcomer.master {
+        for row in request.master {
             if let Place::Anywhere { label } = &row.place {
                 self.check_ask(leaf, &row.key.asked, label, Purpose::Master)?;
             }
         }
-        self.check_priority(leaf, newcomer.caller, newcomer.priority)
+        self.check_priority(leaf, request.caller, request.priority)
     }
 
     fn check_entry(&mut self, leaf: QueueIx, caller: &Caller, owner: &Name) -> Result<(), AdmissionError> {

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use heddle_model::{AttemptId, ContainerId, Name, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use admission::{AdmissionError, Admitted, Newcomer};
+pub use admission::{AdmissionError, AdmissionRequest, Admitted};
 use roster::Roster;
 pub use running::RunningLimit;
 
@@ -75,12 +75,10 @@ pub struct AppLane {
 }
 
 impl Application {
-    #[inline]
     pub fn takes_grants(&self) -> bool {
         self.standing == Standing::Runnable && !self.paused && self.undelivered < MAX_UNDELIVERED
     }
 
-    #[inline]
     pub fn avoids(&self, node: &Node) -> bool {
         !self.blacklist.is_empty() && (self.blacklist.contains(&node.host) || self.blacklist.contains(&node.rack))
     }
@@ -89,7 +87,6 @@ impl Application {
         self.asks.values().chain(self.growths.values()).copied()
     }
 
-    #[inline]
     pub fn next_container_id(&mut self) -> ContainerId {
         self.last_container.number += 1;
         self.last_container
@@ -178,7 +175,6 @@ impl Scheduler {
         app.containers.after(&after.unwrap_or(app.last_container.application().attempt(0).container(0)))
     }
 
-    #[inline]
     pub fn find_container(&self, app: AppIx, id: &ContainerId) -> Option<ContainerIx> {
         let container = self.apps[app].containers.get(id)?;
         (self.containers[container].id == *id).then_some(container)

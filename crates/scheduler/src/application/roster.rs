@@ -24,7 +24,6 @@ struct Page {
     containers: [Option<ContainerIx>; PAGE as usize],
 }
 
-#[inline]
 fn locate(id: &ContainerId) -> ((i32, i64), usize) {
     ((id.attempt.number, id.number.div_euclid(PAGE)), id.number.rem_euclid(PAGE) as usize)
 }
@@ -34,13 +33,11 @@ impl Roster {
         self.pages.is_empty()
     }
 
-    #[inline]
     pub fn get(&self, id: &ContainerId) -> Option<ContainerIx> {
         let (page, line) = locate(id);
         self.pages.get(&page)?.containers[line]
     }
 
-    #[inline]
     pub fn insert(&mut self, id: &ContainerId, container: ContainerIx) {
         let (key, line) = locate(id);
         let page = self.pages.entry(key).or_insert_with(|| {
@@ -51,7 +48,6 @@ impl Roster {
         page.occupied += 1;
     }
 
-    #[inline]
     pub fn remove(&mut self, id: &ContainerId) {
         let (key, line) = locate(id);
         let Some(page) = self.pages.get_mut(&key) else { return };

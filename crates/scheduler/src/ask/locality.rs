@@ -101,7 +101,6 @@ impl Places {
 
 impl Scheduler {
     /// Whether an ask would ever take a container on this node.
-    #[inline]
     pub(crate) fn accepts(&self, ask: AskIx, node_ix: NodeIx) -> bool {
         let (ask, node) = (&self.asks[ask], &self.nodes[node_ix]);
         if let Purpose::Growth(container) = ask.purpose {
@@ -114,7 +113,6 @@ impl Scheduler {
     }
 
     /// The least loaded node that has room for an ask and that it accepts, whatever places it prefers.
-    #[inline]
     pub(crate) fn find_any_node(&mut self, ix: AskIx) -> Found {
         let visits = Cell::new(0);
         let found = self.search_nodes(ix, &visits);
@@ -122,7 +120,6 @@ impl Scheduler {
         found
     }
 
-    #[inline]
     pub(crate) fn search_nodes(&self, ix: AskIx, visits: &Cell<u64>) -> Found {
         let ask = &self.asks[ix];
         if let Purpose::Growth(container) = ask.purpose {
@@ -153,7 +150,6 @@ impl Scheduler {
         places.rows.keys().find_map(|name| self.node_at(ix, name))
     }
 
-    #[inline]
     pub(crate) fn find_node(&mut self, ix: AskIx) -> Found {
         if self.asks[ix].places.is_none() {
             return self.find_any_node(ix);
@@ -272,7 +268,6 @@ impl Scheduler {
     }
 
     /// Wakes the asks that wait for room at this node's host or rack.
-    #[inline]
     pub(crate) fn wake_asks_naming(&mut self, node: NodeIx) {
         if self.waiting_at.is_empty() {
             return;
@@ -312,7 +307,6 @@ impl Scheduler {
     }
 
     /// Lowers the counts of the places that a delivered grant served.
-    #[inline]
     pub(super) fn deliver_places(&mut self, ix: AskIx, node: NodeIx) {
         if self.asks[ix].places.is_none() {
             return;

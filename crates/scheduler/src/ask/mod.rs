@@ -87,18 +87,15 @@ pub struct Ask {
 }
 
 impl Ask {
-    #[inline]
     pub fn pending(&self) -> u32 {
         self.wanted.saturating_sub(self.undelivered.len() as u32)
     }
 
     /// Whether it wants more than it has been granted or holds.
-    #[inline]
     pub fn is_unmet(&self) -> bool {
         self.pending() as usize > self.holds.len()
     }
 
-    #[inline]
     pub fn count_grant(&mut self, container: ContainerIx, node: &Node) {
         self.undelivered.push(container);
         if let Some(places) = &mut self.places {
@@ -149,7 +146,6 @@ impl Scheduler {
     }
 
     /// Brings holds, the ledger and the rank order into line with an ask's counts, and drops it if it is spent.
-    #[inline]
     pub(crate) fn settle_ask(&mut self, ix: AskIx) {
         while self.asks[ix].holds.len() > self.asks[ix].pending() as usize {
             self.drop_newest_hold(ix);
@@ -162,7 +158,6 @@ impl Scheduler {
         }
     }
 
-    #[inline]
     fn rebook_ask(&mut self, ix: AskIx, pending: u32) {
         let ask = &mut self.asks[ix];
         let change = i64::from(pending) - i64::from(std::mem::replace(&mut ask.booked, pending));
@@ -175,7 +170,6 @@ impl Scheduler {
         }
     }
 
-    #[inline]
     pub(crate) fn relist_ask(&mut self, ix: AskIx) {
         let ask = &mut self.asks[ix];
         let listed = ask.is_unmet() && !ask.parked;
@@ -254,7 +248,6 @@ impl Scheduler {
         self.settle_ask(ask);
     }
 
-    #[inline]
     pub(crate) fn cancel_growth(&mut self, container: ContainerIx) {
         let Some(app) = self.containers[container].app else { return };
         if let Some(&ask) = self.apps[app].growths.get(&container) {

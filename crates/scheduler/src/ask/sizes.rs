@@ -65,7 +65,7 @@ impl Scheduler {
 
     fn largest_known_node(&self) -> Resources {
         let settled =
-            !self.nodes.is_empty() && self.absence.is_none() && self.now >= self.started + NODES_ARRIVE_WITHIN;
+            !self.nodes.is_empty() && self.absent_nodes.is_none() && self.now >= self.started + NODES_ARRIVE_WITHIN;
         if settled { self.largest_node } else { Resources::UNLIMITED }
     }
 

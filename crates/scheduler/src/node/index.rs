@@ -24,23 +24,19 @@ pub struct Offer {
 impl Offer {
     pub const NOTHING: Self = Self { room: [-1; WIDTH], load: u32::MAX };
 
-    #[inline]
     pub fn new(room: &Resources, load: u32) -> Self {
         Self { room: narrow(room), load }
     }
 
-    #[inline]
     fn best_of(&self, other: &Self) -> Self {
         Self { room: std::array::from_fn(|i| self.room[i].max(other.room[i])), load: self.load.min(other.load) }
     }
 
-    #[inline]
     fn may_fit(&self, need: &Room) -> bool {
         need.iter().zip(&self.room).fold(true, |fits, (need, room)| fits & (need <= room))
     }
 }
 
-#[inline]
 fn narrow(amounts: &Resources) -> Room {
     let amount = |i: usize| match i.checked_sub(Resources::MAX_TYPES) {
         None => amounts[i],
@@ -82,7 +78,6 @@ impl<M> Tree<M> {
     }
 
     /// Returns whether the root changed.
-    #[inline]
     fn set(&mut self, slot: usize, mut offer: Offer) -> bool {
         let mut at = self.offers.len() / 2 + slot;
         while self.offers[at] != offer {
@@ -97,7 +92,6 @@ impl<M> Tree<M> {
     }
 
     /// The first answer from the members that may fit, taking the less loaded side of each fork first.
-    #[inline]
     fn find<T>(&self, need: &Room, mut answer: impl FnMut(&M) -> Option<T>) -> Option<T> {
         let width = self.offers.len() / 2;
         let first_child = |at: usize| at * 2 + usize::from(self.offers[at * 2 + 1].load < self.offers[at * 2].load);
@@ -161,7 +155,6 @@ impl NodeIndex {
         }
     }
 
-    #[inline]
     pub fn set(&mut self, position: Position, offer: Offer) {
         let nodes = self.racks.member_mut(position.rack);
         if nodes.set(position.node, offer) {
@@ -175,7 +168,6 @@ impl NodeIndex {
     }
 
     /// A node that may fit `need` and that `accept` takes: the least loaded one, if that does.
-    #[inline]
     pub fn find(&self, need: &Resources, mut accept: impl FnMut(NodeIx) -> bool) -> Option<NodeIx> {
         let need = narrow(need);
         self.racks.find(&need, |nodes| nodes.find(&need, |&node| accept(node).then_some(node)))

@@ -61,7 +61,6 @@ pub struct Node {
 }
 
 impl Node {
-    #[inline]
     pub fn fits(&self, need: &Resources) -> bool {
         self.offering && need.fits_in(&self.room)
     }
@@ -162,13 +161,11 @@ impl Scheduler {
     }
 
     /// The part of the smallest container that must fit.
-    #[inline]
     pub(crate) fn smallest_need(&self) -> Resources {
         need_of(&self.policy.sizes.minimum, self.policy.fitted)
     }
 
     /// Whether the smallest container would fit in this much room.
-    #[inline]
     pub fn fits_smallest(&self, room: &Resources) -> bool {
         self.smallest_need().fits_in(room)
     }
@@ -181,13 +178,11 @@ impl Scheduler {
         self.nodes[node].containers.iter().map(|(_, &container)| container)
     }
 
-    #[inline]
     pub fn container_on(&self, node: NodeIx, id: &ContainerId) -> Option<ContainerIx> {
         self.locate(node, id).filter(|&container| self.containers[container].node == node)
     }
 
     /// As [`Self::container_on`], without reading the container, which may therefore be on another node.
-    #[inline]
     pub fn locate(&self, node: NodeIx, id: &ContainerId) -> Option<ContainerIx> {
         let live = self.apps_by_id.get(&id.application()).and_then(|&app| self.apps[app].containers.get(id));
         live.or_else(|| self.nodes[node].stopping.get(id).copied())
@@ -239,7 +234,6 @@ impl Scheduler {
     }
 
     /// Brings the index up to date with the node.
-    #[inline]
     pub(crate) fn reindex_node(&mut self, node: NodeIx) {
         let smallest = self.smallest_need();
         let node = &mut self.nodes[node];
@@ -261,14 +255,12 @@ impl Scheduler {
     }
 
     /// As `reindex_node`, and has the next pass wake whatever waits for this room.
-    #[inline]
     pub(crate) fn node_gained_room(&mut self, ix: NodeIx) {
         self.reindex_node(ix);
         self.list_as_freed(ix);
     }
 
     /// The next pass reindexes it, once for all the containers that have left it.
-    #[inline]
     pub(crate) fn list_as_freed(&mut self, ix: NodeIx) {
         let node = &mut self.nodes[ix];
         if node.status == NodeStatus::Open && !std::mem::replace(&mut node.freed, true) {

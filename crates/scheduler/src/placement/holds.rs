@@ -141,7 +141,6 @@ impl Scheduler {
     }
 
     /// Turns the holds that now fit into containers, and notes the progress of the others.
-    #[inline]
     pub(super) fn serve_holds_on(&mut self, node: NodeIx) {
         if self.nodes[node].holds.is_empty() {
             return;

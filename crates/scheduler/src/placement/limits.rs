@@ -24,7 +24,6 @@ pub struct Refusal {
     pub shortfall: Shortfall,
 }
 
-#[inline]
 fn check(limit: Limit, load: &Resources, need: &Resources, most: &Resources) -> Result<(), Refusal> {
     let Some(resource) = first_excess(load, need, most) else { return Ok(()) };
     let shortfall = Shortfall { resource, in_use: load[resource], asked: need[resource], limit: most[resource] };
@@ -33,7 +32,6 @@ fn check(limit: Limit, load: &Resources, need: &Resources, most: &Resources) -> 
 
 impl Scheduler {
     /// Whether one more container for the ask is within every limit, where `load` says what counts against them.
-    #[inline]
     pub(crate) fn check_limits(&self, ask: AskIx, load: impl Fn(&Usage) -> Resources) -> Result<(), Refusal> {
         let ask = &self.asks[ask];
         let (app, partition) = (&self.apps[ask.app], ask.partition);

@@ -92,7 +92,6 @@ impl Scheduler {
     }
 
     /// Grants the ask a container or a hold, or else hides it, with as many like it as the refusal covers.
-    #[inline]
     fn try_ask(&mut self, ask: AskIx) {
         self.work += 1;
         if let Err(refusal) = self.check_limits(ask, Usage::load) {
@@ -116,7 +115,6 @@ impl Scheduler {
         }
     }
 
-    #[inline]
     fn grant_in_turn(&mut self, ask: AskIx, node: crate::NodeIx) {
         self.end_savings_for(ask);
         self.grant(ask, node);

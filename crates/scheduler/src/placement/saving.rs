@@ -62,7 +62,6 @@ impl Scheduler {
     }
 
     /// Ends the savings that a grant to this ask fulfils.
-    #[inline]
     pub(super) fn end_savings_for(&mut self, ask: AskIx) {
         let ask = &self.asks[ask];
         let mut next = Some(self.apps[ask.app].queue);

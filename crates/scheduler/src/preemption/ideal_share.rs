@@ -16,7 +16,7 @@ pub struct IdealShares {
     scale: Scale,
     queues: FxHashMap<QueueIx, Share>,
     /// The round ends when this much of the partition has been warned.
-    most_doomed: i64,
+    most_warned: i64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -35,8 +35,8 @@ impl IdealShares {
         let root = &scheduler.queues[QueueIx::ROOT].lanes[partition];
         let scale = scheduler.partitions[partition].scale;
         let whole = scale.weigh(&root.limits.maximum);
-        let most_doomed = scale.weigh(&root.usage.doomed) + part_of_rounded_up(whole, settings.round_limit);
-        let mut plan = Self { partition, scale, queues: FxHashMap::default(), most_doomed };
+        let most_warned = scale.weigh(&root.usage.warned) + part_of_rounded_up(whole, settings.round_limit);
+        let mut plan = Self { partition, scale, queues: FxHashMap::default(), most_warned };
 
         let order = scheduler.queues_top_down();
         order.iter().rev().for_each(|&queue| plan.add_demand(scheduler, queue));
@@ -47,7 +47,7 @@ impl IdealShares {
             let (planned, guarantee) = (scale.weigh(&lane.usage.planned()), scale.weigh(&lane.limits.guarantee));
             let tolerated = scale.weigh(&lane.usage.used) <= part_of(guarantee, 1.0 + settings.dead_zone);
             // The dead zone only keeps preemption from starting.
-            let spared = tolerated && lane.usage.doomed.is_zero();
+            let spared = tolerated && lane.usage.warned.is_zero();
             share.floor =
                 if spared { planned } else { planned - part_of_rounded_up(planned - share.ideal, settings.pace) };
         }
@@ -117,8 +117,8 @@ impl IdealShares {
 impl Plan for IdealShares {
     fn owes(&self, scheduler: &Scheduler, app: AppIx, size: &Resources) -> bool {
         let leaf = scheduler.apps[app].queue;
-        let doomed = self.scale.weigh(&scheduler.queues[QueueIx::ROOT].lanes[self.partition].usage.doomed);
-        doomed < self.most_doomed && self.planned(scheduler, leaf, *size) <= self.queues[&leaf].ideal
+        let warned = self.scale.weigh(&scheduler.queues[QueueIx::ROOT].lanes[self.partition].usage.warned);
+        warned < self.most_warned && self.planned(scheduler, leaf, *size) <= self.queues[&leaf].ideal
     }
 
     fn has_surplus(&self, scheduler: &Scheduler, app: AppIx) -> bool {

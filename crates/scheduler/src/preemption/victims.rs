@@ -22,18 +22,17 @@ impl Scheduler {
         self.victims.insert((kill_at, ix));
         self.apps[app].warned.insert(ix);
         self.nodes[node].leaving += size;
-        self.book(app, partition, Gates::Keep, |usage| usage.doomed += size);
+        self.book(app, partition, Gates::Keep, |usage| usage.warned += size);
     }
 
     /// Withdraws a container's warning, if it has one.
-    #[inline]
     pub(crate) fn reprieve(&mut self, ix: ContainerIx) {
         let Some(kill_at) = self.containers[ix].kill_at.take() else { return };
         let Container { app: Some(app), size, node, partition, .. } = self.containers[ix] else { return };
         self.victims.remove(&(kill_at, ix));
         self.apps[app].warned.remove(&ix);
         self.nodes[node].leaving -= size;
-        self.book(app, partition, Gates::Keep, |usage| usage.doomed -= size);
+        self.book(app, partition, Gates::Keep, |usage| usage.warned -= size);
     }
 
     /// Reprieves the victims on a node that its claims can do without, masters and the most recently warned first.
@@ -70,7 +69,7 @@ impl Scheduler {
 
     pub(crate) fn is_claim_lawful(&self, claim: HoldIx) -> bool {
         let ask = self.holds[claim].ask;
-        self.check_limits(ask, |usage: &Usage| usage.used - usage.doomed).is_ok()
+        self.check_limits(ask, |usage: &Usage| usage.used - usage.warned).is_ok()
     }
 
     pub(crate) fn expire_warnings(&mut self) {

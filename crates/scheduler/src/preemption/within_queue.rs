@@ -14,7 +14,7 @@ pub struct WithinQueues {
     scale: Scale,
     priority_first: bool,
     /// The leaves that take part, each with the warned amount at which its round ends.
-    most_doomed: FxHashMap<QueueIx, i64>,
+    most_warned: FxHashMap<QueueIx, i64>,
 }
 
 impl WithinQueues {
@@ -23,13 +23,13 @@ impl WithinQueues {
         let contended = scheduler.queues.iter().filter(|&(ix, queue)| {
             queue.apps.len() > 1 && queue.policy.preemption.by_own && scheduler.has_unmet_demand(ix, partition)
         });
-        let most_doomed = contended.filter_map(|(ix, queue)| {
+        let most_warned = contended.filter_map(|(ix, queue)| {
             let lane = &queue.lanes[partition];
             let (used, guarantee) = (scale.weigh(&lane.usage.used), scale.weigh(&lane.limits.guarantee));
             let round = part_of_rounded_up(guarantee, settings.round_limit).max(1);
-            (used >= part_of(guarantee, settings.threshold)).then(|| (ix, scale.weigh(&lane.usage.doomed) + round))
+            (used >= part_of(guarantee, settings.threshold)).then(|| (ix, scale.weigh(&lane.usage.warned) + round))
         });
-        Self { partition, scale, priority_first: settings.priority_first, most_doomed: most_doomed.collect() }
+        Self { partition, scale, priority_first: settings.priority_first, most_warned: most_warned.collect() }
     }
 
     fn application_after(&self, scheduler: &Scheduler, app: AppIx, change: Resources) -> i64 {
@@ -47,12 +47,12 @@ impl WithinQueues {
 impl Plan for WithinQueues {
     fn owes(&self, scheduler: &Scheduler, app: AppIx, _: &Resources) -> bool {
         let leaf = scheduler.apps[app].queue;
-        let doomed = self.scale.weigh(&scheduler.queues[leaf].lanes[self.partition].usage.doomed);
-        self.most_doomed.get(&leaf).is_some_and(|&most| doomed < most)
+        let warned = self.scale.weigh(&scheduler.queues[leaf].lanes[self.partition].usage.warned);
+        self.most_warned.get(&leaf).is_some_and(|&most| warned < most)
     }
 
     fn has_surplus(&self, scheduler: &Scheduler, app: AppIx) -> bool {
-        self.most_doomed.contains_key(&scheduler.apps[app].queue)
+        self.most_warned.contains_key(&scheduler.apps[app].queue)
     }
 
     fn may_take(

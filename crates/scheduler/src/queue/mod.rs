@@ -71,19 +71,16 @@ pub struct QueueLane {
 }
 
 impl QueueLane {
-    #[inline]
     pub fn reopen(&mut self) {
         self.closed = 0;
         self.shut = 0;
     }
 
     /// The classes that wait below it, whether or not it has room for them.
-    #[inline]
     pub fn demand(&self) -> Mask {
         self.children.classes() | self.users.classes()
     }
 
-    #[inline]
     pub fn open(&self) -> Mask {
         !(self.closed | self.shut)
     }
@@ -103,7 +100,6 @@ impl Queue {
 
 impl Scheduler {
     /// A queue, then each queue above it.
-    #[inline]
     pub(crate) fn ancestry(&self, queue: QueueIx) -> impl Iterator<Item = QueueIx> {
         std::iter::successors(Some(queue), |&queue| self.queues[queue].parent)
     }

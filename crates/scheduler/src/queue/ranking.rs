@@ -9,7 +9,6 @@ use crate::table::{AppIx, AskIx, PartitionIx, QueueIx, UserIx};
 
 impl Scheduler {
     /// The best-ranked ask in a class that every gate above it has open.
-    #[inline]
     pub(crate) fn best_ask(&mut self, partition: PartitionIx) -> Option<AskIx> {
         self.rerank(partition);
         let mut open = !self.partitions[partition].closed;
@@ -39,7 +38,6 @@ impl Scheduler {
     }
 
     /// Notes that an application's use or demand has changed. A batch of changes is then ranked once.
-    #[inline]
     pub(crate) fn mark_unranked(&mut self, app: AppIx, partition: PartitionIx) {
         if !std::mem::replace(&mut self.apps[app].lanes[partition].unranked, true) {
             self.partitions[partition].unranked.push(app);
@@ -50,7 +48,6 @@ impl Scheduler {
         self.apps[app].lanes.partitions().into_iter().for_each(|partition| self.mark_unranked(app, partition));
     }
 
-    #[inline]
     pub(crate) fn rerank(&mut self, partition: PartitionIx) {
         while let Some(app) = self.partitions[partition].unranked.pop() {
             // The application may have gone since it was marked.
@@ -83,7 +80,6 @@ impl Scheduler {
         self.partitions[partition].stirred = true;
     }
 
-    #[inline]
     pub(crate) fn rank_of(&self, app: AppIx, partition: PartitionIx) -> Rank {
         let app = &self.apps[app];
         let (rule, usage) = (self.queues[app.queue].policy.rank, &app.lanes[partition].usage);
@@ -92,7 +88,6 @@ impl Scheduler {
         Rank::of(rule, &contender, &self.partitions[partition].scale)
     }
 
-    #[inline]
     fn relist_application(&mut self, ix: AppIx, partition: PartitionIx) {
         self.work += 1;
         let rank = self.rank_of(ix, partition);
@@ -114,13 +109,11 @@ impl Scheduler {
         self.relist_user_and_above(user, partition);
     }
 
-    #[inline]
     pub(crate) fn relist_user_and_above(&mut self, user: UserIx, partition: PartitionIx) {
         self.relist_user(user, partition);
         self.relist_leaf_and_above(self.users[user].queue, partition);
     }
 
-    #[inline]
     fn relist_user(&mut self, ix: UserIx, partition: PartitionIx) {
         let user = &mut self.users[ix];
         let (lane, queue) = (&mut user.lanes[partition], &mut self.queues[user.queue]);
@@ -134,7 +127,6 @@ impl Scheduler {
         }
     }
 
-    #[inline]
     fn relist_leaf_and_above(&mut self, leaf: QueueIx, partition: PartitionIx) {
         while let Some(user) = self.user_to_uncap(leaf, partition) {
             self.reopen_user(user, partition);
@@ -143,7 +135,6 @@ impl Scheduler {
         self.relist_queue_and_above(leaf, partition);
     }
 
-    #[inline]
     pub(crate) fn relist_queue_and_above(&mut self, queue: QueueIx, partition: PartitionIx) {
         let mut next = Some(queue);
         while let Some(queue) = next {
@@ -152,7 +143,6 @@ impl Scheduler {
     }
 
     /// Returns the parent.
-    #[inline]
     fn relist_queue(&mut self, ix: QueueIx, partition: PartitionIx) -> Option<QueueIx> {
         self.work += 1;
         let lane = &mut self.queues[ix].lanes[partition];

@@ -143,7 +143,6 @@ impl Scheduler {
     }
 
     /// The caller has the user ranked again.
-    #[inline]
     pub(crate) fn reopen_user(&mut self, ix: UserIx, partition: PartitionIx) {
         let user = &mut self.users[ix];
         let lane = &mut user.lanes[partition];
@@ -162,7 +161,6 @@ impl Scheduler {
         self.users[ix].lanes[partition].capped = Some(key);
     }
 
-    #[inline]
     pub(super) fn recount_user(&mut self, ix: UserIx, partition: PartitionIx) {
         let user = &mut self.users[ix];
         let lane = &mut user.lanes[partition];
@@ -180,7 +178,6 @@ impl Scheduler {
     }
 
     /// The next capped user whom the limit has caught up with.
-    #[inline]
     pub(super) fn user_to_uncap(&self, leaf: QueueIx, partition: PartitionIx) -> Option<UserIx> {
         let &(key, user) = self.queues[leaf].lanes[partition].competition.capped.first()?;
         let cap = self.user_cap(user, partition);

@@ -10,7 +10,7 @@ use crate::application::{RunningLimit, Standing};
 use crate::ask::{Ask, Found, Purpose};
 use crate::placement::{Limit, Refusal};
 use crate::table::{AppIx, AskIx, QueueIx};
-use crate::{Absence, NodeStatus, Scheduler, Usage};
+use crate::{AbsentNodes, NodeStatus, Scheduler, Usage};
 
 impl Scheduler {
     /// Why the application waits, or `None` if it has all that it asked for.
@@ -39,8 +39,8 @@ impl Scheduler {
         let app = &self.apps[ix];
         let ask = app.all_asks().filter(|&ask| self.asks[ask].pending() > 0).min_by_key(|&ask| self.asks[ask].key);
         let is_waiting = app.standing == Standing::Waiting || ask.is_some();
-        if let Some(Absence { nodes, pause_until: Some(until) }) = self.absence.filter(|_| is_waiting) {
-            return Some((ask, Cause::Recovering { absent_nodes: nodes, until }));
+        if let Some(AbsentNodes { count, pause_until: Some(until) }) = self.absent_nodes.filter(|_| is_waiting) {
+            return Some((ask, Cause::Recovering { absent_nodes: count, until }));
         }
         let cause = match (app.standing, ask) {
             (Standing::Waiting, _) => {

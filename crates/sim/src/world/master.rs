@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_cluster::{
-    AllocateReply, AllocateRequest, AskKey, AskRow, CallError, CallId, FinalStatus, Foundling, GrantGroup, Granted,
-    MasterAddress, Outcome, Place, ResizeKind, ResizeRequest,
+    AllocateReply, AllocateRequest, AskKey, AskRow, CallError, CallId, FinalStatus, GrantGroup, Granted, MasterAddress,
+    Outcome, Place, RecoveredContainer, ResizeKind, ResizeRequest,
 };
 use heddle_model::{AttemptId, ContainerId, Name, Resources, Timestamp};
 
@@ -250,7 +250,8 @@ impl World {
             master.changed.insert(stage);
         }
         // A node refuses the tokens of an earlier ResourceManager.
-        let container = Foundling { id, size, priority, request_id, version: 0, label: group.label.clone(), created };
+        let container =
+            RecoveredContainer { id, size, priority, request_id, version: 0, label: group.label.clone(), created };
         if surplus || id.epoch() < self.settings.epoch || !self.nodes[node].start(container) {
             master.request.releases.push(id);
             return Ok(());

@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use heddle_cluster::{
-    AllocateRequest, ApplicationState, AskKey, AskRow, CallError, CallId, Cluster, Description, Effect, Foundling,
-    Grant, Heartbeat, HostLists, MasterLaunch, NodeState, Notice, Place, Settings, Submission,
+    AllocateRequest, ApplicationState, AskKey, AskRow, CallError, CallId, Cluster, Description, Effect, Grant,
+    Heartbeat, HostLists, MasterLaunch, NodeState, Notice, Place, RecoveredContainer, Settings, Submission,
 };
 use heddle_model::policy::Policy;
 use heddle_model::{ApplicationId, AttemptId, Caller, ContainerId, Name, NodeId, Timestamp};
@@ -320,7 +320,15 @@ impl World {
         let Grant { size, priority, request_id, version, created, .. } = launch.grant;
         let label = launch.grant.label.clone();
         self.store.wait_for(launch.record);
-        if self.nodes[node].start(Foundling { id: container, size, priority, request_id, version, label, created }) {
+        if self.nodes[node].start(RecoveredContainer {
+            id: container,
+            size,
+            priority,
+            request_id,
+            version,
+            label,
+            created,
+        }) {
             self.cluster.master_launched(container.attempt);
             self.start_master(self.job_numbers[&container.application()], container.attempt, Some((node, container)));
         } else {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use heddle_cluster::{
-    ContainerStatus, Foundling, Health, Heartbeat, HeartbeatReply, NodeAddress, NodeOrders, NodeRegistration,
+    ContainerStatus, Health, Heartbeat, HeartbeatReply, NodeAddress, NodeOrders, NodeRegistration, RecoveredContainer,
     exit_status,
 };
 use heddle_model::{ContainerId, Name, Resources};
@@ -22,7 +22,7 @@ pub struct Node {
     pub boot: u32,
     /// `None` until it has registered.
     response_id: Option<i32>,
-    pub running: BTreeMap<ContainerId, Foundling>,
+    pub running: BTreeMap<ContainerId, RecoveredContainer>,
     /// Ends that it has yet to report.
     ended: BTreeMap<ContainerId, i32>,
     /// Ends that it has reported and may not forget yet.
@@ -47,7 +47,7 @@ impl Node {
     }
 
     /// Returns whether the container started.
-    pub fn start(&mut self, container: Foundling) -> bool {
+    pub fn start(&mut self, container: RecoveredContainer) -> bool {
         self.up && !self.cut_off && self.running.insert(container.id, container).is_none()
     }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use heddle_cluster::{
-    ContainerStatus, Foundling, Health, Heartbeat, HeartbeatReply, HostLists, NodeAddress, NodeRefusal,
-    NodeRegistration, exit_status,
+    ContainerStatus, Health, Heartbeat, HeartbeatReply, HostLists, NodeAddress, NodeRefusal, NodeRegistration,
+    RecoveredContainer, exit_status,
 };
 use heddle_model::{ContainerId, Name, Resources, Timestamp};
 
@@ -50,7 +50,7 @@ impl World {
         let (grown, cleaned_up, ended) = Default::default();
         let ended = self.nodes.remove(host).map_or(ended, |known| known.ended);
         self.nodes.insert(host.into(), Node { beats: true, healthy: true, grown, cleaned_up, response_id: 0, ended });
-        let found = |(&id, process): (&ContainerId, &Process)| Foundling {
+        let found = |(&id, process): (&ContainerId, &Process)| RecoveredContainer {
             id,
             size: process.size,
             priority: 1,

@@ -25,7 +25,7 @@ fn settled<const N: usize>(w: &mut World, apps: [App; N]) -> ([i64; N], usize) {
 /// Passes time until a master is warned, and returns the containers in the warning.
 #[track_caller]
 fn first_warning(w: &mut World, app: App) -> Vec<heddle_cluster::Warning> {
-    w.until(10, |w| !w.usage("root").doomed.is_zero());
+    w.until(10, |w| !w.usage("root").warned.is_zero());
     w.call(app, AllocateRequest::default()).warnings.clone()
 }
 
