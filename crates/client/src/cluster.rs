@@ -9,7 +9,7 @@ use heddle_wire::{Auth, Client, Exception, Invalid, Method, Protocol, RpcError, 
 use nix::unistd::{Uid, User};
 use prost::Message;
 
-use crate::pace::Pace;
+use crate::backoff::Backoff;
 
 /// Long enough for a dead leader's session to run out, at its default length.
 const ELECTION_TIME: Duration = Duration::from_secs(30);
@@ -106,10 +106,10 @@ impl Failover {
         method: &Method<Request, Response>,
         request: &Request,
     ) -> Result<Response, ClientError> {
-        let pace = Pace::start();
+        let backoff = Backoff::start();
         loop {
             match self.try_each(method, request).await {
-                Err(ClientError::Unreachable(_)) if pace.quiet_for() < self.patience => pace.pause().await,
+                Err(ClientError::Unreachable(_)) if backoff.quiet_for() < self.patience => backoff.pause().await,
                 outcome => return outcome,
             }
         }

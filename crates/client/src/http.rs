@@ -4,24 +4,25 @@ use heddle_http::client::{self, Download, HttpError};
 use serde::de::DeserializeOwned;
 
 use crate::Cluster;
-use crate::pace::Pace;
+use crate::backoff::Backoff;
 
 const MAX_DOCUMENT_BYTES: usize = 256 << 20;
 
 impl Cluster {
     /// A JSON document from the first ResourceManager that answers. `target` is a path, perhaps with a query.
     pub async fn rest<T: DeserializeOwned>(&self, target: &str) -> Result<T, HttpError> {
-        let (managers, pace) = (&self.settings.resource_managers, Pace::start());
+        let (managers, backoff) = (&self.settings.resource_managers, Backoff::start());
         let mut tries = 0;
         loop {
             let answer = self.rest_at(&managers[tries % managers.len()].web.to_string(), target).await;
             tries += 1;
             let is_last = tries % managers.len() == 0;
-            if !answer.as_ref().is_err_and(HttpError::is_transient) || is_last && pace.quiet_for() >= self.patience() {
+            if !answer.as_ref().is_err_and(HttpError::is_transient) || is_last && backoff.quiet_for() >= self.patience()
+            {
                 return answer;
             }
             if is_last {
-                pace.pause().await;
+                backoff.pause().await;
             }
         }
     }

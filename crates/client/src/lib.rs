@@ -1,10 +1,10 @@
 //! The client and master sides of YARN's protocols.
 
+mod backoff;
 mod cluster;
 mod http;
 pub mod logs;
 mod master;
-mod pace;
 mod resource_manager;
 pub mod run;
 pub mod why;

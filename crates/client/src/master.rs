@@ -5,8 +5,8 @@ use heddle_wire::proto::{self, AllocateRequest, FinalStatus};
 use heddle_wire::protocols::master;
 use prost::Message;
 
+use crate::backoff::Backoff;
 use crate::cluster::{ClientError, Cluster, Failover};
-use crate::pace::Pace;
 
 pub struct Master(Failover);
 
@@ -53,9 +53,9 @@ impl Master {
             tracking_url: None,
             final_application_status: Some(status.into()),
         };
-        let pace = Pace::start();
+        let backoff = Backoff::start();
         while !self.0.call(&master::FINISH, &request).await?.is_unregistered() {
-            pace.pause().await;
+            backoff.pause().await;
         }
         Ok(())
     }

@@ -6,8 +6,8 @@ use heddle_wire::protocols::client;
 use heddle_wire::{Auth, Method, required, without_stack_trace};
 use prost::Message;
 
+use crate::backoff::Backoff;
 use crate::cluster::{ClientError, Cluster, Failover};
-use crate::pace::Pace;
 
 pub struct ResourceManager(Failover);
 
@@ -114,9 +114,9 @@ impl ResourceManager {
     pub async fn kill(&mut self, id: ApplicationId, why: Option<&str>) -> Result<(), ClientError> {
         let request =
             proto::KillApplicationRequest { application_id: Some(id.into()), diagnostics: why.map(Into::into) };
-        let pace = Pace::start();
+        let backoff = Backoff::start();
         while !self.0.call(&client::KILL_APPLICATION, &request).await?.is_kill_completed() {
-            pace.pause().await;
+            backoff.pause().await;
         }
         Ok(())
     }
@@ -149,13 +149,13 @@ impl ResourceManager {
 
     /// Waits until the unmanaged master of `id` may register, and returns its token.
     pub async fn master_token(&mut self, id: ApplicationId) -> Result<proto::Token, ClientError> {
-        let pace = Pace::start();
+        let backoff = Backoff::start();
         loop {
             let report = self.live_application(id).await?;
             if let Some(token) = self.token_once_launched(report).await? {
                 return Ok(token);
             }
-            pace.pause().await;
+            backoff.pause().await;
         }
     }
 

@@ -61,7 +61,7 @@ pub struct Holders {
 /// A container whose log may tell why an application ended as it did.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Witness {
+pub struct LogSource {
     pub container_id: String,
     pub node_id: String,
     pub node_http_address: String,
@@ -76,7 +76,7 @@ pub struct ApplicationWhy {
     pub reason: Option<Reason>,
     pub holders: Holders,
     #[serde(rename = "witness")]
-    pub witnesses: Vec<Witness>,
+    pub log_sources: Vec<LogSource>,
 }
 
 #[derive(Deserialize)]
@@ -105,9 +105,9 @@ pub struct NodeWhy {
 
 impl Source {
     /// The name and last lines of each log that is likely to tell why the container failed.
-    pub async fn telling_tails(&self, cluster: &Cluster) -> Result<Vec<(String, String)>, HttpError> {
+    pub async fn failure_logs(&self, cluster: &Cluster) -> Result<Vec<(String, String)>, HttpError> {
         let mut tails = Vec::new();
-        for LogFile { name, bytes, .. } in telling(self.files(cluster).await?) {
+        for LogFile { name, bytes, .. } in likeliest_logs(self.files(cluster).await?) {
             let download = self.read(cluster, &name, Part { size: -TAIL_BYTES, framed: false }).await?;
             let text = String::from_utf8_lossy(&download.whole(2 * TAIL_BYTES as usize).await?).into_owned();
             let lines: Vec<_> = text.trim_end().lines().collect();
@@ -119,7 +119,7 @@ impl Source {
 }
 
 /// At most two. Logs of the application's own naming count if it wrote none of the usual ones.
-fn telling(mut files: Vec<LogFile>) -> Vec<LogFile> {
+fn likeliest_logs(mut files: Vec<LogFile>) -> Vec<LogFile> {
     let rank = |file: &LogFile| TELLING_LOGS.iter().position(|&name| name == file.name);
     let is_the_nodes = |name| matches!(name, "prelaunch.out" | "launch_container.sh" | "directory.info");
     files.retain(|file| file.bytes > 0);

@@ -10,7 +10,7 @@ use crate::expansion::expand;
 use crate::finding::Findings;
 use crate::value::Setting;
 use crate::xml::{self, Element};
-use crate::{ConfigError, Environment, Finding, Place, Severity, settings};
+use crate::{ConfigError, Environment, Finding, Place, Severity};
 
 /// In the order of reading: a later file wins. The scheduler and the NodeManager each add one of their own.
 pub(crate) const SITE_FILES: [&str; 3] = ["core-site.xml", "yarn-site.xml", "resource-types.xml"];
@@ -31,6 +31,9 @@ pub(crate) const OLD_NAMES: [(&str, &str); 13] = [
     ("yarn.resourcemanager.zk-timeout-ms", "hadoop.zk.timeout-ms"),
 ];
 
+/// The default of a key that the settings know, for a `${}` that names it.
+type KeyDefault = fn(&Configuration, &str) -> Option<&'static str>;
+
 #[derive(Debug)]
 struct Property {
     raw: String,
@@ -48,60 +51,32 @@ pub struct Configuration {
     /// A file to read in place of the directory's file of this name.
     stand_in: Option<(&'static str, PathBuf)>,
     environment: Arc<Environment>,
+    key_default: KeyDefault,
     warnings: Findings,
 }
 
 impl Configuration {
-    /// Reads the directory that the environment names. If it names none, every key has its default.
-    pub fn from_env() -> Result<Self, ConfigError> {
-        let environment = Environment::of_process();
-        match environment.conf_dir() {
-            Some(dir) => Self::load_in(&dir, environment),
-            None => Ok(Self::empty(environment)),
-        }
-    }
-
-    pub fn load(dir: &Path) -> Result<Self, ConfigError> {
-        Self::load_in(dir, Environment::of_process())
-    }
-
-    pub fn load_in(dir: &Path, environment: Environment) -> Result<Self, ConfigError> {
-        Self::load_with(dir, environment, None)
-    }
-
-    pub(crate) fn load_with(
-        dir: &Path,
-        environment: Environment,
-        stand_in: Option<(&'static str, PathBuf)>,
-    ) -> Result<Self, ConfigError> {
+    pub(crate) fn with_dir(self, dir: &Path, stand_in: Option<(&'static str, PathBuf)>) -> Result<Self, ConfigError> {
         let unreadable = |error| {
             Finding::malformed(Place::file(dir), format!("the configuration directory cannot be read: {error}"))
         };
         dir.read_dir().map_err(unreadable)?;
-        let empty =
-            Self { dir: Some(std::path::absolute(dir).map_err(unreadable)?), stand_in, ..Self::empty(environment) };
+        let empty = Self { dir: Some(std::path::absolute(dir).map_err(unreadable)?), stand_in, ..self };
         SITE_FILES.into_iter().try_fold(empty, Self::with_site_file)
-    }
-
-    pub fn from_pairs<K: AsRef<str>, V: Into<String>>(pairs: impl IntoIterator<Item = (K, V)>) -> Self {
-        let mut configuration = Self::empty(Environment::of_process());
-        for (key, value) in pairs {
-            configuration.set(key.as_ref(), value);
-        }
-        configuration
     }
 
     /// Reads the same directory again. A configuration that was built in memory stays as it is.
     pub fn reload(&self) -> Result<Self, ConfigError> {
         let Some(dir) = &self.dir else { return Ok(self.clone()) };
-        let mut fresh = Self::load_with(dir, Environment::clone(&self.environment), self.stand_in.clone())?;
+        let mut fresh =
+            Self::new(Environment::clone(&self.environment), self.key_default).with_dir(dir, self.stand_in.clone())?;
         for (key, property) in self.properties.iter().filter(|(_, property)| property.place.is_none()) {
             fresh.set(key, property.raw.as_str());
         }
         Ok(fresh)
     }
 
-    fn empty(environment: Environment) -> Self {
+    pub(crate) fn new(environment: Environment, key_default: KeyDefault) -> Self {
         Self {
             properties: BTreeMap::new(),
             finals: BTreeSet::new(),
@@ -109,6 +84,7 @@ impl Configuration {
             files: Vec::new(),
             stand_in: None,
             environment: Arc::new(environment),
+            key_default,
             warnings: Findings::default(),
         }
     }
@@ -295,7 +271,7 @@ impl Configuration {
         match key {
             "hadoop.tmp.dir" => self.environment.state_dir().map(|dir| dir.display().to_string()),
             "yarn.log.dir" | "hadoop.log.dir" => Some("${hadoop.tmp.dir}/logs".to_owned()),
-            _ => settings::default_of(self, key).map(String::from),
+            _ => (self.key_default)(self, key).map(String::from),
         }
     }
 }

@@ -22,7 +22,7 @@ impl Configuration {
     fn load_file(path: &Path, environment: Environment) -> Result<Self, ConfigError> {
         let (root, dir) = (xml::read(path, &mut Vec::new())?, path.parent().unwrap_or(path));
         let is_named = |name: &&str| path.ends_with(name);
-        let load = |name| Self::load_with(dir, environment.clone(), Some((name, path.to_owned())));
+        let load = |name| Self::empty(environment.clone()).with_dir(dir, Some((name, path.to_owned())));
         let in_force = |mut conf: Self, class: &str| {
             conf.set(&CLASS.name, class);
             conf

@@ -10,6 +10,7 @@ mod environment;
 mod expansion;
 mod finding;
 mod key;
+mod load;
 mod reader;
 mod review;
 mod scheduler;

@@ -1,6 +1,7 @@
 //! The one binary and its commands.
 
 mod commands;
+mod errors;
 mod logging;
 mod names;
 mod signals;
@@ -8,7 +9,6 @@ mod systemd;
 mod terminal;
 mod yarn;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -16,17 +16,9 @@ use clap::Parser;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Hadoop YARN's ResourceManager and NodeManager, in one binary.
-#[derive(Parser)]
-#[command(name = "heddle", version)]
-struct Cli {
-    #[command(subcommand)]
-    command: commands::Command,
-}
-
 fn main() -> ExitCode {
     heddle_nodemanager::supervise_if_asked();
-    run().unwrap_or_else(|error| report(&error))
+    run().unwrap_or_else(|error| errors::report(&error))
 }
 
 fn run() -> anyhow::Result<ExitCode> {
@@ -36,16 +28,9 @@ fn run() -> anyhow::Result<ExitCode> {
     {
         return Ok(code);
     }
-    match Cli::try_parse_from(yarn::with_double_dashes(arguments)?) {
+    match commands::Cli::try_parse_from(yarn::with_double_dashes(arguments)?) {
         Ok(cli) => cli.command.run(),
         Err(misuse) if misuse.use_stderr() && yarn::is_in_use() => Ok(misuse.print().map(|()| yarn::failure())?),
         Err(misuse) => misuse.exit(),
     }
-}
-
-/// Prints an error with its causes, which may quote other people's text.
-fn report(error: &anyhow::Error) -> ExitCode {
-    let advice = commands::advice(error).map(|advice| format!("\n{advice}")).unwrap_or_default();
-    let _ = writeln!(std::io::stderr(), "{}", terminal::safe_text(&format!("heddle: {error:#}{advice}")));
-    ExitCode::FAILURE
 }

@@ -6,8 +6,6 @@ use heddle_model::{ApplicationId, AttemptId, ContainerId};
 use heddle_wire::proto;
 use serde_json::{Value, json};
 
-use crate::yarn::java::is_built_in;
-
 fn text<Id: TryFrom<Sent> + Display, Sent>(sent: Option<Sent>) -> String {
     sent.and_then(|sent| Id::try_from(sent).ok()).map(|id| id.to_string()).unwrap_or_default()
 }
@@ -34,8 +32,8 @@ pub fn known(text: &str) -> String {
     if text == "N/A" { String::new() } else { text.to_owned() }
 }
 
-pub fn counted(count: i32, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+pub fn counted<Count: Display + PartialEq + From<u8>>(count: Count, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1.into() { "" } else { "s" })
 }
 
 pub fn amounts(resource: Option<&proto::Resource>) -> String {
@@ -51,6 +49,11 @@ pub fn amounts_json(resource: Option<&proto::Resource>) -> Value {
     amounts
 }
 
-fn declared(resource: &proto::Resource) -> impl Iterator<Item = &proto::ResourceInformation> {
+/// The resources besides memory and vcores of which there are any.
+pub fn declared(resource: &proto::Resource) -> impl Iterator<Item = &proto::ResourceInformation> {
     resource.resource_value_map.iter().filter(|entry| entry.value() != 0 && !is_built_in(&entry.key))
+}
+
+pub fn is_built_in(resource: &str) -> bool {
+    matches!(resource, "memory-mb" | "vcores")
 }

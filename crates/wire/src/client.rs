@@ -115,18 +115,18 @@ impl Client {
             let outcome = connection.call(self.protocol, method.name, request).await?;
             Ok((connection, outcome))
         };
-        let timed_out = |_| Err(Broken::Io(io::ErrorKind::TimedOut.into()));
+        let timed_out = |_| Err(ConnectionError::Io(io::ErrorKind::TimedOut.into()));
         match timeout_at(deadline, exchange).await.unwrap_or_else(timed_out) {
             Ok((connection, outcome)) => {
                 self.connection = Some((connection, now));
                 Ok(outcome?)
             }
-            Err(Broken::Fatal(exception)) => Err(exception.into()),
-            Err(Broken::Io(cause)) => Err(RpcError::Unanswered { address: self.address.clone(), cause }),
+            Err(ConnectionError::Fatal(exception)) => Err(exception.into()),
+            Err(ConnectionError::Io(cause)) => Err(RpcError::Unanswered { address: self.address.clone(), cause }),
         }
     }
 
-    async fn connect(&mut self) -> Result<Connection, Broken> {
+    async fn connect(&mut self) -> Result<Connection, ConnectionError> {
         let socket = TcpStream::connect(&self.address).await?;
         socket.set_nodelay(true)?;
         self.local_addr = socket.local_addr().ok();
@@ -137,12 +137,12 @@ impl Client {
 /// Why a connection cannot be used again.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-enum Broken {
+enum ConnectionError {
     Fatal(#[from] Exception),
     Io(#[from] io::Error),
 }
 
-impl From<FrameError> for Broken {
+impl From<FrameError> for ConnectionError {
     fn from(error: FrameError) -> Self {
         match error {
             FrameError::Io(error) => Self::Io(error),
@@ -151,7 +151,7 @@ impl From<FrameError> for Broken {
     }
 }
 
-impl From<SaslError> for Broken {
+impl From<SaslError> for ConnectionError {
     fn from(error: SaslError) -> Self {
         Self::Fatal(Exception::new(class::ACCESS_CONTROL, error))
     }
@@ -167,7 +167,7 @@ struct Connection {
 
 impl Connection {
     /// Leaves the context in `output`, to travel with the first call.
-    async fn open(stream: Box<dyn Stream>, protocol: &Protocol, auth: &Auth) -> Result<Self, Broken> {
+    async fn open(stream: Box<dyn Stream>, protocol: &Protocol, auth: &Auth) -> Result<Self, ConnectionError> {
         let auth_byte = if matches!(auth, Auth::Token(_)) { frame::AUTH_SASL } else { frame::AUTH_NONE };
         let output = [&frame::MAGIC[..], &[frame::VERSION, 0, auth_byte]].concat();
         let client_id = Bytes::copy_from_slice(&heddle_security::random::<16>());
@@ -184,7 +184,7 @@ impl Connection {
         Ok(connection)
     }
 
-    async fn prove(&mut self, token: &proto::Token) -> Result<(), Broken> {
+    async fn prove(&mut self, token: &proto::Token) -> Result<(), ConnectionError> {
         let offer = self.sasl(SaslState::Negotiate, None, None).await?;
         let chosen = offer.auths.into_iter().find(|auth| auth.method == "TOKEN" && auth.mechanism == sasl::MECHANISM);
         let mut chosen = chosen.ok_or_else(|| Exception::new(class::ACCESS_CONTROL, "the server takes no tokens"))?;
@@ -200,7 +200,7 @@ impl Connection {
         state: SaslState,
         token: Option<Bytes>,
         auth: Option<proto::SaslAuth>,
-    ) -> Result<proto::SaslMessage, Broken> {
+    ) -> Result<proto::SaslMessage, ConnectionError> {
         let message = proto::SaslMessage { version: None, state: state.into(), token, auths: Vec::from_iter(auth) };
         self.put(frame::SASL_CALL, |out| put_message(out, &message));
         Ok(self.exchange(frame::SASL_CALL).await??)
@@ -211,7 +211,7 @@ impl Connection {
         protocol: &Protocol,
         method: &str,
         request: &impl Message,
-    ) -> Result<Result<Response, Exception>, Broken> {
+    ) -> Result<Result<Response, Exception>, ConnectionError> {
         let call_id = self.next_call;
         self.next_call = call_id.wrapping_add(1) & i32::MAX;
         let method = proto::MethodHeader {
@@ -245,7 +245,7 @@ impl Connection {
     async fn exchange<Response: Message + Default>(
         &mut self,
         call_id: i32,
-    ) -> Result<Result<Response, Exception>, Broken> {
+    ) -> Result<Result<Response, Exception>, ConnectionError> {
         self.stream.write_all(&std::mem::take(&mut self.output)).await?;
         let mut frame = self.input.read_frame(&mut *self.stream, MAX_RESPONSE_BYTES).await?;
         let header: proto::RpcResponseHeader = take_message(&mut frame)?;
@@ -259,5 +259,43 @@ impl Connection {
             Ok(RpcStatus::Error) => Ok(Err(exception())),
             Ok(RpcStatus::Success) => Ok(Ok(take_message(&mut frame)?)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use heddle_security::{Admission, Identity};
+
+    use super::*;
+    use crate::protocols::admin;
+    use crate::server::Port;
+    use crate::{Peer, Reply, Service};
+
+    struct WhoAmI;
+
+    impl Service for WhoAmI {
+        type Call = admin::Call;
+        type Caller = Identity;
+
+        fn identify(&self, identity: Identity) -> Result<Identity, Exception> {
+            Ok(identity)
+        }
+
+        async fn call(&self, caller: &Identity, _: admin::Call) -> Result<Reply, Exception> {
+            Err(Exception::yarn(format_args!("{:?} for {}, {:?}", caller.real_user, caller.user, caller.proof)))
+        }
+    }
+
+    #[tokio::test]
+    async fn a_call_and_its_caller_cross_a_stream_that_is_no_socket() {
+        let (near, far) = tokio::io::duplex(16);
+        let port = Port::new(WhoAmI.into(), Default::default(), Default::default());
+        let peer = Peer { address: ([127, 0, 0, 1], 1).into(), admission: Admission::Believed };
+        tokio::spawn(async move { port.serve(Box::new(far), peer).await });
+
+        let auth = Auth::Proxy { user: "ann@EXAMPLE".into(), real_user: "hive/gateway".into() };
+        let mut connection = Connection::open(Box::new(near), &admin::PROTOCOL, &auth).await.unwrap();
+        let answer = connection.call::<()>(&admin::PROTOCOL, "refreshQueues", &()).await.unwrap();
+        assert_eq!(answer.unwrap_err().message, r#"Some("hive") for ann, Simple"#);
     }
 }

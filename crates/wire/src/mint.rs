@@ -81,7 +81,6 @@ impl<'a> Mint<'a> {
     }
 }
 
-#[inline]
 fn put_bytes(out: &mut Vec<u8>, number: u32, parts: &[&[u8]]) {
     encode_key(number, WireType::LengthDelimited, out);
     encode_varint(parts.iter().map(|part| part.len() as u64).sum(), out);
@@ -89,7 +88,6 @@ fn put_bytes(out: &mut Vec<u8>, number: u32, parts: &[&[u8]]) {
 }
 
 /// The length is known only afterwards, so it is appended and then rotated into place.
-#[inline]
 fn put_message(out: &mut Vec<u8>, number: u32, fill: impl FnOnce(&mut Vec<u8>)) {
     encode_key(number, WireType::LengthDelimited, out);
     let start = out.len();

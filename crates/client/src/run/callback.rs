@@ -21,10 +21,10 @@ use super::{Event, Job, Stream, script};
 
 const SECRET_CHARS: usize = 32;
 /// Callers that have not yet shown the key. One more makes room by dropping the oldest.
-const MAX_STRANGERS: usize = 64;
+const MAX_UNVERIFIED: usize = 64;
 
 /// What all of a job's containers share.
-pub(super) struct Exchange {
+pub(super) struct JobState {
     pub(super) job: Job,
     /// Cancelling it stops the containers.
     pub(super) hang_up: CancellationToken,
@@ -36,7 +36,7 @@ pub(super) struct Exchange {
     heard_out: Mutex<HashSet<u32>>,
 }
 
-impl Exchange {
+impl JobState {
     pub(super) fn new(job: Job, events: &mpsc::Sender<Event>) -> Self {
         let end_mark = format!("\x1e{}", secret());
         Self {
@@ -51,7 +51,7 @@ impl Exchange {
     }
 
     /// Whether the container's command ended by itself, with all its output passed on. Ask once.
-    pub(super) fn was_heard_out(&self, index: u32) -> bool {
+    pub(super) fn has_sent_all_output(&self, index: u32) -> bool {
         self.heard_out.lock().expect("no task panics").remove(&index)
     }
 
@@ -82,7 +82,7 @@ pub(super) struct Callback {
     listener: TcpListener,
     key: Arc<str>,
     proof: String,
-    strangers: JoinSet<Option<(TcpStream, u8)>>,
+    unverified: JoinSet<Option<(TcpStream, u8)>>,
     /// The latest of them, oldest first.
     arrivals: VecDeque<AbortHandle>,
 }
@@ -95,7 +95,7 @@ impl Callback {
             listener,
             key: secret().into(),
             proof: secret(),
-            strangers: JoinSet::new(),
+            unverified: JoinSet::new(),
             arrivals: VecDeque::new(),
         })
     }
@@ -116,20 +116,22 @@ impl Callback {
     }
 
     /// Sees the container through, from its call to the end of its output.
-    pub(super) async fn serve(self, index: u32, exchange: &Exchange) -> io::Result<()> {
-        let Some(connections) = exchange.hang_up.run_until_cancelled(self.brief(exchange)).await else { return Ok(()) };
+    pub(super) async fn serve(self, index: u32, job_state: &JobState) -> io::Result<()> {
+        let Some(connections) = job_state.hang_up.run_until_cancelled(self.send_script(job_state)).await else {
+            return Ok(());
+        };
         let (stdout, stderr) = connections?;
-        exchange.relay(index, stdout, stderr).await
+        job_state.relay(index, stdout, stderr).await
     }
 
     /// Sends the script and the files.
-    async fn brief(mut self, exchange: &Exchange) -> io::Result<(TcpStream, TcpStream)> {
+    async fn send_script(mut self, job_state: &JobState) -> io::Result<(TcpStream, TcpStream)> {
         let mut stdout = self.accept(b'1').await?;
         stdout.set_nodelay(true)?;
-        stdout.write_all(format!("{}\n{}\0", self.proof, exchange.script).as_bytes()).await?;
+        stdout.write_all(format!("{}\n{}\0", self.proof, job_state.script).as_bytes()).await?;
         let stderr = self.accept(b'2').await?;
         drop(self);
-        for file in &exchange.job.files {
+        for file in &job_state.job.files {
             file.send(&mut stdout).await?;
         }
         stdout.write_all(b"\n").await?;
@@ -141,7 +143,7 @@ impl Callback {
         loop {
             tokio::select! {
                 biased;
-                Some(greeted) = self.strangers.join_next() => match greeted {
+                Some(verified) = self.unverified.join_next() => match verified {
                     Ok(Some((connection, named))) if named == descriptor => return Ok(connection),
                     _ => {}
                 },
@@ -155,13 +157,13 @@ impl Callback {
     }
 
     fn admit(&mut self, connection: TcpStream) {
-        self.arrivals.push_back(self.strangers.spawn(greet(connection, self.key.clone())));
-        let excess = self.arrivals.len().saturating_sub(MAX_STRANGERS);
+        self.arrivals.push_back(self.unverified.spawn(verify(connection, self.key.clone())));
+        let excess = self.arrivals.len().saturating_sub(MAX_UNVERIFIED);
         self.arrivals.drain(..excess).for_each(|oldest| oldest.abort());
     }
 }
 
-async fn greet(mut connection: TcpStream, key: Arc<str>) -> Option<(TcpStream, u8)> {
+async fn verify(mut connection: TcpStream, key: Arc<str>) -> Option<(TcpStream, u8)> {
     let mut line = [0; SECRET_CHARS + 2];
     connection.read_exact(&mut line).await.ok()?;
     bool::from(line[..SECRET_CHARS].ct_eq(key.as_bytes())).then_some((connection, line[SECRET_CHARS]))
@@ -180,14 +182,14 @@ mod tests {
         let mut callback = Callback::listen([127, 0, 0, 1].into()).await.unwrap();
         let address = callback.listener.local_addr().unwrap();
         let mut callers = Vec::new();
-        let mut greetings = vec![String::new(); MAX_STRANGERS + 8];
-        (greetings[1], greetings[MAX_STRANGERS - 1]) = (format!("{}1\n", secret()), format!("{}1\n", callback.key));
+        let mut greetings = vec![String::new(); MAX_UNVERIFIED + 8];
+        (greetings[1], greetings[MAX_UNVERIFIED - 1]) = (format!("{}1\n", secret()), format!("{}1\n", callback.key));
         for greeting in greetings {
             let mut caller = TcpStream::connect(address).await.unwrap();
             caller.write_all(greeting.as_bytes()).await.unwrap();
             callers.push(caller);
         }
         let served = callback.accept(b'1').await.unwrap();
-        assert_eq!(served.peer_addr().unwrap(), callers[MAX_STRANGERS - 1].local_addr().unwrap());
+        assert_eq!(served.peer_addr().unwrap(), callers[MAX_UNVERIFIED - 1].local_addr().unwrap());
     }
 }

@@ -11,10 +11,10 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::callback::{Callback, Exchange};
+use super::callback::{Callback, JobState};
 use super::launch::Launch;
-use super::{Event, Job, Member, Progress, RunError};
-use crate::pace::Pace;
+use super::{Event, Job, JobContainer, JobProgress, RunError};
+use crate::backoff::Backoff;
 use crate::{ClientError, Cluster, Master, ResourceManager};
 
 /// A wait is explained once it has lasted this long, and afresh this often.
@@ -28,33 +28,33 @@ const SEARCH_EVERY: Duration = Duration::from_secs(3);
 const ABORTED: i32 = -100;
 
 enum Step {
-    Started(Vec<(Member, Option<Callback>)>),
+    Started(Vec<(JobContainer, Option<Callback>)>),
     /// A container's connections have closed, so its end is near.
-    Closed(Member, std::io::Result<()>),
+    Closed(JobContainer, std::io::Result<()>),
 }
 
 pub(super) struct Driver<'a> {
     cluster: &'a Cluster,
     resource_manager: ResourceManager,
     master: Option<Master>,
-    exchange: Arc<Exchange>,
+    job_state: Arc<JobState>,
     events: mpsc::Sender<Event>,
-    progress: Progress,
+    progress: JobProgress,
     /// Repeated unchanged until it is answered.
     request: AllocateRequest,
     node_tokens: HashMap<NodeId, proto::Token>,
-    running: HashMap<ContainerId, Member>,
+    running: HashMap<ContainerId, JobContainer>,
     /// Those of `running` whose nodes have not answered their launch.
     launching: HashSet<ContainerId>,
     /// Those of `running` that a restarted ResourceManager is not yet known to have.
     unseen: HashSet<ContainerId>,
     searched: Instant,
     /// Grants that a restart has voided, and that are yet to be given back.
-    voided: Vec<Member>,
+    voided: Vec<JobContainer>,
     /// The indexes that such grants had.
     free_indexes: Vec<u32>,
     steps: JoinSet<Result<Step, RunError>>,
-    pace: Pace,
+    backoff: Backoff,
     /// When a container was last granted or the wait last explained.
     explained: Instant,
     answered: Instant,
@@ -72,8 +72,8 @@ impl<'a> Driver<'a> {
             cluster,
             resource_manager,
             master: None,
-            progress: Progress { application, waiting: job.count, running: 0, done: 0, holdup: None },
-            exchange: Arc::new(Exchange::new(job, &events)),
+            progress: JobProgress { application, waiting: job.count, running: 0, done: 0, wait_reason: None },
+            job_state: Arc::new(JobState::new(job, &events)),
             events,
             request: AllocateRequest::default(),
             node_tokens: HashMap::new(),
@@ -84,7 +84,7 @@ impl<'a> Driver<'a> {
             voided: Vec::new(),
             free_indexes: Vec::new(),
             steps: JoinSet::new(),
-            pace: Pace::start(),
+            backoff: Backoff::start(),
             explained: Instant::now(),
             answered: Instant::now(),
         }
@@ -95,7 +95,7 @@ impl<'a> Driver<'a> {
         loop {
             match self.poll().await {
                 Err(RunError::Client(silence @ ClientError::Unreachable(_))) if self.can_wait() => {
-                    self.progress.holdup = Some(silence.to_string());
+                    self.progress.wait_reason = Some(silence.to_string());
                 }
                 polled => {
                     polled?;
@@ -106,7 +106,7 @@ impl<'a> Driver<'a> {
                 return Ok(());
             }
             // Dropped when the reader is behind, since the next one says it all again.
-            let _ = self.events.try_send(Event::Progress(self.progress.clone()));
+            let _ = self.events.try_send(Event::JobProgress(self.progress.clone()));
             self.pause().await?;
         }
     }
@@ -114,7 +114,7 @@ impl<'a> Driver<'a> {
     fn can_wait(&self) -> bool {
         let silence = self.answered.elapsed();
         let within_setting = self.cluster.settings.connect_max_wait.is_none_or(|limit| silence < limit);
-        within_setting && (silence < IDLE_PATIENCE || self.progress.waiting < self.exchange.job.count)
+        within_setting && (silence < IDLE_PATIENCE || self.progress.waiting < self.job_state.job.count)
     }
 
     async fn poll(&mut self) -> Result<(), RunError> {
@@ -127,7 +127,7 @@ impl<'a> Driver<'a> {
                 Err(error) if error.is(class::MASTER_NOT_REGISTERED) => self.register().await?,
                 response => {
                     self.take(response?)?;
-                    self.replace_voided();
+                    self.replace_aborted();
                     self.release_lost().await?;
                 }
             }
@@ -157,11 +157,11 @@ impl<'a> Driver<'a> {
 
     /// The count is not sent with every call. The ResourceManager counts it down, and a race with that brings a surplus.
     fn ask_for_the_rest(&mut self) {
-        self.request.ask = vec![Master::ask(self.progress.waiting, self.exchange.job.size(), 0)];
-        self.pace.quicken();
+        self.request.ask = vec![Master::ask(self.progress.waiting, self.job_state.job.size(), 0)];
+        self.backoff.reset();
     }
 
-    fn replace_voided(&mut self) {
+    fn replace_aborted(&mut self) {
         for member in std::mem::take(&mut self.voided) {
             self.request.release.push(member.id.into());
             self.free_indexes.push(member.index);
@@ -196,7 +196,7 @@ impl<'a> Driver<'a> {
         self.launch(response.nm_tokens, response.allocated_containers).map_err(ClientError::from)?;
         response.completed_container_statuses.into_iter().try_for_each(|status| self.complete(status))?;
         self.progress.running = self.running.len() as u32;
-        self.request.progress = Some(self.progress.done as f32 / self.exchange.job.count as f32);
+        self.request.progress = Some(self.progress.done as f32 / self.job_state.job.count as f32);
         Ok(())
     }
 
@@ -210,8 +210,8 @@ impl<'a> Driver<'a> {
                 self.request.release.extend(container.id);
                 continue;
             }
-            let member = Member {
-                index: self.free_indexes.pop().unwrap_or(self.exchange.job.count - self.progress.waiting),
+            let member = JobContainer {
+                index: self.free_indexes.pop().unwrap_or(self.job_state.job.count - self.progress.waiting),
                 id: required(container.id, "container id")?,
                 node: required(container.node_id.as_ref(), "node id")?,
             };
@@ -223,9 +223,9 @@ impl<'a> Driver<'a> {
         }
         for (node, grants) in by_node {
             let node_token = required(self.node_tokens.get(&node).cloned(), "token for a granted node")?;
-            let started = Launch { node, node_token, grants }.start(self.exchange.job.count);
+            let started = Launch { node, node_token, grants }.start(self.job_state.job.count);
             self.steps.spawn(async { started.await.map(Step::Started) });
-            (self.explained, self.progress.holdup) = (Instant::now(), None);
+            (self.explained, self.progress.wait_reason) = (Instant::now(), None);
         }
         Ok(())
     }
@@ -235,7 +235,7 @@ impl<'a> Driver<'a> {
         let id = required(status.container_id, "container id").map_err(ClientError::from)?;
         let Some(member) = self.running.remove(&id) else { return Ok(()) };
         // The node knows no more than the command's own output said, and would point at empty logs.
-        let spoke_for_itself = self.exchange.was_heard_out(member.index) && status.exit_status() >= 0;
+        let spoke_for_itself = self.job_state.has_sent_all_output(member.index) && status.exit_status() >= 0;
         if status.exit_status() != 0 {
             let diagnostics = if status.exit_status() == ABORTED && self.unseen.contains(&id) {
                 Some("It did not outlast a restart of the ResourceManager.")
@@ -246,18 +246,18 @@ impl<'a> Driver<'a> {
             return Err(RunError::Failed { member, status: status.exit_status(), diagnostics });
         }
         self.progress.done += 1;
-        self.pace.quicken();
+        self.backoff.reset();
         Ok(())
     }
 
     async fn explain_wait(&mut self) -> Result<(), ClientError> {
         if self.progress.waiting == 0 {
-            self.progress.holdup = None;
+            self.progress.wait_reason = None;
         } else if self.explained.elapsed() >= EXPLAIN_AFTER {
             let report = self.resource_manager.live_application(self.progress.application).await?;
             let reason = report.diagnostics.as_deref().map(str::trim).filter(|reason| !reason.is_empty());
             let reason = reason.unwrap_or("the ResourceManager gives no reason");
-            (self.explained, self.progress.holdup) = (Instant::now(), Some(reason.to_owned()));
+            (self.explained, self.progress.wait_reason) = (Instant::now(), Some(reason.to_owned()));
         }
         Ok(())
     }
@@ -265,12 +265,12 @@ impl<'a> Driver<'a> {
     /// Waits for the next poll, which comes early if a container starts or ends.
     async fn pause(&mut self) -> Result<(), RunError> {
         let mut step = tokio::select! {
-            () = self.pace.pause() => None,
+            () = self.backoff.pause() => None,
             Some(step) = self.steps.join_next() => Some(step),
         };
         while let Some(finished) = step {
             self.follow(finished.expect("a container's task does not panic")?)?;
-            self.pace.quicken();
+            self.backoff.reset();
             step = self.steps.try_join_next();
         }
         Ok(())
@@ -286,9 +286,9 @@ impl<'a> Driver<'a> {
                         self.voided.extend(self.running.remove(&member.id));
                         continue;
                     };
-                    let exchange = self.exchange.clone();
+                    let job_state = self.job_state.clone();
                     self.steps.spawn(async move {
-                        let served = callback.serve(member.index, &exchange).await;
+                        let served = callback.serve(member.index, &job_state).await;
                         Ok(Step::Closed(member, served))
                     });
                 }
@@ -304,7 +304,7 @@ impl<'a> Driver<'a> {
 
     /// Stops what still runs, and ends the application as `outcome` says.
     pub(super) async fn end(mut self, outcome: Result<(), RunError>) -> Result<(), RunError> {
-        self.exchange.hang_up.cancel();
+        self.job_state.hang_up.cancel();
         if outcome.is_err() {
             let _ = timeout(LAST_WORDS, async { while self.steps.join_next().await.is_some() {} }).await;
         }

@@ -8,8 +8,8 @@ use heddle_wire::protocols::containers;
 use heddle_wire::{Auth, Client, Exception, RpcError, class, proto, without_stack_trace};
 
 use super::callback::Callback;
-use super::{Member, RunError};
-use crate::pace::Pace;
+use super::{JobContainer, RunError};
+use crate::backoff::Backoff;
 
 /// How long a node that is starting or restarting may take to answer.
 const NODE_PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
@@ -19,14 +19,14 @@ pub(super) struct Launch {
     pub(super) node: NodeId,
     pub(super) node_token: proto::Token,
     /// Never empty.
-    pub(super) grants: Vec<(Member, proto::Token)>,
+    pub(super) grants: Vec<(JobContainer, proto::Token)>,
 }
 
 impl Launch {
     /// Returns each container with the port on which it will call, or with none if a restart of the ResourceManager
     /// has voided its grant. `count` is the job's size.
-    pub(super) async fn start(self, count: u32) -> Result<Vec<(Member, Option<Callback>)>, RunError> {
-        let not_started = |member: &Member, cause: &dyn Error| RunError::NotStarted {
+    pub(super) async fn start(self, count: u32) -> Result<Vec<(JobContainer, Option<Callback>)>, RunError> {
+        let not_started = |member: &JobContainer, cause: &dyn Error| RunError::NotStarted {
             member: member.clone(),
             cause: without_stack_trace(&cause.to_string()).to_owned(),
         };
@@ -69,10 +69,10 @@ impl Launch {
     async fn connect(&self) -> Result<Client, RpcError> {
         let address = Address { host: self.node.host.to_string(), port: self.node.port };
         let mut node = Client::new(address, &containers::PROTOCOL, Auth::Token(self.node_token.clone()));
-        let pace = Pace::start();
+        let backoff = Backoff::start();
         loop {
             match node.call(&containers::GET_STATUSES, &proto::ContainersRequest::default()).await {
-                Err(error) if error.is_transient() && pace.quiet_for() < NODE_PATIENCE => pace.pause().await,
+                Err(error) if error.is_transient() && backoff.quiet_for() < NODE_PATIENCE => backoff.pause().await,
                 outcome => return outcome.map(|_| node),
             }
         }

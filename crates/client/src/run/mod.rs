@@ -21,7 +21,7 @@ use tokio::sync::mpsc;
 
 use self::driver::Driver;
 pub use self::files::{FileError, ShippedFile};
-pub use self::progress::Progress;
+pub use self::progress::JobProgress;
 use crate::{ClientError, Cluster, ResourceManager, Submission};
 
 const APPLICATION_TYPE: &str = "heddle-run";
@@ -45,12 +45,12 @@ pub enum Stream {
 #[derive(Debug, PartialEq)]
 pub enum Event {
     Output(Stream, Bytes),
-    Progress(Progress),
+    JobProgress(JobProgress),
 }
 
 /// One of a job's containers.
 #[derive(Clone, Debug)]
-pub struct Member {
+pub struct JobContainer {
     pub index: u32,
     pub id: ContainerId,
     pub node: NodeId,
@@ -63,11 +63,11 @@ pub enum RunError {
     #[error("a container of {} cannot run here: the largest that the cluster allows has {}", size(.asked), size(.largest))]
     TooLarge { asked: proto::Resource, largest: proto::Resource },
     #[error("{member} could not be started: {cause}")]
-    NotStarted { member: Member, cause: String },
+    NotStarted { member: JobContainer, cause: String },
     #[error("lost touch with {member}")]
-    Callback { member: Member, source: io::Error },
+    Callback { member: JobContainer, source: io::Error },
     #[error("{member} {}{}{diagnostics}", ending(*.status), if .diagnostics.is_empty() { "" } else { ":\n" })]
-    Failed { member: Member, status: i32, diagnostics: String },
+    Failed { member: JobContainer, status: i32, diagnostics: String },
     #[error("stopped")]
     Stopped,
 }
@@ -115,7 +115,7 @@ impl Job {
     }
 }
 
-impl fmt::Display for Member {
+impl fmt::Display for JobContainer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "container {} ({} on {})", self.index, self.id, self.node.host)
     }

@@ -20,17 +20,17 @@ pub(super) struct Sink {
     /// A lone container's bytes are passed on as they come.
     is_shared: bool,
     /// Held by whoever is in the middle of a line.
-    floor: Mutex<()>,
+    line_lock: Mutex<()>,
 }
 
 impl Sink {
     pub(super) fn new(stream: Stream, events: mpsc::Sender<Event>, containers: u32) -> Self {
-        Self { stream, events, is_shared: containers > 1, floor: Mutex::default() }
+        Self { stream, events, is_shared: containers > 1, line_lock: Mutex::default() }
     }
 
     /// Passes on what `source` sends before `end_mark`, and says whether that came.
     pub(super) async fn drain(&self, source: &mut (impl AsyncRead + Unpin), end_mark: &[u8]) -> io::Result<bool> {
-        let mut lines = Lines { sink: self, held: BytesMut::new(), floor: None };
+        let mut lines = Lines { sink: self, held: BytesMut::new(), line_lock: None };
         let mut unread = BytesMut::new();
         let marked = loop {
             unread.reserve(READ_BYTES);
@@ -61,7 +61,7 @@ struct Lines<'a> {
     sink: &'a Sink,
     /// The start of a line.
     held: BytesMut,
-    floor: Option<MutexGuard<'a, ()>>,
+    line_lock: Option<MutexGuard<'a, ()>>,
 }
 
 impl Lines<'_> {
@@ -70,29 +70,29 @@ impl Lines<'_> {
             return self.sink.send(bytes.freeze()).await;
         }
         // A progress bar may never end its line, and must not keep the others waiting.
-        let is_long = self.floor.is_some() || self.held.len() + bytes.len() > HELD_BYTES;
+        let is_long = self.line_lock.is_some() || self.held.len() + bytes.len() > HELD_BYTES;
         let last_end =
             memrchr(b'\n', &bytes).or_else(|| memrchr(b'\r', &bytes).filter(|&at| is_long && at + 1 < bytes.len()));
         if let Some(last_end) = last_end {
             self.held.unsplit(bytes.split_to(last_end + 1));
             self.pass_on().await;
-            self.floor = None;
+            self.line_lock = None;
         }
         self.held.unsplit(bytes);
-        if self.floor.is_some() || self.held.len() > HELD_BYTES {
+        if self.line_lock.is_some() || self.held.len() > HELD_BYTES {
             self.pass_on().await;
         }
     }
 
     async fn pass_on(&mut self) {
-        if self.floor.is_none() {
-            self.floor = Some(self.sink.floor.lock().await);
+        if self.line_lock.is_none() {
+            self.line_lock = Some(self.sink.line_lock.lock().await);
         }
         self.sink.send(self.held.split().freeze()).await;
     }
 
     async fn finish(mut self) {
-        if self.floor.is_some() || !self.held.is_empty() {
+        if self.line_lock.is_some() || !self.held.is_empty() {
             self.write(BytesMut::from("\n")).await;
         }
     }

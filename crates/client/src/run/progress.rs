@@ -3,17 +3,17 @@
 use heddle_model::ApplicationId;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Progress {
+pub struct JobProgress {
     pub application: ApplicationId,
     /// Not yet granted.
     pub waiting: u32,
     pub running: u32,
     pub done: u32,
     /// Why nothing has been granted for a while, in the ResourceManager's words if it has any.
-    pub holdup: Option<String>,
+    pub wait_reason: Option<String>,
 }
 
-impl Progress {
+impl JobProgress {
     pub fn total(&self) -> u32 {
         self.waiting + self.running + self.done
     }

@@ -89,7 +89,7 @@ impl Review {
         self.findings.extend(reader.findings.iter().cloned());
         self.store = (!reader.findings.has_errors()).then(|| settings.store.place.clone());
         let ResourceManagerSettings { client, scheduler, tracker, admin, web, host_files, racks, .. } = &settings;
-        self.doubts.extend([client, scheduler, tracker, admin, web].into_iter().find_map(Listener::doubt));
+        self.doubts.extend([client, scheduler, tracker, admin, web].into_iter().find_map(Listener::likely_refusal));
         let lists = [&host_files.include, &host_files.exclude].into_iter().flatten();
         if lists.filter(|path| !self.is_here(path)).count() == 0 {
             self.take(host_files.load().map(|value| Checked { value, warnings: Vec::new() }));
@@ -115,7 +115,7 @@ impl Review {
 
     fn read_nodemanager(&mut self, conf: &Configuration) {
         let Some(settings) = self.take(NodeManagerSettings::read(conf)) else { return };
-        self.doubts.extend([&settings.listener, &settings.web].into_iter().find_map(Listener::doubt));
+        self.doubts.extend([&settings.listener, &settings.web].into_iter().find_map(Listener::likely_refusal));
         let mut reader = Reader { conf, findings: Findings::default() };
         let resources = &settings.cluster.resources;
         for (resource, key) in [MEMORY, VCORES].into_iter().enumerate() {

@@ -46,16 +46,16 @@ pub(super) fn review(site: &Configuration, daemons: Daemons, review: &mut Review
     for setting in conf.written() {
         let Some(place) = setting.place.clone() else { continue };
         match context.judge(&setting) {
-            Verdict::Warn(_) | Verdict::Note(NoteKind::Unknown, _) if variables.contains(setting.key.as_str()) => {}
-            Verdict::Warn(finding) => review.findings.push(finding),
-            Verdict::Note(kind, text) => review.notes.push(Note { kind, place, key: setting.key, text }),
-            Verdict::Fine => {}
+            KeyReview::Warn(_) | KeyReview::Note(NoteKind::Unknown, _) if variables.contains(setting.key.as_str()) => {}
+            KeyReview::Warn(finding) => review.findings.push(finding),
+            KeyReview::Note(kind, text) => review.notes.push(Note { kind, place, key: setting.key, text }),
+            KeyReview::Fine => {}
         }
     }
     review.findings.extend(context.unread_allocations());
 }
 
-enum Verdict {
+enum KeyReview {
     Fine,
     Note(NoteKind, &'static str),
     Warn(Finding),
@@ -81,34 +81,34 @@ fn takes_an_id(name: &str) -> bool {
 }
 
 impl Context<'_> {
-    fn judge(&self, setting: &Setting) -> Verdict {
+    fn judge(&self, setting: &Setting) -> KeyReview {
         let name = setting.key.as_str();
         if let Some(key) = heddle_keys().filter(|key| key.matches(name)).max_by_key(|key| key.name.len()) {
             return self.judge_known(setting, key);
         }
         let family = name.strip_prefix("yarn.").and_then(|rest| rest.split('.').next());
         if name.starts_with(capacity::keys::PREFIX) {
-            return self.of_other_scheduler(setting, SchedulerKind::Capacity).map_or(Verdict::Fine, Verdict::Warn);
+            return self.of_other_scheduler(setting, SchedulerKind::Capacity).map_or(KeyReview::Fine, KeyReview::Warn);
         }
         if family.is_some_and(|family| OTHER_PROGRAMS.contains(&family)) {
-            return Verdict::Fine;
+            return KeyReview::Fine;
         }
         if is_yarn_key(name) {
             let is_for_clients = FOR_CLIENTS.iter().any(|prefix| name.starts_with(prefix));
-            return if is_for_clients { Verdict::Fine } else { Verdict::Note(NoteKind::NotRead, "") };
+            return if is_for_clients { KeyReview::Fine } else { KeyReview::Note(NoteKind::NotRead, "") };
         }
         if let Some((_, id)) = name.rsplit_once('.').filter(|(general, _)| takes_an_id(general)) {
             return self.judge_id(setting, id);
         }
         match self.meant_by(name) {
-            Some(meant) => Verdict::Warn(unknown(setting).with_help(format!("did you mean {meant}?"))),
-            None if name.starts_with("heddle.") => Verdict::Warn(unknown(setting).with_help("remove it")),
-            None if family.is_some() => Verdict::Note(NoteKind::Unknown, ""),
-            None => Verdict::Fine,
+            Some(meant) => KeyReview::Warn(unknown(setting).with_help(format!("did you mean {meant}?"))),
+            None if name.starts_with("heddle.") => KeyReview::Warn(unknown(setting).with_help("remove it")),
+            None if family.is_some() => KeyReview::Note(NoteKind::Unknown, ""),
+            None => KeyReview::Fine,
         }
     }
 
-    fn judge_known(&self, setting: &Setting, key: &Key) -> Verdict {
+    fn judge_known(&self, setting: &Setting, key: &Key) -> KeyReview {
         let is_in =
             |tables: &[crate::KeyTable]| tables.iter().flat_map(|table| table.keys).any(|own| own.name == key.name);
         let ineffective = if is_in(&[fair::keys::SITE_KEYS]) {
@@ -124,11 +124,11 @@ impl Context<'_> {
             None
         };
         match (ineffective.or_else(|| self.of_undeclared_type(setting, key)), key.status) {
-            (Some(finding), _) => Verdict::Warn(finding),
-            _ if key.is_default(&setting.text) => Verdict::Fine,
-            (None, Status::Differs) => Verdict::Note(NoteKind::Differs, key.note),
-            (None, Status::NoEffect) => Verdict::Note(NoteKind::NoEffect, key.note),
-            _ => Verdict::Fine,
+            (Some(finding), _) => KeyReview::Warn(finding),
+            _ if key.is_default(&setting.text) => KeyReview::Fine,
+            (None, Status::Differs) => KeyReview::Note(NoteKind::Differs, key.note),
+            (None, Status::NoEffect) => KeyReview::Note(NoteKind::NoEffect, key.note),
+            _ => KeyReview::Fine,
         }
     }
 
@@ -148,11 +148,11 @@ impl Context<'_> {
         (!is_declared).then(|| finding().with_help(format!("add it to {}", TYPES.name)))
     }
 
-    fn judge_id(&self, setting: &Setting, id: &str) -> Verdict {
+    fn judge_id(&self, setting: &Setting, id: &str) -> KeyReview {
         if self.ids.iter().any(|known| known == id) {
-            return Verdict::Fine;
+            return KeyReview::Fine;
         }
-        Verdict::Warn(if self.ids.is_empty() {
+        KeyReview::Warn(if self.ids.is_empty() {
             let help = format!("remove the id from its end, or set {} to true", HA_ENABLED.name);
             setting.warning("has no effect, as high availability is off").with_help(help)
         } else {

@@ -1,13 +1,11 @@
-//! Either scheduler's files, as one [`Policy`].
+//! Either scheduler's files, as one policy.
 
 mod amounts;
 pub(crate) mod capacity;
+mod common;
 pub(crate) mod fair;
 
-use std::path::PathBuf;
-
-use heddle_model::policy::{Policy, QueuePolicy, SizeRules, Sourced};
-
+pub use self::common::{SchedulerKind, SchedulerSettings};
 use crate::key::keys;
 use crate::reader::Reader;
 use crate::value::{self, Parsed};
@@ -39,29 +37,10 @@ pub const SCHEDULER_KEYS: &[KeyTable] = &[
     capacity::keys::PREEMPTION_KEYS,
 ];
 
-/// The dialect in which the policy was written.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum SchedulerKind {
-    #[default]
-    Capacity,
-    Fair,
-    Fifo,
-}
-
 impl SchedulerKind {
     pub(crate) fn read(conf: &Configuration) -> Result<Self, ConfigError> {
         Ok(Reader::run(conf, |reader| reader.get(CLASS, kind))?.value)
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct SchedulerSettings {
-    pub kind: SchedulerKind,
-    pub policy: Policy,
-    /// Read again when one of these changes, appears or goes. Empty if only `refreshQueues` reloads.
-    pub watched_files: Vec<PathBuf>,
-    /// The scheduler's own file, if there was one.
-    file: Option<PathBuf>,
 }
 
 impl SchedulerSettings {
@@ -97,23 +76,4 @@ fn kind(class: &str) -> Parsed<SchedulerKind> {
     use SchedulerKind::{Capacity, Fair, Fifo};
     let classes = [("CapacityScheduler", Capacity), ("FairScheduler", Fair), ("FifoScheduler", Fifo)];
     value::one_of(value::class_name(class), &classes)
-}
-
-/// A policy with the cluster's resource types and sizes. Asks are rounded to multiples of the minimum.
-fn base_policy(root: QueuePolicy, resources: &ResourceSettings) -> Policy {
-    let sizes = SizeRules {
-        minimum: resources.minimum_allocation,
-        increment: resources.minimum_allocation,
-        maximum: Sourced::new(resources.maximum_allocation, resources.maximum_origin.clone()),
-    };
-    Policy { resource_types: resources.types.clone(), sizes, ..Policy::new(root) }
-}
-
-/// A limit on applications. As in YARN, a negative one lets none run.
-fn application_limit(reader: &mut Reader, setting: &value::Setting) -> Option<Sourced<u32>> {
-    let limit = reader.keep(setting.parse(value::integer))?;
-    if limit < 0 {
-        reader.findings.add(setting.warning("a negative limit lets no application run; remove it for no limit"));
-    }
-    Some(setting.sourced(limit.clamp(0, u32::MAX.into()) as u32))
 }

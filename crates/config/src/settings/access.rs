@@ -5,7 +5,8 @@ use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use heddle_security::{Authentication, IpNet};
 
 use super::address::{self, Address};
-use super::{absolute_path, web};
+use super::paths::absolute_path;
+use super::web;
 use crate::key::keys;
 use crate::reader::Reader;
 use crate::value::{self, Parsed, Setting};
@@ -86,7 +87,7 @@ impl Listener {
     }
 
     /// What [`Self::resolve`] is likely to refuse, told without a lookup.
-    pub(crate) fn doubt(&self) -> Option<Finding> {
+    pub(crate) fn likely_refusal(&self) -> Option<Finding> {
         let is_name = self.bind.ip().is_none() && !self.bind.host.is_empty();
         let is_remote = self.loopback_only && is_name && !self.bind.host.starts_with("localhost");
         let message = "the daemon will refuse to listen on this host, unless it is a name for loopback";

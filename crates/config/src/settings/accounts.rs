@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use encoding_rs::UTF_8;
 use regex_lite::Regex;
 
-use super::absolute_path;
+use super::paths::absolute_path;
 use crate::key::keys;
 use crate::reader::Reader;
 use crate::value::{self, Parsed, Setting, count, flag, string};

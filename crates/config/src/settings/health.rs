@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::absolute_path;
+use super::paths::absolute_path;
 use crate::key::keys;
 use crate::reader::Reader;
 use crate::value::{Parsed, count, flag, floored, list_of, millis, non_negative, nonzero, string};

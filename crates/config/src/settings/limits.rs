@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::absolute_path;
+use super::paths::absolute_path;
 use crate::key::keys;
 use crate::reader::Reader;
 use crate::value::{Parsed, class_name, count, flag, millis, non_negative, positive, string, unless_negative};

@@ -14,6 +14,7 @@ mod limits;
 mod node_recovery;
 mod node_sizes;
 pub(crate) mod nodemanager;
+mod paths;
 mod racks;
 pub(crate) mod resourcemanager;
 pub(crate) mod resources;
@@ -23,8 +24,6 @@ mod unbuilt;
 pub(crate) mod users;
 mod web;
 mod zookeeper;
-
-use std::path::PathBuf;
 
 pub use access::Listener;
 pub use accounts::AccountSettings;
@@ -48,13 +47,11 @@ pub use users::{ProxyHosts, ProxyUser, UserSettings};
 pub use web::WebSettings;
 pub use zookeeper::{ZooKeeperGrant, ZooKeeperLogin, ZooKeeperSettings};
 
-use crate::key::keys;
-use crate::reader::Reader;
-use crate::{Configuration, KeyTable, value};
+use crate::{Configuration, KeyTable};
 
 /// Every key of the clients and daemons, apart from the scheduler's.
 pub const DAEMON_KEYS: &[KeyTable] = &[
-    FILE_KEYS,
+    paths::KEYS,
     access::KEYS,
     web::KEYS,
     client::KEYS,
@@ -85,20 +82,6 @@ pub const DAEMON_KEYS: &[KeyTable] = &[
     unbuilt::RESOURCEMANAGER_KEYS,
     unbuilt::NODEMANAGER_KEYS,
 ];
-
-keys! {
-    FILE_KEYS = "Files", "";
-    STATE_DIR = "hadoop.tmp.dir", "${hadoop.tmp.dir}", EdgeDiffers,
-        "Where the daemons keep their files. Unset, it is `$XDG_STATE_HOME/heddle` or `~/.local/state/heddle`, not a folder in `/tmp`.";
-}
-
-fn state_dir(reader: &mut Reader) -> PathBuf {
-    reader.get(STATE_DIR, absolute_path)
-}
-
-fn absolute_path(text: &str) -> value::Parsed<PathBuf> {
-    std::path::absolute(value::local_path(text)?).map_err(|error| error.to_string())
-}
 
 /// The default of a key, for a `${}` that names it.
 pub(crate) fn default_of(conf: &Configuration, name: &str) -> Option<&'static str> {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::absolute_path;
+use super::paths::absolute_path;
 use super::resourcemanager::NODE_EXPIRY;
 use crate::key::keys;
 use crate::reader::Reader;

@@ -7,10 +7,11 @@ use heddle_model::{ResourceTypes, Resources};
 
 use heddle_security::Authentication;
 
+use super::paths::absolute_path;
 use super::resources::{amount_in, whole_amount};
 use super::{
     AccountSettings, AggregationSettings, ClientSettings, FileSettings, HealthSettings, LimitSettings, Listener,
-    NodeRecoverySettings, ServiceSettings, UserSettings, WebSettings, absolute_path, hardware, limits, unbuilt,
+    NodeRecoverySettings, ServiceSettings, UserSettings, WebSettings, hardware, limits, unbuilt,
 };
 use crate::key::keys;
 use crate::reader::Reader;
@@ -113,7 +114,7 @@ impl NodeManagerSettings {
             authentication,
             capacity: read_capacity(reader, &cluster.resources.types),
             cluster,
-            state_dir: super::state_dir(reader),
+            state_dir: super::paths::state_dir(reader),
             local_dirs: reader.get(LOCAL_DIRS, directories),
             log_dirs: reader.get(LOG_DIRS, directories),
             env_whitelist: reader.get(ENV_WHITELIST, list_of(string)),

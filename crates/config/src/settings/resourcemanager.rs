@@ -123,7 +123,7 @@ impl ResourceManagerSettings {
             ha,
             aggregation: AggregationSettings::read_with(reader),
             authentication,
-            state_dir: super::state_dir(reader),
+            state_dir: super::paths::state_dir(reader),
             node_expiry: reader.get(NODE_EXPIRY, nonzero(millis)),
             master_expiry: reader.get(MASTER_EXPIRY, nonzero(millis)),
             allocation_expiry: reader.get(ALLOCATION_EXPIRY, nonzero(millis)),

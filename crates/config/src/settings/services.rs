@@ -206,7 +206,7 @@ impl JvmSettings {
     fn read(reader: &mut Reader, services: Vec<JavaService>) -> Self {
         let mut properties: Vec<_> = reader.conf.written().map(|setting| (setting.key, setting.text)).collect();
         // Java's defaults for these are not heddle's.
-        let own = [super::STATE_DIR, nodemanager::LOCAL_DIRS, nodemanager::LOG_DIRS];
+        let own = [super::paths::STATE_DIR, nodemanager::LOCAL_DIRS, nodemanager::LOG_DIRS];
         properties.extend(own.map(|key| (key.name.to_string(), reader.effective(key).text)));
         Self {
             services,

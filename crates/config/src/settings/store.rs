@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use heddle_security::Authentication;
 
+use super::paths::absolute_path;
 use super::zookeeper::node_path;
-use super::{HaSettings, ZooKeeperSettings, absolute_path};
+use super::{HaSettings, ZooKeeperSettings};
 use crate::Key;
 use crate::key::keys;
 use crate::reader::Reader;

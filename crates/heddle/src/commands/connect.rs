@@ -19,15 +19,6 @@ pub fn cluster() -> anyhow::Result<Cluster> {
     Ok(Cluster::new(settings.value))
 }
 
-/// What to try next, for a failure that has a usual cure.
-pub fn advice(error: &anyhow::Error) -> Option<String> {
-    error.downcast_ref().filter(|error| matches!(error, ClientError::Unreachable(_)))?;
-    Some(match heddle_config::Environment::of_process().conf_dir() {
-        Some(dir) => format!("Is it running? Its address comes from the files in {}.", dir.display()),
-        None => "Start a cluster with `heddle up`, or point HADOOP_CONF_DIR at the configuration of one.".to_owned(),
-    })
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error("`{name}` is not a state: use ALL, {}", choices.join(", "))]
 pub struct UnknownState {

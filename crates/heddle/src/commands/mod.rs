@@ -27,14 +27,22 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
+use clap::CommandFactory;
 use tokio::runtime::Builder;
 use tracing::Level;
 
-pub use self::connect::advice;
 use crate::{logging, yarn};
 
 /// Spare threads get work in turn, so with a long life even a trickle keeps all that a burst has started.
 const SPARE_THREAD_LIFE: Duration = Duration::from_secs(1);
+
+/// Hadoop YARN's ResourceManager and NodeManager, in one binary.
+#[derive(clap::Parser)]
+#[command(name = "heddle", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
@@ -101,13 +109,15 @@ impl Command {
             Self::Applicationattempt(args) => client(|| attempt::run(args)),
             Self::Container(args) => client(|| container::run(args)),
             // Reading from HDFS blocks one thread while another does the work.
-            Self::Logs(args) => execute(Builder::new_multi_thread(), Level::WARN, || yarn::foreseeing(logs::run(args))),
+            Self::Logs(args) => {
+                execute(Builder::new_multi_thread(), Level::WARN, || yarn::with_failure_status(logs::run(args)))
+            }
             Self::Node(args) => client(|| node::run(args)),
             Self::Queue(args) => client(|| queue::run(args)),
             Self::Cluster(args) => client(|| cluster::run(args)),
             Self::Top(args) => client(|| top::run(args)),
-            Self::Rmadmin(args) => client(|| yarn::foreseeing(rmadmin::run(args))),
-            Self::Completions(args) => completions::run(&args),
+            Self::Rmadmin(args) => client(|| yarn::with_failure_status(rmadmin::run(args))),
+            Self::Completions(args) => completions::run(&args, Cli::command()),
             Self::Load(args) => client(|| load::run(args)),
         }
     }
@@ -118,8 +128,6 @@ fn client(command: impl AsyncFnOnce() -> anyhow::Result<ExitCode>) -> anyhow::Re
     execute(Builder::new_current_thread(), Level::WARN, command)
 }
 
-/// Inlined, it would put every command's future on the stack of each.
-#[inline(never)]
 fn execute(
     mut builder: Builder,
     level: Level,

@@ -47,14 +47,9 @@ pub fn date(milliseconds: i64) -> String {
 }
 
 pub fn resource(resource: &Resource) -> String {
-    let declared = (resource.resource_value_map.iter())
-        .filter(|entry| entry.value() != 0 && !is_built_in(&entry.key))
-        .map(|entry| format!(", {}: {}{}", entry.key, entry.value(), entry.units()));
+    let declared =
+        crate::names::declared(resource).map(|entry| format!(", {}: {}{}", entry.key, entry.value(), entry.units()));
     format!("<memory:{}, vCores:{}{}>", resource.memory(), resource.virtual_cores(), declared.collect::<String>())
-}
-
-pub fn is_built_in(resource: &str) -> bool {
-    matches!(resource, "memory-mb" | "vcores")
 }
 
 /// Puts distinct items in the order of a `HashSet` of their names.

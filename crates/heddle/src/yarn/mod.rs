@@ -12,20 +12,19 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, bail};
+use heddle_http::HADOOP_VERSION;
 
 pub use self::flags::with_double_dashes;
 use crate::terminal;
 
 /// What a Java program's -1 becomes. An exception that it does not catch gives 1.
 const FAILED: u8 = 255;
-/// The release whose protocols and output are followed.
-const HADOOP_VERSION: &str = "3.5.0";
 
 pub fn is_in_use() -> bool {
     env::args_os().next().is_some_and(|program| Path::new(&program).file_name().is_some_and(|name| name == "yarn"))
 }
 
-/// The status of a failure that `yarn` foresees.
+/// The status of a failure that `yarn` handles itself.
 pub fn failure() -> ExitCode {
     if is_in_use() { FAILED.into() } else { ExitCode::FAILURE }
 }
@@ -39,10 +38,10 @@ pub fn fail(line: impl AsRef<str>, error: impl Into<anyhow::Error>) -> anyhow::R
     Ok(failure())
 }
 
-/// For a command of which `yarn` foresees every failure.
-pub async fn foreseeing(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+/// For a command whose every failure `yarn` handles itself.
+pub async fn with_failure_status(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
     Ok(command.await.unwrap_or_else(|error| {
-        crate::report(&error);
+        crate::errors::report(&error);
         failure()
     }))
 }

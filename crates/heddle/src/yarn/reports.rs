@@ -111,9 +111,10 @@ fn seconds(amounts: &[AmountEntry], types: &ResourceTypes) -> String {
     let of = |key| amounts.iter().find(|entry| entry.key == key).map_or(0, |entry| entry.value);
     let mut amounts: Vec<_> = amounts.iter().collect();
     java::hash_order(&mut amounts, |entry| &entry.key);
-    let declared = amounts.iter().filter(|entry| !java::is_built_in(&entry.key)).map(|AmountEntry { key, value }| {
-        format!(", {value} {key}-{}seconds", types.index_of(key).map_or("", |index| &types.all()[index].unit))
-    });
+    let declared =
+        amounts.iter().filter(|entry| !crate::names::is_built_in(&entry.key)).map(|AmountEntry { key, value }| {
+            format!(", {value} {key}-{}seconds", types.index_of(key).map_or("", |index| &types.all()[index].unit))
+        });
     format!("{} MB-seconds, {} vcore-seconds{}", of("memory-mb"), of("vcores"), declared.collect::<String>())
 }
 

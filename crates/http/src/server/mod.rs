@@ -34,7 +34,7 @@ use guard::Guard;
 
 const CONNECTIONS: usize = 512;
 /// Connections of callers that are not believed. Each serves one request.
-const STRANGERS: usize = 32;
+const UNPROVED: usize = 32;
 const HEADER_BYTES: usize = 64 << 10;
 /// For a request's headers, for the start of its answer, and for its caller to read on.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -66,7 +66,7 @@ struct Port {
     guard: Guard,
     routes: Router,
     daemon: Daemon,
-    strangers: Semaphore,
+    unproved: Semaphore,
 }
 
 impl Server {
@@ -109,7 +109,7 @@ impl Server {
 
     /// Serves until the future is dropped.
     pub async fn serve(&self, daemon: Daemon, routes: Router) {
-        let port = Arc::new(Port { guard: self.guard.clone(), routes, daemon, strangers: Semaphore::new(STRANGERS) });
+        let port = Arc::new(Port { guard: self.guard.clone(), routes, daemon, unproved: Semaphore::new(UNPROVED) });
         let mut connections = JoinSet::new();
         loop {
             // Callers beyond the cap wait in the port's backlog.
@@ -133,7 +133,7 @@ impl Port {
 
     async fn serve(&self, stream: Box<dyn Stream>, peer: Peer) -> Option<()> {
         let is_believed = peer.is_believed();
-        let _permit = if is_believed { None } else { Some(self.strangers.try_acquire().ok()?) };
+        let _permit = if is_believed { None } else { Some(self.unproved.try_acquire().ok()?) };
         let service = service_fn(|request: Request<_>| {
             let answer = self.answer(&peer, request.map(Body::new));
             async { Ok::<_, Infallible>(answer.await) }

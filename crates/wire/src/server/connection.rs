@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::entries::count_entries;
-use super::response::{Hangup, put_response};
+use super::response::{Disconnect, put_response};
 use super::{Port, Service};
 use crate::frame::{self, FrameError, Input, take_message, take_part};
 use crate::listener::Stream;
@@ -59,12 +59,12 @@ impl<'a, S: Service> Connection<'a, S> {
         }
     }
 
-    pub(super) async fn serve(mut self, caller: &S::Caller) -> Hangup {
+    pub(super) async fn serve(mut self, caller: &S::Caller) -> Disconnect {
         let port = self.port;
         let mut calls = Vec::new();
         // One slow timer for the connection's life costs less than a deadline for each call.
         let mut inspection = pin!(sleep(port.limits.patience));
-        let Err(hangup) = poll_fn(|cx| -> Poll<Result<Infallible, Hangup>> {
+        let Err(disconnect) = poll_fn(|cx| -> Poll<Result<Infallible, Disconnect>> {
             while self.step(cx, &mut calls, |call| port.service.call(caller, call))? {}
             while inspection.as_mut().poll(cx).is_ready() {
                 self.inspect(calls.len())?;
@@ -74,7 +74,7 @@ impl<'a, S: Service> Connection<'a, S> {
         })
         .await;
         // Last words cannot follow half of an answer.
-        if self.written > 0 && matches!(hangup, Hangup::Fatal(..)) { Hangup::Closed } else { hangup }
+        if self.written > 0 && matches!(disconnect, Disconnect::Fatal(..)) { Disconnect::Closed } else { disconnect }
     }
 
     /// Returns whether another step could do more.
@@ -83,7 +83,7 @@ impl<'a, S: Service> Connection<'a, S> {
         cx: &mut Context<'_>,
         calls: &mut Vec<InFlight<Answer>>,
         start: impl Fn(S::Call) -> Answer,
-    ) -> Result<bool, Hangup> {
+    ) -> Result<bool, Disconnect> {
         let had_room = self.has_room(calls.len());
         let mut more = had_room && self.input.poll_fill(self.stream, cx)?.is_ready();
         while self.has_room(calls.len()) {
@@ -117,7 +117,7 @@ impl<'a, S: Service> Connection<'a, S> {
         calls < self.port.limits.calls_per_connection && self.output.len() < ALLOWANCE_BYTES
     }
 
-    fn flush(&mut self, cx: &mut Context<'_>) -> Result<(), Hangup> {
+    fn flush(&mut self, cx: &mut Context<'_>) -> Result<(), Disconnect> {
         while self.written < self.output.len() {
             let Poll::Ready(count) = Pin::new(&mut *self.stream).poll_write(cx, &self.output[self.written..])? else {
                 break;
@@ -130,7 +130,7 @@ impl<'a, S: Service> Connection<'a, S> {
         Ok(())
     }
 
-    fn draw(&mut self, request_bytes: usize) -> Result<(), Hangup> {
+    fn draw(&mut self, request_bytes: usize) -> Result<(), Disconnect> {
         let needed = (self.input.unused().len() + request_bytes + self.output.len()).saturating_sub(ALLOWANCE_BYTES);
         let drawn = std::mem::replace(&mut self.drawn, needed);
         let budget = &self.port.bytes_in_flight;
@@ -139,13 +139,13 @@ impl<'a, S: Service> Connection<'a, S> {
         } else if needed > drawn {
             let more = needed - drawn;
             if budget.fetch_add(more, Relaxed) + more > self.port.limits.bytes_in_flight {
-                return Err(Hangup::Dropped("too many large calls and answers are in flight"));
+                return Err(Disconnect::Dropped("too many large calls and answers are in flight"));
             }
         }
         Ok(())
     }
 
-    fn inspect(&mut self, calls: usize) -> Result<(), Hangup> {
+    fn inspect(&mut self, calls: usize) -> Result<(), Disconnect> {
         let progressed = std::mem::take(&mut self.progressed);
         let fault = if !self.output.is_empty() {
             Some("it does not read its answers")
@@ -158,8 +158,8 @@ impl<'a, S: Service> Connection<'a, S> {
         self.idle_for =
             if progressed || calls > 0 { Duration::ZERO } else { self.idle_for + self.port.limits.patience };
         match fault {
-            Some(fault) if was_waiting && !progressed => Err(Hangup::Dropped(fault)),
-            _ if self.idle_for >= self.port.limits.idle => Err(Hangup::Closed),
+            Some(fault) if was_waiting && !progressed => Err(Disconnect::Dropped(fault)),
+            _ if self.idle_for >= self.port.limits.idle => Err(Disconnect::Closed),
             _ => Ok(()),
         }
     }
@@ -172,7 +172,7 @@ impl<S> Drop for Connection<'_, S> {
 }
 
 /// `None` for a ping.
-fn read_header(frame: &mut &[u8]) -> Result<Option<proto::RpcRequestHeader>, Hangup> {
+fn read_header(frame: &mut &[u8]) -> Result<Option<proto::RpcRequestHeader>, Disconnect> {
     let header: proto::RpcRequestHeader = take_message(frame)?;
     let is_call = header.call_id >= 0
         && header.rpc_kind() == proto::RpcKind::ProtocolBuffer
@@ -180,7 +180,7 @@ fn read_header(frame: &mut &[u8]) -> Result<Option<proto::RpcRequestHeader>, Han
     match header.call_id {
         frame::PING_CALL => Ok(None),
         _ if is_call => Ok(Some(header)),
-        id => Err(Hangup::malformed(format_args!("the frame with id {id} is not a protobuf call"))),
+        id => Err(Disconnect::malformed(format_args!("the frame with id {id} is not a protobuf call"))),
     }
 }
 

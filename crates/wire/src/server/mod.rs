@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::connection::Connection;
-use self::response::Hangup;
+use self::response::Disconnect;
 use crate::frame::Input;
 use crate::listener::{BindError, Incoming, Listener, Peer, Stream};
 use crate::protocols::{Call, Reply};
@@ -52,7 +52,7 @@ pub trait Service: Send + Sync + 'static {
 pub struct Limits {
     pub connections: usize,
     /// Connections from callers that are not believed, until they prove a token.
-    pub strangers: usize,
+    pub unproved: usize,
     pub calls_per_connection: usize,
     pub frame_bytes: usize,
     /// Requests and responses of all connections together, beyond a small allowance for each.
@@ -66,7 +66,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             connections: 131_072,
-            strangers: 256,
+            unproved: 256,
             calls_per_connection: 32,
             frame_bytes: 16 << 20,
             bytes_in_flight: 256 << 20,
@@ -88,7 +88,7 @@ pub(crate) struct Port<S> {
     service: Arc<S>,
     authentication: Authentication,
     limits: Limits,
-    strangers: Semaphore,
+    unproved: Semaphore,
     bytes_in_flight: AtomicUsize,
     warnings: std::sync::Mutex<Option<Instant>>,
 }
@@ -137,8 +137,8 @@ impl Server {
 
 impl<S: Service> Port<S> {
     pub(crate) fn new(service: Arc<S>, authentication: Authentication, limits: Limits) -> Self {
-        let strangers = Semaphore::new(limits.strangers);
-        Self { service, authentication, limits, strangers, bytes_in_flight: 0.into(), warnings: None.into() }
+        let unproved = Semaphore::new(limits.unproved);
+        Self { service, authentication, limits, unproved, bytes_in_flight: 0.into(), warnings: None.into() }
     }
 
     async fn admit(self: Arc<Self>, incoming: Incoming) {
@@ -150,21 +150,21 @@ impl<S: Service> Port<S> {
     pub(crate) async fn serve(&self, mut stream: Box<dyn Stream>, peer: Peer) {
         let (mut input, from) = (Input::default(), peer.address);
         // The rare steps are boxed, to keep the task of an open connection small.
-        let hangup = match Box::pin(self.greet(&mut *stream, &mut input, peer)).await {
+        let disconnect = match Box::pin(self.handshake(&mut *stream, &mut input, peer)).await {
             Ok(caller) => Connection::new(self, &mut *stream, input).serve(&caller).await,
-            Err(hangup) => hangup,
+            Err(disconnect) => disconnect,
         };
-        if let Some(reason) = hangup.reason() {
+        if let Some(reason) = disconnect.reason() {
             self.warn(format_args!("closed the connection from {from}: {reason}"));
         }
-        Box::pin(hangup.explain_to(stream)).await;
+        Box::pin(disconnect.explain_to(stream)).await;
     }
 
-    async fn greet(&self, stream: &mut dyn Stream, input: &mut Input, peer: Peer) -> Result<S::Caller, Hangup> {
-        let permit = (!peer.is_believed()).then(|| self.strangers.try_acquire()).transpose();
-        let _permit = permit.map_err(|_| Hangup::Dropped("too many strangers are connected"))?;
+    async fn handshake(&self, stream: &mut dyn Stream, input: &mut Input, peer: Peer) -> Result<S::Caller, Disconnect> {
+        let permit = (!peer.is_believed()).then(|| self.unproved.try_acquire()).transpose();
+        let _permit = permit.map_err(|_| Disconnect::Dropped("too many strangers are connected"))?;
         let handshake = handshake::run(&*self.service, stream, input, peer);
-        timeout(self.limits.patience, handshake).await.map_err(|_| Hangup::Dropped("it never introduced itself"))?
+        timeout(self.limits.patience, handshake).await.map_err(|_| Disconnect::Dropped("it never introduced itself"))?
     }
 
     /// Callers cause these, so they must not be able to flood the log.

@@ -56,7 +56,7 @@ fn put_error(
 }
 
 /// Why a connection ends.
-pub(super) enum Hangup {
+pub(super) enum Disconnect {
     /// The caller went away.
     Closed,
     /// The caller is not worth a word, or could not read one.
@@ -65,7 +65,7 @@ pub(super) enum Hangup {
     Fatal(RpcErrorCode, Exception),
 }
 
-impl Hangup {
+impl Disconnect {
     pub(super) fn malformed(fault: impl Display) -> Self {
         Self::Fatal(RpcErrorCode::InvalidRpcHeader, Exception::yarn(fault))
     }
@@ -95,29 +95,29 @@ impl Hangup {
                 put_error(&mut words, header, RpcStatus::Fatal, code, exception);
             }
         }
-        let farewell = async {
+        let last_message = async {
             stream.write_all(&words).await?;
             stream.shutdown().await?;
             // Closing with unread input resets the connection, and the caller would lose the reason.
             tokio::io::copy(&mut stream.take(LINGER_BYTES), &mut tokio::io::sink()).await
         };
-        let _ = tokio::time::timeout(LINGER, farewell).await;
+        let _ = tokio::time::timeout(LINGER, last_message).await;
     }
 }
 
-impl From<io::Error> for Hangup {
+impl From<io::Error> for Disconnect {
     fn from(_: io::Error) -> Self {
         Self::Closed
     }
 }
 
-impl From<FrameError> for Hangup {
+impl From<FrameError> for Disconnect {
     fn from(error: FrameError) -> Self {
         if matches!(error, FrameError::Io(_)) { Self::Closed } else { Self::malformed(error) }
     }
 }
 
-impl From<Exception> for Hangup {
+impl From<Exception> for Disconnect {
     fn from(refusal: Exception) -> Self {
         Self::Fatal(RpcErrorCode::Unauthorized, refusal)
     }

@@ -151,19 +151,19 @@ pub(super) fn check_children(
         let shares: Vec<Amount> = children.iter().filter_map(|child| memory(child, label)).collect();
         let place = if label.is_empty() { String::new() } else { format!(" for the label `{label}`") };
         let own = if scope.is_root() { Some(Amount::OfParent(1.0)) } else { memory(parent, label) };
-        match flaw(&shares, own, allows_zero) {
-            Some(Flaw::Sum(sum)) => {
+        match fault(&shares, own, allows_zero) {
+            Some(CapacityFault::Sum(sum)) => {
                 let percent = (sum * 1e5).round() / 1e3;
                 let message = format!("the capacities of these queues{place} sum to {percent}, not 100");
                 let is_checked_by_yarn = only_percentages && own.is_some();
                 let is_plain = sum == 0.0 && !label.is_empty();
                 if is_checked_by_yarn && !is_plain { reader.error(&list, message) } else { reader.warn(&list, message) }
             }
-            Some(Flaw::Mixed) => {
+            Some(CapacityFault::Mixed) => {
                 let order = "absolutes come first, then percentages of the rest, then weights";
                 reader.warn(&list, format!("these queues mix kinds of capacity{place}: {order}"));
             }
-            Some(Flaw::AboveParent) => {
+            Some(CapacityFault::AboveParent) => {
                 reader.warn(&list, format!("these queues{place} have more than their parent, so they are scaled down"));
             }
             None => {}
@@ -171,16 +171,16 @@ pub(super) fn check_children(
     }
 }
 
-enum Flaw {
+enum CapacityFault {
     Sum(f64),
     Mixed,
     AboveParent,
 }
 
-fn flaw(shares: &[Amount], parent: Option<Amount>, allows_zero: bool) -> Option<Flaw> {
+fn fault(shares: &[Amount], parent: Option<Amount>, allows_zero: bool) -> Option<CapacityFault> {
     let given: Vec<Amount> = shares.iter().copied().filter(|share| *share != Amount::OfParent(0.0)).collect();
     if given.windows(2).any(|pair| discriminant(&pair[0]) != discriminant(&pair[1])) {
-        return Some(Flaw::Mixed);
+        return Some(CapacityFault::Mixed);
     }
     let size = |share: &Amount| match *share {
         Amount::Absolute(amount) => amount as f64,
@@ -188,12 +188,12 @@ fn flaw(shares: &[Amount], parent: Option<Amount>, allows_zero: bool) -> Option<
     };
     let sum: f64 = given.iter().map(size).sum();
     match (given.first(), parent) {
-        (None, Some(Amount::OfParent(own))) if own > SUM_TOLERANCE && !allows_zero => Some(Flaw::Sum(0.0)),
+        (None, Some(Amount::OfParent(own))) if own > SUM_TOLERANCE && !allows_zero => Some(CapacityFault::Sum(0.0)),
         (Some(Amount::OfParent(_)), _) if sum > SUM_TOLERANCE && (sum - 1.0).abs() > SUM_TOLERANCE => {
-            Some(Flaw::Sum(sum))
+            Some(CapacityFault::Sum(sum))
         }
         (Some(Amount::Absolute(_)), Some(Amount::Absolute(own))) if own > 0 && sum > own as f64 => {
-            Some(Flaw::AboveParent)
+            Some(CapacityFault::AboveParent)
         }
         _ => None,
     }

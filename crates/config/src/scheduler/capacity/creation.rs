@@ -6,7 +6,7 @@ use std::sync::Arc;
 use heddle_model::policy::{AutoCreation, QueueKind, QueuePolicy};
 
 use super::keys;
-use super::queues::{self, Branch, Cluster};
+use super::queues::{self, Cluster, InheritedSettings};
 use super::scope::{Origin, Scope};
 use crate::Key;
 use crate::reader::Reader;
@@ -27,7 +27,7 @@ pub(super) fn read(
     reader: &mut Reader,
     cluster: &Cluster,
     scope: &Scope,
-    parent: &Branch,
+    parent: &InheritedSettings,
     origin: Origin,
     taken: &[String],
 ) -> Arc<AutoCreation> {
@@ -49,7 +49,7 @@ impl Templates<'_> {
         &self,
         reader: &mut Reader,
         scope: &Scope,
-        parent: &Branch,
+        parent: &InheritedSettings,
         taken: &[String],
         levels: usize,
     ) -> Arc<AutoCreation> {
@@ -73,7 +73,7 @@ impl Templates<'_> {
         &self,
         reader: &mut Reader,
         parent_scope: &Scope,
-        parent: &Branch,
+        parent: &InheritedSettings,
         name: &str,
         levels: usize,
     ) -> QueuePolicy {

@@ -23,7 +23,7 @@ struct JsonRule {
     matches: String,
     policy: Target,
     parent_queue: Option<String>,
-    fallback_result: Option<Otherwise>,
+    fallback_result: Option<FallbackResult>,
     /// A boolean, or one in quotes.
     create: Option<serde_json::Value>,
     value: Option<String>,
@@ -56,7 +56,7 @@ enum Target {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Otherwise {
+enum FallbackResult {
     Skip,
     Reject,
     PlaceDefault,
@@ -124,9 +124,9 @@ impl JsonRule {
             Target::ApplicationName => (under_parent("%application"), create),
         };
         let otherwise = match self.fallback_result {
-            None | Some(Otherwise::Skip) => Fallback::NextRule,
-            Some(Otherwise::Reject) => Fallback::Reject,
-            Some(Otherwise::PlaceDefault) => Fallback::DefaultQueue,
+            None | Some(FallbackResult::Skip) => Fallback::NextRule,
+            Some(FallbackResult::Reject) => Fallback::Reject,
+            Some(FallbackResult::PlaceDefault) => Fallback::DefaultQueue,
         };
         Ok(MappingAction::Place { path: path(&queue, create)?, otherwise })
     }

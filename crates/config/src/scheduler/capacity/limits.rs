@@ -6,12 +6,12 @@ use heddle_model::Resources;
 use heddle_model::policy::{Amount, ApplicationLimit, Lifetime, QueuePolicy, Sourced, UserLimit};
 
 use super::keys;
-use super::queues::{Branch, Cluster};
+use super::queues::{Cluster, InheritedSettings};
 use super::scope::{Origin, Scope};
 use crate::Key;
 use crate::reader::Reader;
 use crate::scheduler::amounts::Written;
-use crate::scheduler::application_limit;
+use crate::scheduler::common::application_limit;
 use crate::settings::resources::whole_amount;
 use crate::value::{self, count, non_negative, seconds, unless_negative};
 
@@ -19,7 +19,7 @@ pub(super) fn set(
     reader: &mut Reader,
     cluster: &Cluster,
     scope: &Scope,
-    branch: &mut Branch,
+    branch: &mut InheritedSettings,
     parent: &QueuePolicy,
     is_parent: bool,
 ) {
@@ -38,7 +38,7 @@ pub(super) fn set(
     }
 }
 
-fn user_limit(reader: &mut Reader, scope: &Scope, branch: &Branch) -> UserLimit {
+fn user_limit(reader: &mut Reader, scope: &Scope, branch: &InheritedSettings) -> UserLimit {
     let share = scope.key_or(reader, keys::USER_SHARE, keys::DEFAULT_USER_SHARE);
     let mut factor = scope.key_or(reader, keys::USER_FACTOR, keys::DEFAULT_USER_FACTOR);
     if scope.origin == Origin::Flexible && factor.name == keys::DEFAULT_USER_FACTOR.name {

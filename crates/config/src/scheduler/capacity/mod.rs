@@ -19,7 +19,7 @@ use heddle_model::policy::{
     Amount, Amounts, Fitted, Guarantees, LocalityDelay, MasterBase, Policy, QueueNaming, QueuePolicy, RankRule, Sourced,
 };
 
-use super::{SchedulerKind, SchedulerSettings, application_limit, base_policy};
+use super::common::{SchedulerKind, SchedulerSettings, application_limit, base_policy};
 use crate::reader::Reader;
 use crate::settings::resourcemanager::NODE_LABELS;
 use crate::value::{self, Parsed, count, unless_negative};

@@ -29,7 +29,7 @@ pub(super) struct Cluster<'a> {
 
 /// A queue without its children, and what they inherit that a policy does not keep.
 #[derive(Clone)]
-pub(super) struct Branch {
+pub(super) struct InheritedSettings {
     pub queue: QueuePolicy,
     pub user_weights: BTreeMap<Name, f64>,
     /// The nearest default lifetime that was set.
@@ -49,7 +49,7 @@ pub(super) fn read(reader: &mut Reader, resources: &ResourceSettings, preemption
         preempts: planner.is_some(),
         preempts_within: matches!(planner, Some(Planner::IdealShare(planner)) if planner.within_queue.is_some()),
     };
-    let above_root = Branch {
+    let above_root = InheritedSettings {
         queue: QueuePolicy { rank: RankRule::Utilization, ..QueuePolicy::leaf("") },
         user_weights: BTreeMap::new(),
         default_lifetime: None,
@@ -59,7 +59,7 @@ pub(super) fn read(reader: &mut Reader, resources: &ResourceSettings, preemption
     declared(reader, &cluster, &Scope::declared("root".to_owned()), &above_root)
 }
 
-fn declared(reader: &mut Reader, cluster: &Cluster, scope: &Scope, parent: &Branch) -> QueuePolicy {
+fn declared(reader: &mut Reader, cluster: &Cluster, scope: &Scope, parent: &InheritedSettings) -> QueuePolicy {
     let names = child_names(reader, scope);
     let creates = creation::mode(reader, scope);
     let is_parent = scope.is_root() || !names.is_empty() || creates.is_some();
@@ -101,10 +101,10 @@ pub(super) fn settings(
     reader: &mut Reader,
     cluster: &Cluster,
     scope: &Scope,
-    parent: &Branch,
+    parent: &InheritedSettings,
     is_parent: bool,
-) -> Branch {
-    let mut branch = Branch { queue: QueuePolicy::leaf(scope.name()), ..parent.clone() };
+) -> InheritedSettings {
+    let mut branch = InheritedSettings { queue: QueuePolicy::leaf(scope.name()), ..parent.clone() };
     let queue = &mut branch.queue;
     queue.rank = rank(reader, scope, is_parent.then_some(parent.queue.rank));
     queue.priority = reader.get(&scope.key(reader, keys::PRIORITY), value::int);

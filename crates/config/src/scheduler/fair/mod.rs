@@ -14,7 +14,7 @@ use heddle_model::policy::{LocalityDelay, Planner, Policy, Preemption, Sourced};
 use heddle_model::{Name, ResourceTypes, Resources};
 
 use self::fields::Fields;
-use super::{SchedulerKind, SchedulerSettings, application_limit, base_policy};
+use super::common::{SchedulerKind, SchedulerSettings, application_limit, base_policy};
 use crate::reader::Reader;
 use crate::settings::resources::{amount_in, whole_amount};
 use crate::value::{self, Setting, millis, non_negative, unless_negative};

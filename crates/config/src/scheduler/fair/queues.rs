@@ -11,7 +11,7 @@ use super::{keys, resources};
 use crate::Key;
 use crate::reader::Reader;
 use crate::scheduler::amounts::{NO_LIMIT, Written};
-use crate::scheduler::application_limit;
+use crate::scheduler::common::application_limit;
 use crate::value::{self, Parsed, Setting, decimal, seconds, unless_negative};
 use crate::xml::Element;
 

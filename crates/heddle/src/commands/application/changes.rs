@@ -11,12 +11,12 @@ use crate::commands::format::Format;
 use crate::terminal::{self, state_name};
 use crate::yarn;
 
-pub struct Editor {
+pub struct ApplicationUpdater {
     pub resource_manager: ResourceManager,
     pub format: Format,
 }
 
-impl Editor {
+impl ApplicationUpdater {
     /// An application that cannot be killed does not spare the rest. `yarn` succeeds if it knew any of them.
     pub async fn kill_all(&mut self, ids: &[ApplicationId]) -> anyhow::Result<ExitCode> {
         let (mut code, mut unknown) = (ExitCode::SUCCESS, 0);
@@ -27,7 +27,7 @@ impl Editor {
                     terminal::print(format!("Application with id '{id}' doesn't exist in RM."))?;
                     unknown += 1;
                 }
-                Some(ClientError::Refused(_)) => code = crate::report(&error),
+                Some(ClientError::Refused(_)) => code = crate::errors::report(&error),
                 _ => return Err(error),
             }
         }

@@ -9,7 +9,7 @@ use heddle_client::ResourceManager;
 use heddle_model::ApplicationId;
 use heddle_wire::proto::{ApplicationState, GetApplicationsRequest};
 
-use self::changes::Editor;
+use self::changes::ApplicationUpdater;
 use super::connect::{cluster, parse_states, trimmed, unknown_id};
 use super::format::Format;
 use crate::yarn::{self, reports};
@@ -73,10 +73,10 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (cluster, format) = (cluster()?, args.format);
-    let mut editor = Editor { resource_manager: ResourceManager::new(&cluster), format };
+    let mut updater = ApplicationUpdater { resource_manager: ResourceManager::new(&cluster), format };
     match args {
-        Args { list: true, .. } => list(&mut editor.resource_manager, &args).await,
-        Args { status: Some(id), .. } => match editor.resource_manager.application(id).await {
+        Args { list: true, .. } => list(&mut updater.resource_manager, &args).await,
+        Args { status: Some(id), .. } => match updater.resource_manager.application(id).await {
             Ok(report) => format.show(
                 || views::status(&report),
                 || views::json(&report),
@@ -85,10 +85,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             Err(error) => unknown_id("Application", id, error),
         },
         Args { id: Some(id), change_queue: Some(queue), .. }
-        | Args { movetoqueue: Some(id), queue: Some(queue), .. } => editor.move_to(id, queue).await,
-        Args { id: Some(id), priority: Some(priority), .. } => editor.set_priority(id, priority).await,
-        Args { id: Some(id), lifetime: Some(seconds), .. } => editor.set_lifetime(id, seconds).await,
-        Args { kill, .. } => editor.kill_all(&kill).await,
+        | Args { movetoqueue: Some(id), queue: Some(queue), .. } => updater.move_to(id, queue).await,
+        Args { id: Some(id), priority: Some(priority), .. } => updater.set_priority(id, priority).await,
+        Args { id: Some(id), lifetime: Some(seconds), .. } => updater.set_lifetime(id, seconds).await,
+        Args { kill, .. } => updater.kill_all(&kill).await,
     }
 }
 

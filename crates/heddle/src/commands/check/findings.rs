@@ -9,7 +9,7 @@ use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer,
 use heddle_config::{Finding, Note, NoteKind, Place, Severity};
 use serde_json::{Value, json};
 
-use super::counted;
+use crate::names::counted;
 use crate::terminal::safe_line;
 
 /// How many places of one repeated finding are shown, unless all are asked for.

@@ -12,6 +12,7 @@ use heddle_check::Outline;
 use heddle_config::{Configuration, Daemons, Environment, Finding, Review, Severity, StorePlace};
 use serde_json::json;
 
+use crate::names::counted;
 use crate::terminal::{print, safe_json};
 
 #[derive(clap::Args)]
@@ -102,8 +103,4 @@ pub fn log_warnings(conf: &Configuration, daemons: Daemons) {
     for finding in heddle_check::review(conf, daemons).findings.into_iter().filter(is_warning) {
         tracing::warn!("{finding}");
     }
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -4,8 +4,8 @@ use anyhow::Context;
 use heddle_check::{Change, Outline, ReloadPlan};
 use heddle_model::policy::Policy;
 
-use super::counted;
 use crate::commands::connect::cluster;
+use crate::names::counted;
 use crate::terminal::safe_line;
 
 pub async fn plan(policy: &Policy) -> anyhow::Result<ReloadPlan> {

@@ -28,7 +28,7 @@ pub struct Archive {
 
 /// What a search has found, and what went wrong on the way.
 #[derive(Default)]
-pub struct Holdings {
+pub struct FoundLogs {
     pub logs: Vec<Archived>,
     pub failures: Vec<anyhow::Error>,
 }
@@ -44,18 +44,18 @@ impl Archive {
         id: ApplicationId,
         owner: Option<&str>,
         is_wanted: impl Fn(&NodeFile) -> bool,
-    ) -> Holdings {
-        let mut holdings = Holdings::default();
+    ) -> FoundLogs {
+        let mut found = FoundLogs::default();
         for place in &self.settings.places {
             match block_in_place(|| self.node_files(place, id, owner)) {
                 Ok((store, mut files)) => {
                     files.retain(&is_wanted);
-                    holdings.add(&store, files).await;
+                    found.add(&store, files).await;
                 }
-                Err(error) => holdings.failures.push(error),
+                Err(error) => found.failures.push(error),
             }
         }
-        holdings
+        found
     }
 
     /// Where an application's logs would be, in words.
@@ -96,7 +96,7 @@ impl Archive {
     }
 }
 
-impl Holdings {
+impl FoundLogs {
     async fn add(&mut self, store: &Store, files: Vec<NodeFile>) {
         let list = |file: NodeFile| {
             let store = store.clone();
@@ -119,9 +119,9 @@ impl Holdings {
 
 /// Keeps the last file open, as the next log is most often in it.
 #[derive(Default)]
-pub struct Opener(Option<(Arc<NodeFile>, LogReader)>);
+pub struct OpenLogFile(Option<(Arc<NodeFile>, LogReader)>);
 
-impl Opener {
+impl OpenLogFile {
     /// The first `size` bytes or, if that is negative, the last. Blocks.
     pub fn read(&mut self, log: &Archived, size: i64) -> anyhow::Result<impl Read + use<'_>> {
         let (_, reader) = match self.0.take().filter(|(file, _)| Arc::ptr_eq(file, &log.file)) {

@@ -9,7 +9,7 @@ use heddle_client::logs::{Search, Source};
 use heddle_logs::NodeFile;
 use heddle_model::{ApplicationId, AttemptId, ContainerId};
 
-use super::archive::Holdings;
+use super::archive::FoundLogs;
 
 /// An attempt's number has six digits.
 const MAX_ATTEMPTS: i32 = 999_999;
@@ -130,20 +130,20 @@ impl Choice {
     }
 
     /// `masters` are the chosen ones, if the ResourceManager knows the application.
-    pub fn narrow(&self, holdings: &mut Holdings, masters: Option<&[Source]>) -> anyhow::Result<()> {
+    pub fn narrow(&self, found: &mut FoundLogs, masters: Option<&[Source]>) -> anyhow::Result<()> {
         if self.wants_masters() {
             let masters = match masters {
                 Some(masters) => masters.iter().map(|master| master.container).collect(),
-                None => self.masters_in(holdings)?,
+                None => self.masters_in(found)?,
             };
-            holdings.logs.retain(|log| masters.contains(&log.entry.container));
+            found.logs.retain(|log| masters.contains(&log.entry.container));
         }
-        holdings.logs.retain(|log| self.wants_upload(&log.file) && self.wants_container(log.entry.container));
+        found.logs.retain(|log| self.wants_upload(&log.file) && self.wants_container(log.entry.container));
         Ok(())
     }
 
     /// Each attempt's first container counts as its master. One that left no logs is noted as a failure.
-    fn masters_in(&self, Holdings { logs, failures }: &mut Holdings) -> anyhow::Result<Vec<ContainerId>> {
+    fn masters_in(&self, FoundLogs { logs, failures }: &mut FoundLogs) -> anyhow::Result<Vec<ContainerId>> {
         let containers = || logs.iter().map(|log| log.entry.container);
         let Some(AttemptId { application, number }) = containers().map(|id| id.attempt).max() else {
             return Ok(Vec::new());

@@ -47,19 +47,19 @@ pub async fn gather(cluster: &Cluster, archive: &Archive, args: &Args, id: Appli
         let owner = args.owner.as_deref().or(known.map(|report| report.user()));
         // Only all of the nodes' files tell which attempts there were.
         let needs_all = args.choice.wants_masters() && masters.is_none();
-        let mut holdings = archive.search(id, owner, |file| needs_all || args.choice.wants_upload(file)).await;
-        args.choice.narrow(&mut holdings, masters.as_deref())?;
-        if archive.settings.is_enabled || !holdings.logs.is_empty() {
-            gathered.failures.extend(holdings.failures);
+        let mut found = archive.search(id, owner, |file| needs_all || args.choice.wants_upload(file)).await;
+        args.choice.narrow(&mut found, masters.as_deref())?;
+        if archive.settings.is_enabled || !found.logs.is_empty() {
+            gathered.failures.extend(found.failures);
         }
         // What was uploaded before the end has been deleted, so a node's file of that name and size is another.
         let end = known.filter(|_| has_ended).map_or(i64::MAX, ApplicationReport::finish_time);
         let copies_since = Timestamp(if archive.settings.deletes_uploaded { end } else { i64::MIN });
-        gathered.merge(holdings.logs, copies_since, args.format.is_yarn());
+        gathered.merge(found.logs, copies_since, args.format.is_yarn());
     }
     match report {
         Err(error) if gathered.logs.is_empty() => {
-            gathered.failures.iter().for_each(|failure| _ = crate::report(failure));
+            gathered.failures.iter().for_each(|failure| _ = crate::errors::report(failure));
             Err(error.into())
         }
         _ => Ok(gathered),

@@ -79,7 +79,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (has_any, is_whole) = (!logs.is_empty(), failures.is_empty());
     logs.iter_mut().for_each(|(_, logs)| logs.retain(|log| args.wants(&log.file.name)));
     logs.retain(|(_, logs)| !logs.is_empty());
-    failures.iter().for_each(|failure| _ = crate::report(failure));
+    failures.iter().for_each(|failure| _ = crate::errors::report(failure));
     match (logs.is_empty(), has_any) {
         (true, true) => bail!("{id} has no log file of that name; --show_container_log_info lists them"),
         (true, false) if !is_whole => bail!("found no such logs of {id} in what could be read"),

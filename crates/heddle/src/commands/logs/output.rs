@@ -10,7 +10,7 @@ use heddle_client::Cluster;
 use heddle_client::logs::{LogFile, Part, Source};
 use tokio::task::block_in_place;
 
-use super::archive::{Archived, Opener};
+use super::archive::{Archived, OpenLogFile};
 use super::gather::Log;
 use super::{Args, Logs, title};
 use crate::terminal::{safe_line, safe_text};
@@ -23,7 +23,7 @@ const LONGEST_LINE: usize = 1 << 20;
 pub async fn write(cluster: &Cluster, logs: &Logs, args: &Args) -> anyhow::Result<bool> {
     let part = Part { size: args.size.unwrap_or(i64::MAX), framed: args.format.is_yarn() };
     let is_alone = matches!(&logs[..], [(_, files)] if files.len() == 1);
-    let (mut is_whole, mut opener, mut begun) = (true, Opener::default(), HashSet::new());
+    let (mut is_whole, mut open_file, mut begun) = (true, OpenLogFile::default(), HashSet::new());
     for (source, logs) in logs {
         let mut logs: Vec<_> = logs.iter().filter(|log| part.framed || log.file.bytes > 0).collect();
         if part.framed && logs.iter().all(|log| !log.file.aggregated) {
@@ -33,7 +33,7 @@ pub async fn write(cluster: &Cluster, logs: &Logs, args: &Args) -> anyhow::Resul
         for Log { file, archived } in logs {
             let frame = frame(source, file, archived.is_some(), part.framed, is_alone);
             let copied = match archived {
-                Some(log) => block_in_place(|| sink.copy_archived(&mut opener, log, part.size, &frame)),
+                Some(log) => block_in_place(|| sink.copy_archived(&mut open_file, log, part.size, &frame)),
                 None => sink.copy_live(cluster, source, file, part, &frame).await,
             };
             match copied {
@@ -41,7 +41,7 @@ pub async fn write(cluster: &Cluster, logs: &Logs, args: &Args) -> anyhow::Resul
                 Err(Fault::Writing(error)) if error.kind() == ErrorKind::BrokenPipe => return Ok(is_whole),
                 Err(Fault::Writing(error)) => return Err(error).context("cannot write the logs"),
                 Err(Fault::Reading(error)) => {
-                    crate::report(&error.context(format!("cannot read {} of {}", file.name, source.container)));
+                    crate::errors::report(&error.context(format!("cannot read {} of {}", file.name, source.container)));
                     is_whole = false;
                 }
             }
@@ -121,12 +121,12 @@ impl Sink {
 
     fn copy_archived(
         &mut self,
-        opener: &mut Opener,
+        open_file: &mut OpenLogFile,
         log: &Archived,
         size: i64,
         [heading, ending]: &[String; 2],
     ) -> Result<(), Fault> {
-        let (mut content, mut buffer) = (opener.read(log, size).map_err(reading)?, vec![0; 64 << 10]);
+        let (mut content, mut buffer) = (open_file.read(log, size).map_err(reading)?, vec![0; 64 << 10]);
         self.write(heading.as_bytes(), false).map_err(Fault::Writing)?;
         while let count @ 1.. = content.read(&mut buffer).map_err(reading)? {
             self.write(&buffer[..count], false).map_err(Fault::Writing)?;

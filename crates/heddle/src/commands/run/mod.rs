@@ -77,7 +77,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Ok(()) => Ok(ExitCode::SUCCESS),
         Err(RunError::Client(error)) => Err(error.into()),
         Err(failure @ RunError::Failed { status: status @ 1..=255, .. }) => {
-            crate::report(&failure.into());
+            crate::errors::report(&failure.into());
             Ok(ExitCode::from(status as u8))
         }
         Err(error) => Err(error.into()),

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use heddle_client::run::{Event, Progress, Stream};
+use heddle_client::run::{Event, JobProgress, Stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::mpsc::Receiver;
 
@@ -31,8 +31,8 @@ pub fn show(mut events: Receiver<Event>) -> io::Result<bool> {
         match event {
             Event::Output(_, bytes) if bytes.is_empty() => {}
             Event::Output(stream, bytes) => screen.write(stream, &bytes)?,
-            Event::Progress(_) if screen.mid_line.contains(&true) => {}
-            Event::Progress(progress) => screen.update(&progress)?,
+            Event::JobProgress(_) if screen.mid_line.contains(&true) => {}
+            Event::JobProgress(progress) => screen.update(&progress)?,
         }
     }
     Ok(screen.mid_line[Stream::Stderr as usize])
@@ -49,14 +49,17 @@ impl Screen {
         }
     }
 
-    fn update(&mut self, progress: &Progress) -> io::Result<()> {
-        if let Some(holdup) = progress.holdup.as_ref().filter(|holdup| self.is_news(holdup)) {
-            self.told = Some((holdup.clone(), Instant::now()));
-            let Progress { application, waiting, .. } = progress;
+    fn update(&mut self, progress: &JobProgress) -> io::Result<()> {
+        if let Some(wait_reason) = progress.wait_reason.as_ref().filter(|wait_reason| self.is_news(wait_reason)) {
+            self.told = Some((wait_reason.clone(), Instant::now()));
+            let JobProgress { application, waiting, .. } = progress;
             let note = match waiting {
-                0 => format!("heddle: {application}: {holdup}\n"),
+                0 => format!("heddle: {application}: {wait_reason}\n"),
                 _ => {
-                    format!("heddle: {application} waits for {waiting} of {} containers: {holdup}\n", progress.total())
+                    format!(
+                        "heddle: {application} waits for {waiting} of {} containers: {wait_reason}\n",
+                        progress.total()
+                    )
                 }
             };
             self.write(Stream::Stderr, safe_text(&note).as_bytes())?;
@@ -67,18 +70,22 @@ impl Screen {
         Ok(())
     }
 
-    fn is_news(&self, holdup: &str) -> bool {
-        self.told.as_ref().is_none_or(|(told, when)| told != holdup && when.elapsed() >= REPEAT_HOLDUP_AFTER)
+    fn is_news(&self, wait_reason: &str) -> bool {
+        self.told.as_ref().is_none_or(|(told, when)| told != wait_reason && when.elapsed() >= REPEAT_HOLDUP_AFTER)
     }
 
-    fn draw_bar(&mut self, progress: &Progress) {
+    fn draw_bar(&mut self, progress: &JobProgress) {
         let style = || {
             ProgressStyle::with_template("{spinner} {bar:20} {pos}/{len} done, {wide_msg}").expect("a valid template")
         };
         let bar = self.bar.get_or_insert_with(|| ProgressBar::new(progress.total().into()).with_style(style()));
-        let holdup = progress.holdup.as_deref().map(|holdup| format!(": {}", safe_line(holdup))).unwrap_or_default();
+        let wait_reason = progress
+            .wait_reason
+            .as_deref()
+            .map(|wait_reason| format!(": {}", safe_line(wait_reason)))
+            .unwrap_or_default();
         bar.set_position(progress.done.into());
-        bar.set_message(format!("{} running, {} waiting{holdup}", progress.running, progress.waiting));
+        bar.set_message(format!("{} running, {} waiting{wait_reason}", progress.running, progress.waiting));
         bar.tick();
     }
 

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use heddle_client::logs::Source;
-use heddle_client::why::{ApplicationWhy, Witness};
+use heddle_client::why::{ApplicationWhy, LogSource};
 use heddle_client::{Cluster, Depth, ResourceManager, has_ended};
 use heddle_http::url::encoded;
 use heddle_model::ApplicationId;
@@ -35,7 +35,7 @@ pub struct Args {
 }
 
 /// What the clients' protocol tells of the subject, which is all that stock tells.
-struct Basics {
+struct StockReport {
     paragraphs: Vec<String>,
     json: Value,
 }
@@ -45,59 +45,59 @@ struct Answer {
     why: serde_json::Map<String, Value>,
 }
 
-struct Inquiry {
+struct Explainer {
     cluster: Cluster,
     format: Format,
 }
 
 pub async fn run(Args { subject, format }: Args) -> anyhow::Result<ExitCode> {
-    let inquiry = Inquiry { cluster: cluster()?, format };
-    let (mut resource_manager, subject) = (ResourceManager::new(&inquiry.cluster), subject.trim());
+    let explainer = Explainer { cluster: cluster()?, format };
+    let (mut resource_manager, subject) = (ResourceManager::new(&explainer.cluster), subject.trim());
     match application_of(subject) {
-        Ok(id) => return inquiry.application(&mut resource_manager, id).await,
+        Ok(id) => return explainer.application(&mut resource_manager, id).await,
         Err(error) if subject.starts_with("application_") => return Err(error.into()),
         Err(_) => {}
     }
     if let Some(found) = resource_manager.queue(subject, Depth::Alone).await? {
-        let basics = Basics { paragraphs: vec![queue::details(&found)], json: queue::json(&found) };
+        let stock_report = StockReport { paragraphs: vec![queue::details(&found)], json: queue::json(&found) };
         let path = format!("queues/{}", encoded(queue::path(&found)));
-        inquiry.explain(&path, basics, words::queue).await
+        explainer.explain(&path, stock_report, words::queue).await
     } else if let Some(found) = node::find(&mut resource_manager, subject).await? {
-        let basics = Basics { paragraphs: vec![node::details(&found)], json: node::json(&found) };
-        inquiry.explain(&format!("nodes/{}", encoded(node_id(&found.node_id))), basics, words::node).await
+        let stock_report = StockReport { paragraphs: vec![node::details(&found)], json: node::json(&found) };
+        explainer.explain(&format!("nodes/{}", encoded(node_id(&found.node_id))), stock_report, words::node).await
     } else {
         bail!("`{subject}` is not an application's id, and no queue or node has that name")
     }
 }
 
-impl Inquiry {
+impl Explainer {
     async fn application(&self, resource_manager: &mut ResourceManager, id: ApplicationId) -> anyhow::Result<ExitCode> {
         let report = resource_manager.application(id).await?;
         let heading = words::heading(&report);
         let paragraphs = vec![heading.clone(), safe_text(known(report.diagnostics()).trim())];
-        let basics = Basics { paragraphs, json: views::json(&report) };
-        let Some((why, mut document)) = self.ask::<ApplicationWhy>(&format!("apps/{id}"), &basics).await? else {
+        let stock_report = StockReport { paragraphs, json: views::json(&report) };
+        let Some((why, mut document)) = self.ask::<ApplicationWhy>(&format!("apps/{id}"), &stock_report).await? else {
             return Ok(ExitCode::SUCCESS);
         };
         let went_wrong =
             has_ended(report.yarn_application_state()) && report.final_application_status() != FinalStatus::Succeeded;
         let mut tails = Vec::new();
-        for witness in why.witnesses.iter().filter(|_| went_wrong) {
-            tails.extend(self.tails(witness).await?);
+        for log_source in why.log_sources.iter().filter(|_| went_wrong) {
+            tails.extend(self.tails(log_source).await?);
         }
         document["logs"] = json!(tails);
         self.print(&[vec![heading], words::application(&report, &why, &tails)].concat(), &document)
     }
 
-    async fn tails(&self, witness: &Witness) -> anyhow::Result<Vec<Tail>> {
-        let source = Source::new(witness.container_id.parse()?, &witness.node_id, &witness.node_http_address);
+    async fn tails(&self, log_source: &LogSource) -> anyhow::Result<Vec<Tail>> {
+        let source = Source::new(log_source.container_id.parse()?, &log_source.node_id, &log_source.node_http_address);
         let blank = Tail {
-            container: witness.container_id.clone(),
-            node: witness.node_id.clone(),
-            exit_status: witness.exit_status,
+            container: log_source.container_id.clone(),
+            node: log_source.node_id.clone(),
+            exit_status: log_source.exit_status,
             ..Tail::default()
         };
-        Ok(match source.telling_tails(&self.cluster).await {
+        Ok(match source.failure_logs(&self.cluster).await {
             Ok(tails) => tails.into_iter().map(|(file, text)| Tail { file, text, ..blank.clone() }).collect(),
             Err(error) => vec![Tail { error: Some(error.to_string()), ..blank }],
         })
@@ -106,15 +106,19 @@ impl Inquiry {
     async fn explain<Why: DeserializeOwned>(
         &self,
         path: &str,
-        basics: Basics,
+        stock_report: StockReport,
         in_words: fn(&Why) -> Vec<String>,
     ) -> anyhow::Result<ExitCode> {
-        let Some((why, document)) = self.ask(path, &basics).await? else { return Ok(ExitCode::SUCCESS) };
-        self.print(&[basics.paragraphs, in_words(&why)].concat(), &document)
+        let Some((why, document)) = self.ask(path, &stock_report).await? else { return Ok(ExitCode::SUCCESS) };
+        self.print(&[stock_report.paragraphs, in_words(&why)].concat(), &document)
     }
 
-    /// The answer, and its JSON. Where there is none, this prints the basics.
-    async fn ask<Why: DeserializeOwned>(&self, path: &str, basics: &Basics) -> anyhow::Result<Option<(Why, Value)>> {
+    /// The answer, and its JSON. Where there is none, this prints what stock tells.
+    async fn ask<Why: DeserializeOwned>(
+        &self,
+        path: &str,
+        stock_report: &StockReport,
+    ) -> anyhow::Result<Option<(Why, Value)>> {
         let error = match self.cluster.rest::<Answer>(&format!("/ws/v1/cluster/{path}/why")).await {
             Ok(Answer { why }) => {
                 let document = Value::Object(why);
@@ -125,12 +129,12 @@ impl Inquiry {
         };
         // The subject exists, so it is the question that is unknown.
         if !error.is_not_found() {
-            self.print(&basics.paragraphs, &basics.json)?;
+            self.print(&stock_report.paragraphs, &stock_report.json)?;
             return Err(error).context("cannot ask the ResourceManager for more");
         }
-        let mut document = basics.json.clone();
+        let mut document = stock_report.json.clone();
         document["note"] = STOCK_TELLS_NO_MORE.into();
-        self.print(&[&basics.paragraphs[..], &[STOCK_TELLS_NO_MORE.to_owned()]].concat(), &document)?;
+        self.print(&[&stock_report.paragraphs[..], &[STOCK_TELLS_NO_MORE.to_owned()]].concat(), &document)?;
         Ok(None)
     }
 

@@ -6,21 +6,21 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 /// Pauses for a quarter of the time since the last news, which is therefore the most that polling adds to a wait.
-pub(crate) struct Pace {
-    last_news: Instant,
+pub(crate) struct Backoff {
+    last_change: Instant,
 }
 
-impl Pace {
+impl Backoff {
     pub(crate) fn start() -> Self {
-        Self { last_news: Instant::now() }
+        Self { last_change: Instant::now() }
     }
 
-    pub(crate) fn quicken(&mut self) {
-        self.last_news = Instant::now();
+    pub(crate) fn reset(&mut self) {
+        self.last_change = Instant::now();
     }
 
     pub(crate) fn quiet_for(&self) -> Duration {
-        self.last_news.elapsed()
+        self.last_change.elapsed()
     }
 
     pub(crate) async fn pause(&self) {
