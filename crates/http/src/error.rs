@@ -4,7 +4,6 @@ use std::fmt::Display;
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use heddle_cluster::CallError;
 use heddle_model::ParseIdError;
 
 use crate::document::Format;
@@ -67,18 +66,5 @@ impl IntoResponse for Failure {
 impl From<ParseIdError> for Failure {
     fn from(error: ParseIdError) -> Self {
         Self::bad_request(error)
-    }
-}
-
-impl From<CallError> for Failure {
-    fn from(error: CallError) -> Self {
-        match error {
-            CallError::UnknownApplication(_)
-            | CallError::UnknownAttempt(_)
-            | CallError::UnknownContainer(_)
-            | CallError::UnknownNode(_) => Self::not_found(error),
-            CallError::Forbidden { .. } => Self::forbidden(error),
-            _ => Self::bad_request(error),
-        }
     }
 }

@@ -7,22 +7,27 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
+use heddle_config::ResourceManagerSettings;
 use heddle_model::Timestamp;
-use heddle_security::Identity;
-use heddle_security::{Password, random};
+use heddle_security::{Identity, Password, random};
 use heddle_store::Change;
 use heddle_wire::{Exception, class, proto};
 use prost::Message;
 use subtle::ConstantTimeEq;
 
-use crate::shell::Shell;
-use crate::stored::{self, records::DelegationToken};
-use crate::translate::{MAX_NAME, checked};
+use crate::decode::{MAX_NAME, checked};
+use crate::inbox::Core;
+use crate::stored::records::DelegationToken;
+use crate::stored::{self};
 
 pub(crate) const KIND: &str = "RM_DELEGATION_TOKEN";
 const MAX_TOKENS: usize = 200_000;
 
-pub(crate) struct Delegations(Mutex<State>);
+pub(crate) struct DelegationTokens {
+    state: Mutex<State>,
+    core: Arc<Core>,
+    settings: Arc<ResourceManagerSettings>,
+}
 
 #[derive(Default)]
 struct State {
@@ -30,105 +35,115 @@ struct State {
     last_sequence: i32,
 }
 
-impl Delegations {
-    pub(crate) fn restore(tokens: Vec<DelegationToken>) -> Self {
+impl DelegationTokens {
+    pub(crate) fn restore(
+        tokens: Vec<DelegationToken>,
+        core: Arc<Core>,
+        settings: Arc<ResourceManagerSettings>,
+    ) -> Self {
         let sequences = tokens.iter().filter_map(|held| claims(&held.token.identifier).ok()?.sequence_number);
         let last_sequence = sequences.max().unwrap_or(0);
         let by_identifier = tokens.into_iter().map(|held| (held.token.identifier.clone(), held)).collect();
-        Self(Mutex::new(State { by_identifier, last_sequence }))
+        Self { state: Mutex::new(State { by_identifier, last_sequence }), core, settings }
+    }
+
+    pub(crate) async fn issue(&self, identity: &Identity, renewer: &str) -> Result<proto::Token, Exception> {
+        require_believed(identity, "get another")?;
+        let (now, settings, renewer) = (self.now(), &self.settings, checked("the renewer", renewer, MAX_NAME)?);
+        let (token, stored) = {
+            let mut state = self.state();
+            if state.by_identifier.len() >= MAX_TOKENS {
+                return Err(Exception::yarn("the ResourceManager already holds 200,000 delegation tokens"));
+            }
+            state.last_sequence = state.last_sequence.wrapping_add(1);
+            let max_date = (now + settings.token_lifetime).0;
+            let identifier = proto::DelegationTokenIdentifier {
+                owner: Some(identity.user.to_string()),
+                renewer: Some(renewer.to_string()),
+                real_user: Some(identity.real_user.as_deref().unwrap_or_default().to_owned()),
+                issue_date: Some(now.0),
+                max_date: Some(max_date),
+                sequence_number: Some(state.last_sequence),
+                master_key_id: Some(0),
+            };
+            let (identifier, password) = (identifier.encode_to_vec().into(), random::<20>().to_vec().into());
+            let token = proto::Token { identifier, password, kind: KIND.to_owned(), service: String::new() };
+            let held =
+                DelegationToken { token: token.clone(), expires: max_date.min((now + settings.token_renewal).0) };
+            let stored = self.core.journal.store(change(&held));
+            state.by_identifier.insert(token.identifier.clone(), held);
+            (token, stored)
+        };
+        stored.await;
+        Ok(token)
+    }
+
+    /// Returns when it now expires.
+    pub(crate) async fn renew(&self, identity: &Identity, token: &proto::Token) -> Result<i64, Exception> {
+        require_believed(identity, "renew one")?;
+        let (claims, user) = (claims(&token.identifier)?, &*identity.user);
+        if claims.renewer() != user {
+            return Err(Exception::yarn(format_args!("{user} is not this token's renewer, {:?}", claims.renewer())));
+        }
+        let expires = claims.max_date().min((self.now() + self.settings.token_renewal).0);
+        let stored = {
+            let mut state = self.state();
+            let held = verified(&mut state, token, self.now())?;
+            held.expires = expires;
+            self.core.journal.store(change(held))
+        };
+        stored.await;
+        Ok(expires)
+    }
+
+    pub(crate) async fn cancel(&self, user: &str, token: &proto::Token) -> Result<(), Exception> {
+        let claims = claims(&token.identifier)?;
+        if ![claims.owner(), claims.renewer()].contains(&user) {
+            return Err(Exception::yarn(format_args!("{user} is neither this token's owner nor its renewer")));
+        }
+        let stored = {
+            let mut state = self.state();
+            verified(&mut state, token, self.now())?;
+            state.by_identifier.remove(&token.identifier);
+            self.core.journal.store(Change::delete(key(&token.identifier)))
+        };
+        stored.await;
+        Ok(())
+    }
+
+    pub(crate) fn password(&self, identifier: &[u8]) -> Result<Password, Exception> {
+        let state = self.state();
+        let held = state.by_identifier.get(identifier).filter(|held| held.expires > self.now().0);
+        held.and_then(|held| held.token.password[..].try_into().ok()).ok_or_else(unknown)
+    }
+
+    /// A connection that only a token opened serves no longer than the token does.
+    pub(crate) fn check_still_valid(&self, identity: &Identity) -> Result<(), Exception> {
+        if identity.is_believed() { Ok(()) } else { self.password(identity.token_identifier()).map(drop) }
+    }
+
+    pub(crate) async fn drop_expired_for_ever(self: Arc<Self>) {
+        loop {
+            let now = self.now();
+            for (identifier, _) in self.state().by_identifier.extract_if(|_, held| held.expires <= now.0) {
+                drop(self.core.journal.store(Change::delete(key(&identifier))));
+            }
+            tokio::time::sleep(Duration::from_hours(1)).await;
+        }
+    }
+
+    /// By the time of day, as tokens state it.
+    fn now(&self) -> Timestamp {
+        Timestamp(self.core.clock.to_wire(self.core.clock.now()))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-pub(crate) async fn issue(shell: &Shell, peer: &Identity, renewer: &str) -> Result<proto::Token, Exception> {
-    require_name(peer, "get another")?;
-    let (now, settings, renewer) = (now(shell), &shell.settings, checked("the renewer", renewer, MAX_NAME)?);
-    let (token, stored) = {
-        let mut state = shell.delegations.state();
-        if state.by_identifier.len() >= MAX_TOKENS {
-            return Err(Exception::yarn("the ResourceManager already holds 200,000 delegation tokens"));
-        }
-        state.last_sequence = state.last_sequence.wrapping_add(1);
-        let max_date = (now + settings.token_lifetime).0;
-        let identifier = proto::DelegationTokenIdentifier {
-            owner: Some(peer.user.to_string()),
-            renewer: Some(renewer.to_string()),
-            real_user: Some(peer.real_user.as_deref().unwrap_or_default().to_owned()),
-            issue_date: Some(now.0),
-            max_date: Some(max_date),
-            sequence_number: Some(state.last_sequence),
-            master_key_id: Some(0),
-        };
-        let (identifier, password) = (identifier.encode_to_vec().into(), random::<20>().to_vec().into());
-        let token = proto::Token { identifier, password, kind: KIND.to_owned(), service: String::new() };
-        let held = DelegationToken { token: token.clone(), expires: max_date.min((now + settings.token_renewal).0) };
-        let stored = shell.core.journal.store(change(&held));
-        state.by_identifier.insert(token.identifier.clone(), held);
-        (token, stored)
-    };
-    stored.await;
-    Ok(token)
-}
-
-/// Returns when it now expires.
-pub(crate) async fn renew(shell: &Shell, peer: &Identity, token: &proto::Token) -> Result<i64, Exception> {
-    require_name(peer, "renew one")?;
-    let (claims, user) = (claims(&token.identifier)?, &*peer.user);
-    if claims.renewer() != user {
-        return Err(Exception::yarn(format_args!("{user} is not this token's renewer, {:?}", claims.renewer())));
-    }
-    let expires = claims.max_date().min((now(shell) + shell.settings.token_renewal).0);
-    let stored = {
-        let mut state = shell.delegations.state();
-        let held = genuine(&mut state, token, now(shell))?;
-        held.expires = expires;
-        shell.core.journal.store(change(held))
-    };
-    stored.await;
-    Ok(expires)
-}
-
-pub(crate) async fn cancel(shell: &Shell, user: &str, token: &proto::Token) -> Result<(), Exception> {
-    let claims = claims(&token.identifier)?;
-    if ![claims.owner(), claims.renewer()].contains(&user) {
-        return Err(Exception::yarn(format_args!("{user} is neither this token's owner nor its renewer")));
-    }
-    let stored = {
-        let mut state = shell.delegations.state();
-        genuine(&mut state, token, now(shell))?;
-        state.by_identifier.remove(&token.identifier);
-        shell.core.journal.store(Change::delete(key(&token.identifier)))
-    };
-    stored.await;
-    Ok(())
-}
-
-pub(crate) fn password(shell: &Shell, identifier: &[u8]) -> Result<Password, Exception> {
-    let state = shell.delegations.state();
-    let held = state.by_identifier.get(identifier).filter(|held| held.expires > now(shell).0);
-    held.and_then(|held| held.token.password[..].try_into().ok()).ok_or_else(unknown)
-}
-
-/// A connection that only a token opened serves no longer than the token does.
-pub(crate) fn check_still_valid(shell: &Shell, peer: &Identity) -> Result<(), Exception> {
-    if peer.is_believed() { Ok(()) } else { password(shell, peer.token_identifier()).map(drop) }
 }
 
 pub(crate) fn owner(identifier: &[u8]) -> Result<String, Exception> {
     Ok(claims(identifier)?.owner.unwrap_or_default())
-}
-
-pub(crate) async fn drop_expired_for_ever(shell: Arc<Shell>) {
-    loop {
-        let now = now(&shell);
-        for (identifier, _) in shell.delegations.state().by_identifier.extract_if(|_, held| held.expires <= now.0) {
-            drop(shell.core.journal.store(Change::delete(key(&identifier))));
-        }
-        tokio::time::sleep(Duration::from_hours(1)).await;
-    }
 }
 
 pub(crate) fn change(held: &DelegationToken) -> Change {
@@ -136,8 +151,8 @@ pub(crate) fn change(held: &DelegationToken) -> Change {
 }
 
 /// A token must not prolong its own rights.
-fn require_name(peer: &Identity, action: &str) -> Result<(), Exception> {
-    if peer.is_believed() {
+fn require_believed(identity: &Identity, action: &str) -> Result<(), Exception> {
+    if identity.is_believed() {
         return Ok(());
     }
     Err(Exception::yarn(format_args!("a caller that is known only by its delegation token cannot {action}")))
@@ -147,7 +162,7 @@ fn key(identifier: &[u8]) -> String {
     stored::key(stored::TOKEN, stored::digest(identifier))
 }
 
-fn genuine<'a>(
+fn verified<'a>(
     state: &'a mut State,
     token: &proto::Token,
     now: Timestamp,
@@ -162,9 +177,4 @@ fn claims(identifier: &[u8]) -> Result<proto::DelegationTokenIdentifier, Excepti
 
 fn unknown() -> Exception {
     Exception::new(class::INVALID_TOKEN, format_args!("the {KIND} has expired, was cancelled or was never issued"))
-}
-
-/// By the time of day, as tokens state it.
-fn now(shell: &Shell) -> Timestamp {
-    Timestamp(shell.core.clock.to_wire(shell.core.clock.now()))
 }

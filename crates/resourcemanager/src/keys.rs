@@ -5,27 +5,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_cluster::Cluster;
+use heddle_config::ResourceManagerSettings;
 use heddle_model::{AttemptId, NodeId, Timestamp};
 use heddle_security::KeyRing;
 use heddle_store::Change;
 use heddle_wire::{proto, tokens};
 use tokio::time::{sleep, sleep_until};
 
-use crate::shell::{Current, Shell};
+use crate::inbox::Core;
+use crate::reloadable::Reloadable;
 use crate::stored::{self, records};
 
 /// The name that the key of masters' tokens is stored under.
 pub(crate) const MASTER: &str = "master";
 
 pub(crate) struct Keys {
-    pub(crate) master: Rolling,
-    pub(crate) node: Rolling,
-    pub(crate) container: Rolling,
+    pub(crate) master: RollingKey,
+    pub(crate) node: RollingKey,
+    pub(crate) container: RollingKey,
 }
 
-pub(crate) struct Rolling {
+pub(crate) struct RollingKey {
     name: &'static str,
-    ring: Current<KeyRing>,
+    ring: Reloadable<KeyRing>,
     /// When the key that was current at the start became so, by the time of day.
     since: i64,
 }
@@ -37,7 +39,11 @@ impl Keys {
             let mut keys = stored.get(name).into_iter().flat_map(|ring| &ring.keys).map(Into::into);
             let mut ring = keys.next().map_or_else(KeyRing::generate, KeyRing::new);
             keys.for_each(|next| ring.accept(next));
-            Rolling { name, ring: Current::new(ring), since: stored.get(name).map_or(now, |ring| ring.since.min(now)) }
+            RollingKey {
+                name,
+                ring: Reloadable::new(ring),
+                since: stored.get(name).map_or(now, |ring| ring.since.min(now)),
+            }
         };
         Self { master: rolling(MASTER), node: rolling("node"), container: rolling("container") }
     }
@@ -64,7 +70,7 @@ impl Keys {
     }
 }
 
-impl Rolling {
+impl RollingKey {
     pub(crate) fn get(&self) -> Arc<KeyRing> {
         self.ring.get()
     }
@@ -76,8 +82,8 @@ impl Rolling {
     }
 
     /// The old key is retired once everyone who needs the new one has either called or expired.
-    async fn roll_every(&self, interval: Duration, expiry: Duration, shell: &Shell, then: fn(&mut Cluster)) {
-        let (core, overlap) = (&shell.core, expiry.saturating_add(expiry / 2));
+    async fn roll_every(&self, interval: Duration, expiry: Duration, core: &Core, then: fn(&mut Cluster)) {
+        let overlap = expiry.saturating_add(expiry / 2);
         // Nodes keep two keys. The pause lets tokens under the older one be used before a third pushes it out.
         let pause = interval.saturating_sub(overlap).max(overlap.min(interval));
         let mut since: Timestamp = core.clock.to_core(self.since);
@@ -101,11 +107,10 @@ impl Rolling {
     }
 }
 
-pub(crate) async fn roll_for_ever(shell: Arc<Shell>) {
-    let Shell { keys, settings, .. } = &*shell;
+pub(crate) async fn roll_for_ever(keys: Arc<Keys>, core: Arc<Core>, settings: Arc<ResourceManagerSettings>) {
     tokio::join!(
-        keys.master.roll_every(settings.master_key_roll, settings.master_expiry, &shell, |_| {}),
-        keys.container.roll_every(settings.container_key_roll, settings.node_expiry, &shell, |_| {}),
-        keys.node.roll_every(settings.node_key_roll, settings.node_expiry, &shell, Cluster::reissue_node_tokens),
+        keys.master.roll_every(settings.master_key_roll, settings.master_expiry, &core, |_| {}),
+        keys.container.roll_every(settings.container_key_roll, settings.node_expiry, &core, |_| {}),
+        keys.node.roll_every(settings.node_key_roll, settings.node_expiry, &core, Cluster::reissue_node_tokens),
     );
 }

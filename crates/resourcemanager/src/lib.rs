@@ -1,34 +1,44 @@
-//! The shell around the core: RPC services and the launch of masters.
+//! The shell around the core: RPC, REST, pages and the launch of masters.
 //!
 //! [`ResourceManager::bind`] reads the settings and takes the ports, and [`ResourceManager::run`] serves until it is
 //! told to stop. Each connection's task decodes, checks, signs and encodes; only [`driver`] touches the cluster.
+//! Users and operators reach it through [`operations`], and [`term`] puts the parts together.
 
-mod audit;
 mod clock;
+mod committer;
+mod decode;
 mod delegation;
 mod dns;
 mod driver;
+mod encode;
 mod ha;
 mod import;
+mod inbox;
 mod journal;
 mod keys;
 mod launcher;
+mod links;
 mod logs;
+mod operations;
+mod ports;
 mod racks;
 mod reload;
+mod reloadable;
+mod role;
 mod services;
-mod shell;
+mod states;
 mod stored;
 mod term;
-mod translate;
 mod users;
+mod warnings;
 mod web;
+mod zookeeper;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use heddle_config::{
-    Address, Checked, ConfigError, Configuration, HaSettings, ResourceManagerSettings, SchedulerSettings, StorePlace,
+    Address, ConfigError, Configuration, HaSettings, ResourceManagerSettings, SchedulerSettings, StorePlace,
     ZooKeeperSettings,
 };
 use heddle_store::{Lease, Store};
@@ -36,13 +46,15 @@ use heddle_wire::{BindError, Server};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub use ha::session_options;
 pub use import::{ImportError, ImportOptions, Imported, LiveApplication, import};
+pub use ports::Ports;
 pub use term::TermError;
+pub use zookeeper::session_options;
 
-use ha::{AdminPort, Campaign, Seat};
-use term::{ActivePorts, Term};
-use web::ports::Web;
+use ha::{AdminPort, Elector, Leadership};
+use ports::ActivePorts;
+use term::Term;
+use web::WebServer;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -54,28 +66,20 @@ pub enum StartError {
     Term(#[from] TermError),
 }
 
-/// One value for each service.
-#[derive(Clone, Copy, Debug)]
-pub struct Ports<T> {
-    pub client: T,
-    pub scheduler: T,
-    pub tracker: T,
-    pub admin: T,
-}
-
 pub struct ResourceManager {
     conf: Configuration,
-    seat: Arc<Seat>,
+    leadership: Arc<Leadership>,
     addresses: Ports<SocketAddr>,
     admin: Server,
-    web: Web,
-    tenure: Tenure,
+    web: WebServer,
+    mode: Mode,
 }
 
-enum Tenure {
+enum Mode {
     /// One term, for the life of the process.
-    Sole(Box<(Term, ActivePorts)>),
-    AsLongAs(ZooKeeperSettings),
+    Standalone(Box<(Term, ActivePorts)>),
+    /// A term lasts while its session does.
+    ZooKeeper(ZooKeeperSettings),
 }
 
 impl ResourceManager {
@@ -91,32 +95,34 @@ impl ResourceManager {
             admin: settings.admin.resolve()?,
         };
         let ports = ActivePorts::bind(&settings, wanted)?;
-        let admin = term::listen(&settings, wanted.admin, "yarn.resourcemanager.admin.address")?;
+        let admin = ports::listen(&settings, wanted.admin, "yarn.resourcemanager.admin.address")?;
         let addresses = Ports {
             client: ports.client.address(),
             scheduler: ports.scheduler.address(),
             tracker: ports.tracker.address(),
             admin: admin.address(),
         };
-        let web = Web::bind(&settings)?;
+        let web = WebServer::bind(&settings, settings.web.resolve()?)?;
+        let leadership = Arc::new(Leadership::new(settings.clone()));
 
-        let sole = async |opened| -> Result<Tenure, TermError> {
-            let term = Term::begin(&conf, settings.clone(), web.address.clone(), opened).await?;
-            Ok(Tenure::Sole(Box::new((term, ports))))
+        let standalone = async |opened| -> Result<Mode, TermError> {
+            let term =
+                Term::begin(&conf, settings.clone(), web.address.clone(), leadership.users.clone(), opened).await?;
+            Ok(Mode::Standalone(Box::new((term, ports))))
         };
-        let tenure = match (&settings.ha, &settings.store.place) {
+        let mode = match (&settings.ha, &settings.store.place) {
             (Some(HaSettings { zookeeper, .. }), _) | (_, StorePlace::ZooKeeper(zookeeper, _)) => {
                 // Faults in the files should show now, and not at a failover.
                 SchedulerSettings::read(&conf)?;
                 reload::host_lists(&settings.host_files)?;
-                Tenure::AsLongAs(zookeeper.clone())
+                Mode::ZooKeeper(zookeeper.clone())
             }
             (None, StorePlace::Directory(dir)) => {
-                sole(Some(Store::open_directory(dir).await.map_err(TermError::Store)?)).await?
+                standalone(Some(Store::open_directory(dir).await.map_err(TermError::Store)?)).await?
             }
-            (None, StorePlace::Nowhere) => sole(None).await?,
+            (None, StorePlace::Nowhere) => standalone(None).await?,
         };
-        Ok(Self { conf, seat: Arc::new(Seat::new(settings)), addresses, admin, web, tenure })
+        Ok(Self { conf, leadership, addresses, admin, web, mode })
     }
 
     /// What was bound, which tells the ports that the settings left at 0.
@@ -131,24 +137,30 @@ impl ResourceManager {
 
     /// Serves until `stop` fires. The ports are closed by the time it returns.
     pub async fn run(self, stop: CancellationToken) -> Result<(), TermError> {
-        let Self { conf, seat, addresses, admin, web, tenure } = self;
+        let Self { conf, leadership, addresses, admin, web, mode } = self;
         let (pages, mut parts) = (web.address.clone(), JoinSet::new());
-        let open_doors = |parts: &mut JoinSet<()>| {
-            parts.spawn(web.serve(seat.role.subscribe(), addresses));
-            parts.spawn(admin.serve(Arc::new(AdminPort(seat.clone())), stop.clone()));
+        let serve_admin_and_web = |parts: &mut JoinSet<()>| {
+            parts.spawn(web.serve(leadership.role.subscribe(), leadership.users.clone(), addresses));
+            parts.spawn(admin.serve(Arc::new(AdminPort(leadership.clone())), stop.clone()));
         };
-        let outcome = match tenure {
-            Tenure::Sole(sole) => {
-                let (term, ports) = *sole;
-                let serving = seat.serve(term, ports, Lease::FOR_EVER, stop.clone());
-                open_doors(&mut parts);
+        let outcome = match mode {
+            Mode::Standalone(standalone) => {
+                let (term, ports) = *standalone;
+                let serving = leadership.serve(term, ports, Lease::FOR_EVER, stop.clone());
+                serve_admin_and_web(&mut parts);
                 until_panic(&mut parts, serving).await
             }
-            Tenure::AsLongAs(zookeeper) => {
-                open_doors(&mut parts);
-                let campaign =
-                    Campaign { seat: &seat, conf: &conf, zookeeper: &zookeeper, addresses, pages: &pages, stop: &stop };
-                until_panic(&mut parts, campaign.run()).await
+            Mode::ZooKeeper(zookeeper) => {
+                serve_admin_and_web(&mut parts);
+                let elector = Elector {
+                    leadership: &leadership,
+                    conf: &conf,
+                    zookeeper: &zookeeper,
+                    addresses,
+                    pages: &pages,
+                    stop: &stop,
+                };
+                until_panic(&mut parts, elector.run()).await
             }
         };
         parts.shutdown().await;
@@ -164,9 +176,4 @@ async fn until_panic(
         outcome = work => outcome,
         Some(Err(panic)) = parts.join_next() => Err(panic.into()),
     }
-}
-
-fn reported<T>(checked: Checked<T>) -> T {
-    checked.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    checked.value
 }

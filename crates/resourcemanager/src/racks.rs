@@ -13,29 +13,29 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use crate::dns::addresses_of;
-use crate::reported;
+use crate::warnings::log_warnings;
 
 const SCRIPT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_CACHED_HOSTS: usize = 200_000;
-const WAITING_QUESTIONS: usize = 1024;
+const WAITING_LOOKUPS: usize = 1024;
 
-type Question = (String, oneshot::Sender<Name>);
+type Lookup = (String, oneshot::Sender<Name>);
 
 /// A refresh replaces the whole, and so empties the cache.
 pub(crate) enum Racks {
     One(Name),
     Table(RackTable),
-    Script(mpsc::Sender<Question>),
+    Script(mpsc::Sender<Lookup>),
 }
 
 impl Racks {
     pub(crate) fn new(mapping: &RackMapping) -> Result<Self, ConfigError> {
         Ok(match mapping {
             RackMapping::None => Self::One(DEFAULT_RACK.into()),
-            RackMapping::Table(path) => Self::Table(reported(RackTable::load(path)?)),
+            RackMapping::Table(path) => Self::Table(log_warnings(RackTable::load(path)?)),
             RackMapping::Script { path, max_arguments } => {
-                let (sender, questions) = mpsc::channel(WAITING_QUESTIONS);
-                tokio::spawn(answer_by_script(path.clone(), *max_arguments, questions));
+                let (sender, lookups) = mpsc::channel(WAITING_LOOKUPS);
+                tokio::spawn(look_up_by_script(path.clone(), *max_arguments, lookups));
                 Self::Script(sender)
             }
         })
@@ -67,10 +67,10 @@ fn rack_name(text: &str) -> Name {
 }
 
 /// One script runs at a time, for all the hosts that asked meanwhile. A failure is not remembered.
-async fn answer_by_script(script: PathBuf, max_arguments: usize, mut questions: mpsc::Receiver<Question>) {
+async fn look_up_by_script(script: PathBuf, max_arguments: usize, mut lookups: mpsc::Receiver<Lookup>) {
     let mut known = HashMap::<String, Name>::new();
     let mut batch = Vec::new();
-    while questions.recv_many(&mut batch, max_arguments).await > 0 {
+    while lookups.recv_many(&mut batch, max_arguments).await > 0 {
         if known.len() >= MAX_CACHED_HOSTS {
             known.clear();
         }

@@ -8,20 +8,34 @@ use std::time::Duration;
 
 use heddle_cluster::{Decommission, HostLists};
 use heddle_config::{
-    ConfigError, Configuration, HostFiles, NodeSize, ResourceManagerSettings, SchedulerSettings, UserSettings,
+    ConfigError, Configuration, HostFiles, NodeSize, RackMapping, ResourceManagerSettings, SchedulerKind,
+    SchedulerSettings, UserSettings,
 };
-use heddle_model::{NodeId, Resources};
+use heddle_model::{Name, NodeId, Resources};
 use heddle_wire::Exception;
-use tokio::sync::MutexGuard;
+use tokio::sync::{Mutex, MutexGuard};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
+use crate::inbox::Core;
 use crate::racks::Racks;
-use crate::reported;
-use crate::shell::Shell;
-use crate::users::{Users, administrators};
+use crate::reloadable::Reloadable;
+use crate::users::Users;
+use crate::warnings::log_warnings;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Holds what a refresh replaces.
+pub(crate) struct Reloader {
+    core: Arc<Core>,
+    pub(crate) scheduler: SchedulerKind,
+    /// Held from reading files until they are applied, so that an older reading never replaces a newer one.
+    loaded: Mutex<Loaded>,
+    users: Arc<Reloadable<Users>>,
+    racks: Reloadable<Racks>,
+    /// Memory and vcores from `dynamic-resources.xml`.
+    node_sizes: Reloadable<HashMap<NodeId, Resources>>,
+}
 
 /// What the running queues were read from.
 #[derive(Clone)]
@@ -30,55 +44,109 @@ pub(crate) struct Loaded {
     pub(crate) scheduler: SchedulerSettings,
 }
 
-/// Hold the guard until the value is applied.
-async fn read<T: Send + 'static>(
-    shell: &Shell,
-    reader: impl FnOnce(Loaded) -> Result<T, ConfigError> + Send + 'static,
-) -> Result<(T, MutexGuard<'_, Loaded>), Exception> {
-    let turn = shell.loaded.lock().await;
-    let loaded = turn.clone();
-    let value = spawn_blocking(|| reader(loaded)).await.map_err(Exception::yarn)?.map_err(Exception::yarn)?;
-    Ok((value, turn))
+impl Reloader {
+    pub(crate) fn new(
+        core: Arc<Core>,
+        loaded: Loaded,
+        users: Arc<Reloadable<Users>>,
+        racks: &RackMapping,
+    ) -> Result<Self, ConfigError> {
+        let (racks, node_sizes) = (Reloadable::new(Racks::new(racks)?), Reloadable::new(node_sizes(&loaded.conf)?));
+        Ok(Self { core, scheduler: loaded.scheduler.kind, loaded: Mutex::new(loaded), users, racks, node_sizes })
+    }
+
+    pub(crate) async fn conf(&self) -> Configuration {
+        self.loaded.lock().await.conf.clone()
+    }
+
+    pub(crate) async fn rack_of(&self, host: &str) -> Name {
+        self.racks.get().rack_of(host).await
+    }
+
+    /// What `dynamic-resources.xml` makes of the size that a node offers, if it lists the node.
+    pub(crate) fn listed_size(&self, node: &NodeId, offered: Resources) -> Option<Resources> {
+        self.node_sizes.get().get(node).map(|listed| resized(offered, listed))
+    }
+
+    /// Hold the guard until the value is applied.
+    async fn read<T: Send + 'static>(
+        &self,
+        reader: impl FnOnce(Loaded) -> Result<T, ConfigError> + Send + 'static,
+    ) -> Result<(T, MutexGuard<'_, Loaded>), Exception> {
+        let turn = self.loaded.lock().await;
+        let loaded = turn.clone();
+        let value = spawn_blocking(|| reader(loaded)).await.map_err(Exception::yarn)?.map_err(Exception::yarn)?;
+        Ok((value, turn))
+    }
+
+    pub(crate) async fn refresh_queues(&self) -> Result<(), Exception> {
+        self.reload_queues(Configuration::reload).await
+    }
+
+    /// `site_files` gives what to read the scheduler's file against.
+    async fn reload_queues(
+        &self,
+        site_files: fn(&Configuration) -> Result<Configuration, ConfigError>,
+    ) -> Result<(), Exception> {
+        let reader = move |running: Loaded| {
+            let conf = site_files(&running.conf)?;
+            Ok(Loaded { scheduler: log_warnings(running.scheduler.read_again(&conf)?), conf })
+        };
+        let (fresh, mut turn) = self.read(reader).await?;
+        if fresh.scheduler.kind != self.scheduler {
+            return Err(Exception::yarn("a change of yarn.resourcemanager.scheduler.class needs a restart"));
+        }
+        let policy = fresh.scheduler.policy.clone();
+        self.core.run(|cluster| cluster.reload(policy)).await.map_err(Exception::yarn)?;
+        *turn = fresh;
+        Ok(())
+    }
+
+    /// `mode` is given the configured time to drain.
+    pub(crate) async fn refresh_nodes(&self, mode: impl FnOnce(Duration) -> Decommission) -> Result<(), Exception> {
+        let reader = |loaded| {
+            let settings = fresh_settings(loaded)?;
+            Ok((host_lists(&settings.host_files)?, Racks::new(&settings.racks)?, settings.decommission_timeout))
+        };
+        let ((lists, racks, drain_time), _turn) = self.read(reader).await?;
+        let mode = mode(drain_time.unwrap_or(Duration::MAX));
+        self.racks.set(racks);
+        self.core.run(move |cluster| cluster.refresh_nodes(lists, mode)).await;
+        Ok(())
+    }
+
+    /// A listed node that is not active gets its size when it registers.
+    pub(crate) async fn refresh_node_sizes(&self) -> Result<(), Exception> {
+        let (sizes, _turn) = self.read(|loaded| node_sizes(&loaded.conf.reload()?)).await?;
+        let listed = sizes.clone();
+        let resize = self.core.run(move |cluster| {
+            let active = listed.into_iter().filter_map(|(id, listed)| {
+                let node = cluster.node(&id).filter(|node| node.state.is_active())?;
+                Some((id, resized(node.capacity, &listed)))
+            });
+            cluster.resize_nodes(&active.collect::<Vec<_>>())
+        });
+        resize.await.map_err(Exception::yarn)?;
+        self.node_sizes.set(sizes);
+        Ok(())
+    }
+
+    /// `merge` makes the new settings from the running ones and the files'. The cache of groups is emptied.
+    pub(crate) async fn refresh_users(
+        &self,
+        merge: impl FnOnce(UserSettings, UserSettings) -> UserSettings,
+    ) -> Result<(), Exception> {
+        let (fresh, _turn) = self.read(fresh_settings).await?;
+        let users = Users::new(merge(self.users.get().settings.clone(), fresh.users));
+        let acl = users.administrators.clone();
+        self.users.set(users);
+        self.core.run(|cluster| cluster.set_admin_acl(acl)).await;
+        Ok(())
+    }
 }
 
 fn fresh_settings(loaded: Loaded) -> Result<ResourceManagerSettings, ConfigError> {
     Ok(ResourceManagerSettings::read(&loaded.conf.reload()?)?.value)
-}
-
-pub(crate) async fn queues(shell: &Shell) -> Result<(), Exception> {
-    reload_queues(shell, Configuration::reload).await
-}
-
-/// `site_files` gives what to read the scheduler's file against.
-async fn reload_queues(
-    shell: &Shell,
-    site_files: fn(&Configuration) -> Result<Configuration, ConfigError>,
-) -> Result<(), Exception> {
-    let reader = move |running: Loaded| {
-        let conf = site_files(&running.conf)?;
-        Ok(Loaded { scheduler: reported(running.scheduler.read_again(&conf)?), conf })
-    };
-    let (fresh, mut turn) = read(shell, reader).await?;
-    if fresh.scheduler.kind != shell.scheduler {
-        return Err(Exception::yarn("a change of yarn.resourcemanager.scheduler.class needs a restart"));
-    }
-    let policy = fresh.scheduler.policy.clone();
-    shell.core.run(|cluster| cluster.reload(policy)).await.map_err(Exception::yarn)?;
-    *turn = fresh;
-    Ok(())
-}
-
-/// `mode` is given the configured time to drain.
-pub(crate) async fn nodes(shell: &Shell, mode: impl FnOnce(Duration) -> Decommission) -> Result<(), Exception> {
-    let reader = |loaded| {
-        let settings = fresh_settings(loaded)?;
-        Ok((host_lists(&settings.host_files)?, Racks::new(&settings.racks)?, settings.decommission_timeout))
-    };
-    let ((lists, racks, drain_time), _turn) = read(shell, reader).await?;
-    let mode = mode(drain_time.unwrap_or(Duration::MAX));
-    shell.racks.set(racks);
-    shell.core.run(move |cluster| cluster.refresh_nodes(lists, mode)).await;
-    Ok(())
 }
 
 pub(crate) fn host_lists(files: &HostFiles) -> Result<HostLists, ConfigError> {
@@ -89,70 +157,41 @@ pub(crate) fn host_lists(files: &HostFiles) -> Result<HostLists, ConfigError> {
     })
 }
 
-pub(crate) fn node_sizes(conf: &Configuration) -> Result<HashMap<NodeId, Resources>, ConfigError> {
+fn node_sizes(conf: &Configuration) -> Result<HashMap<NodeId, Resources>, ConfigError> {
     let entry = |NodeSize { node, memory_mb, vcores }| {
         (NodeId { host: node.host.into(), port: node.port }, Resources::new(memory_mb, vcores))
     };
-    Ok(reported(NodeSize::read_all(conf)?).into_iter().map(entry).collect())
+    Ok(log_warnings(NodeSize::read_all(conf)?).into_iter().map(entry).collect())
 }
 
 /// `size` with the memory and vcores of `listed`.
-pub(crate) fn resized(size: Resources, listed: &Resources) -> Resources {
+fn resized(size: Resources, listed: &Resources) -> Resources {
     Resources::from_fn(|resource| if resource <= Resources::VCORES { listed[resource] } else { size[resource] })
 }
 
-/// A listed node that is not active gets its size when it registers.
-pub(crate) async fn node_resources(shell: &Shell) -> Result<(), Exception> {
-    let (sizes, _turn) = read(shell, |loaded| node_sizes(&loaded.conf.reload()?)).await?;
-    let listed = sizes.clone();
-    let resize = shell.core.run(move |cluster| {
-        let active = listed.into_iter().filter_map(|(id, listed)| {
-            let node = cluster.node(&id).filter(|node| node.state.is_active())?;
-            Some((id, resized(node.capacity, &listed)))
-        });
-        cluster.resize_nodes(&active.collect::<Vec<_>>())
-    });
-    resize.await.map_err(Exception::yarn)?;
-    shell.node_sizes.set(sizes);
-    Ok(())
-}
-
-/// `merge` makes the new settings from the running ones and the files'. The cache of groups is emptied.
-pub(crate) async fn users(
-    shell: &Shell,
-    merge: impl FnOnce(UserSettings, UserSettings) -> UserSettings,
-) -> Result<(), Exception> {
-    let (fresh, _turn) = read(shell, fresh_settings).await?;
-    let settings = merge(shell.users.get().settings.clone(), fresh.users);
-    let acl = administrators(&settings);
-    shell.users.set(Users::new(settings));
-    shell.core.run(|cluster| cluster.set_admin_acl(acl)).await;
-    Ok(())
-}
-
 /// Reloads the queues when the scheduler's files change.
-pub(crate) struct Watcher {
+pub(crate) struct QueueFileWatcher {
     loaded: Vec<Option<Stamp>>,
 }
 
 /// A file's inode, size and time of change.
 type Stamp = (u64, u64, i64, i64);
 
-impl Watcher {
+impl QueueFileWatcher {
     pub(crate) fn new(files: &[PathBuf]) -> Self {
         Self { loaded: stamps(files) }
     }
 
-    pub(crate) async fn run(mut self, shell: Arc<Shell>) {
+    pub(crate) async fn run(mut self, reloader: Arc<Reloader>) {
         let mut last_seen = self.loaded.clone();
         while !self.loaded.is_empty() {
             sleep(WATCH_INTERVAL).await;
-            let files = shell.loaded.lock().await.scheduler.watched_files.clone();
+            let files = reloader.loaded.lock().await.scheduler.watched_files.clone();
             let seen = spawn_blocking(move || stamps(&files)).await.unwrap_or_default();
             // A file that is still being written, or is gone for a moment, is left to settle.
             if seen == last_seen && seen != self.loaded {
                 self.loaded.clone_from(&seen);
-                match reload_queues(&shell, |running| Ok(running.clone())).await {
+                match reloader.reload_queues(|running| Ok(running.clone())).await {
                     Ok(()) => tracing::info!("reloaded the queues, as their file changed"),
                     Err(error) => tracing::error!("the queues stay as they were: {error}"),
                 }

@@ -1,27 +1,36 @@
 //! One term as the active ResourceManager: from what the store holds, until it is stopped or the store fails.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use heddle_cluster::{Cluster, Decommission, Settings};
 use heddle_config::{Address, ConfigError, Configuration, ResourceManagerSettings, SchedulerSettings};
-use heddle_model::Timestamp;
+use heddle_model::{Acl, Timestamp};
 use heddle_store::{Entries, Lease, Store, StoreError};
-use heddle_wire::{BindError, Server};
+use heddle_wire::BindError;
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
-use crate::delegation::{self, Delegations};
-use crate::driver::{self, Driver};
+use crate::committer::Committer;
+use crate::delegation::DelegationTokens;
+use crate::driver::Driver;
+use crate::encode::Encoder;
 use crate::import::{self, ImportError};
-use crate::journal::{self, Scribe};
+use crate::inbox::{self, Core};
+use crate::journal;
 use crate::keys::{self, Keys};
-use crate::reload::{self, Watcher};
+use crate::launcher::Launcher;
+use crate::logs::{self, LogStatuses};
+use crate::operations::Operations;
+use crate::ports::ActivePorts;
+use crate::reload::{self, Loaded, QueueFileWatcher, Reloader};
+use crate::reloadable::Reloadable;
 use crate::services::{ClientService, MasterService, TrackerService};
-use crate::shell::Shell;
 use crate::stored::{self, FormatError, Stored, records};
-use crate::{Ports, users};
+use crate::users::Users;
 
 #[derive(Debug, thiserror::Error)]
 pub enum TermError {
@@ -40,38 +49,14 @@ pub enum TermError {
     Crash(#[from] JoinError),
 }
 
-/// The ports that only an active ResourceManager has open.
-pub(crate) struct ActivePorts {
-    pub client: Server,
-    pub scheduler: Server,
-    pub tracker: Server,
-}
-
-impl ActivePorts {
-    pub(crate) fn bind(settings: &ResourceManagerSettings, at: Ports<SocketAddr>) -> Result<Self, BindError> {
-        Ok(Self {
-            client: listen(settings, at.client, "yarn.resourcemanager.address")?,
-            scheduler: listen(settings, at.scheduler, "yarn.resourcemanager.scheduler.address")?,
-            tracker: listen(settings, at.tracker, "yarn.resourcemanager.resource-tracker.address")?,
-        })
-    }
-}
-
-pub(crate) fn listen(
-    settings: &ResourceManagerSettings,
-    at: SocketAddr,
-    key: &'static str,
-) -> Result<Server, BindError> {
-    Server::bind(&at.to_string(), key, &settings.authentication)
-}
-
 pub(crate) struct Term {
-    pub(crate) shell: Arc<Shell>,
+    pub(crate) operations: Arc<Operations>,
+    services: (ClientService, MasterService, TrackerService),
     driver: Driver,
-    watcher: Watcher,
-    scribe: Scribe,
+    committer: Committer,
     store: Option<Store>,
-    own: records::Cluster,
+    /// None of them returns.
+    background: Vec<BoxFuture<'static, ()>>,
 }
 
 impl Term {
@@ -80,10 +65,11 @@ impl Term {
         conf: &Configuration,
         settings: ResourceManagerSettings,
         pages: Address,
+        users: Arc<Reloadable<Users>>,
         opened: Option<(Store, Entries)>,
     ) -> Result<Self, TermError> {
         let scheduler = SchedulerSettings::read(conf)?.value;
-        let watcher = Watcher::new(&scheduler.watched_files);
+        let watcher = QueueFileWatcher::new(&scheduler.watched_files);
         let host_lists = reload::host_lists(&settings.host_files)?;
         let (mut store, entries) = opened.unzip();
         let stored = Stored::read(entries.unwrap_or_default(), &settings.resources.types)?;
@@ -105,40 +91,64 @@ impl Term {
             [stored::put(stored::CLUSTER.to_owned(), &own)].into_iter().chain(keys.changes()).chain(stored.leftovers);
         let changes: Vec<_> = changes.collect();
 
-        let core_settings = core_settings(&settings, started, epoch, store.is_some());
+        users.set(Users::new(settings.users.clone()));
+        let core_settings = core_settings(&settings, users.get().administrators.clone(), &own, store.is_some());
         let mut cluster = Cluster::new(core_settings, scheduler.policy.clone(), started);
         cluster.refresh_nodes(host_lists, Decommission::Now);
         let (live, finished) = (stored.state.live.len(), stored.state.finished.len());
         cluster.restore(stored.state);
 
-        let (journal, scribe) = journal::channel();
-        let (core, inbox) = driver::channel(clock, journal);
-        let shell =
-            Arc::new(Shell::new(conf, settings, scheduler, core, pages, keys, Delegations::restore(stored.tokens))?);
+        let (settings, clock, keys, kind) = (Arc::new(settings), Arc::new(clock), Arc::new(keys), scheduler.kind);
+        let (journal, backlog) = journal::channel();
+        let (core, events) = inbox::channel(clock.clone(), journal);
+        let loaded = Loaded { conf: conf.clone(), scheduler };
+        let reloader = Arc::new(Reloader::new(core.clone(), loaded, users.clone(), &settings.racks)?);
         if let Some(store) = &mut store {
             store.commit(&changes).await?;
         }
         if epoch > 0 {
             tracing::info!("recovered {live} live and {finished} finished applications; this is epoch {epoch}");
         }
-        Ok(Self { driver: Driver::new(cluster, inbox, shell.clone()), shell, watcher, scribe, store, own })
+
+        let tokens = Arc::new(DelegationTokens::restore(stored.tokens, core.clone(), settings.clone()));
+        let (types, log_statuses) = (&settings.resources.types, Arc::new(LogStatuses::new(&settings.aggregation)));
+        let background = vec![
+            keys::roll_for_ever(keys.clone(), core.clone(), settings.clone()).boxed(),
+            tokens.clone().drop_expired_for_ever().boxed(),
+            logs::prune_statuses_for_ever(log_statuses.clone(), core.clone()).boxed(),
+            logs::delete_expired_for_ever(settings.aggregation.clone(), core.clone(), reloader.clone()).boxed(),
+            wait_for_unknown_nodes(core.clone(), own, settings.node_expiry).boxed(),
+            watcher.run(reloader.clone()).boxed(),
+        ];
+        let operations =
+            Arc::new(Operations::new(core.clone(), settings.clone(), reloader.clone(), tokens, log_statuses.clone()));
+        let encoder = Arc::new(Encoder { types: types.clone(), scheduler: kind, pages, clock, keys, log_statuses });
+        let services = (
+            ClientService { operations: operations.clone(), users, encoder: encoder.clone() },
+            MasterService { core: core.clone(), encoder: encoder.clone() },
+            TrackerService { core: core.clone(), encoder: encoder.clone(), settings: settings.clone(), reloader },
+        );
+        let driver = Driver::new(cluster, events, core.clone(), Arc::new(Launcher { core: core.clone(), encoder }));
+        Ok(Self {
+            operations,
+            services,
+            driver,
+            committer: Committer::new(backlog, core, types.clone()),
+            store,
+            background,
+        })
     }
 
     /// Its ports, connections and tasks are gone by the time it returns.
     pub(crate) async fn run(self, ports: ActivePorts, lease: Lease, stop: CancellationToken) -> Result<(), TermError> {
-        let Self { shell, driver, watcher, scribe, store, own } = self;
-        let (mut parts, mut servers, closing) = (JoinSet::new(), JoinSet::new(), stop.child_token());
-        let mut storing = JoinSet::new();
-        storing.spawn(scribe.run(store, shell.clone()));
+        let Self { services: (client, master, tracker), driver, committer, store, background, .. } = self;
+        let mut parts = JoinSet::from_iter(background);
+        let (mut servers, mut storing, closing) = (JoinSet::new(), JoinSet::new(), stop.child_token());
+        storing.spawn(committer.run(store));
         parts.spawn(driver.run(lease));
-        parts.spawn(keys::roll_for_ever(shell.clone()));
-        parts.spawn(delegation::drop_expired_for_ever(shell.clone()));
-        parts.spawn(crate::logs::look_after(shell.clone()));
-        parts.spawn(outwait_unknown_nodes(shell.clone(), own));
-        parts.spawn(watcher.run(shell.clone()));
-        servers.spawn(ports.client.serve(Arc::new(ClientService(shell.clone())), closing.clone()));
-        servers.spawn(ports.scheduler.serve(Arc::new(MasterService(shell.clone())), closing.clone()));
-        servers.spawn(ports.tracker.serve(Arc::new(TrackerService(shell)), closing.clone()));
+        servers.spawn(ports.client.serve(Arc::new(client), closing.clone()));
+        servers.spawn(ports.scheduler.serve(Arc::new(master), closing.clone()));
+        servers.spawn(ports.tracker.serve(Arc::new(tracker), closing.clone()));
         let outcome = tokio::select! {
             Some(ended) = servers.join_next() => ended.map_err(Into::into),
             Some(ended) = parts.join_next() => ended.map_err(Into::into),
@@ -153,19 +163,24 @@ impl Term {
 }
 
 /// After an import, the store lists every node only once a term has lasted for as long as a node may stay away.
-async fn outwait_unknown_nodes(shell: Arc<Shell>, own: records::Cluster) {
+async fn wait_for_unknown_nodes(core: Arc<Core>, own: records::Cluster, node_expiry: Duration) {
     if own.has_unknown_nodes {
-        tokio::time::sleep(shell.settings.node_expiry).await;
+        tokio::time::sleep(node_expiry).await;
         let own = records::Cluster { has_unknown_nodes: false, ..own };
-        shell.core.journal.store(stored::put(stored::CLUSTER.to_owned(), &own)).await;
+        core.journal.store(stored::put(stored::CLUSTER.to_owned(), &own)).await;
     }
     std::future::pending().await
 }
 
-fn core_settings(settings: &ResourceManagerSettings, started: Timestamp, epoch: i64, durable: bool) -> Settings {
+fn core_settings(
+    settings: &ResourceManagerSettings,
+    admin_acl: Acl,
+    own: &records::Cluster,
+    durable: bool,
+) -> Settings {
     Settings {
-        cluster_timestamp: started.0,
-        epoch,
+        cluster_timestamp: own.timestamp,
+        epoch: own.epoch,
         durable,
         recovery_pause: settings.recovery_pause,
         heartbeat_interval: settings.node_heartbeat,
@@ -178,6 +193,6 @@ fn core_settings(settings: &ResourceManagerSettings, started: Timestamp, epoch: 
         max_finished_applications: settings.max_completed_applications,
         auto_update_containers: settings.auto_update_containers,
         acls_enabled: settings.users.acls_enabled,
-        admin_acl: users::administrators(&settings.users),
+        admin_acl,
     }
 }

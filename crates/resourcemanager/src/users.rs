@@ -5,17 +5,27 @@ use std::sync::Arc;
 
 use heddle_config::{ProxyHosts, UserSettings};
 use heddle_model::{Acl, Caller, Name};
-use heddle_security::Groups;
-use heddle_security::Identity;
-use heddle_wire::{Exception, class};
+use heddle_security::{Groups, Identity};
 use nix::unistd::{User, geteuid};
 use tokio::task::spawn_blocking;
 
 use crate::dns::addresses_of;
 
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ImpersonationError {
+    #[error(
+        "{real_user} is not allowed to impersonate {user} at all; see hadoop.proxyuser.{real_user}.users and .groups"
+    )]
+    User { real_user: Name, user: Name },
+    #[error("{real_user} is not allowed to impersonate {user} from {address}; see hadoop.proxyuser.{real_user}.hosts")]
+    Host { real_user: Name, user: Name, address: IpAddr },
+}
+
 /// The settings with their cache of groups. A refresh replaces the whole.
 pub(crate) struct Users {
     pub(crate) settings: UserSettings,
+    /// `yarn.admin.acl`, and the daemon's own user.
+    pub(crate) administrators: Acl,
     groups: Arc<Groups>,
 }
 
@@ -23,7 +33,9 @@ impl Users {
     pub(crate) fn new(settings: UserSettings) -> Self {
         let overrides = (settings.static_groups.iter())
             .map(|(user, groups)| (user.as_str().into(), groups.iter().map(|group| group.as_str().into()).collect()));
-        Self { groups: Arc::new(Groups::new(overrides, settings.group_cache_time)), settings }
+        let mut administrators = settings.admin_acl.clone();
+        administrators.users.extend(own_name().map(Into::into));
+        Self { groups: Arc::new(Groups::new(overrides, settings.group_cache_time)), administrators, settings }
     }
 
     pub(crate) async fn groups_of(&self, user: &str) -> Vec<Name> {
@@ -37,32 +49,24 @@ impl Users {
         }
     }
 
-    /// Checked on every call, so that a refresh also reaches connections that are open.
-    pub(crate) async fn identify(&self, peer: &Identity) -> Result<Caller, Exception> {
-        let caller = Caller { user: peer.user.clone(), groups: self.groups_of(&peer.user).await };
-        if let Some(real_user) = &peer.real_user {
-            self.check_proxy(real_user, &caller, peer.address).await?;
+    pub(crate) async fn caller(&self, user: &str) -> Caller {
+        Caller { user: user.into(), groups: self.groups_of(user).await }
+    }
+
+    pub(crate) fn is_admin(&self, caller: &Caller) -> bool {
+        !self.settings.acls_enabled || self.administrators.allows(caller)
+    }
+
+    /// Passes a caller that acts for no one else.
+    pub(crate) async fn check_impersonation(&self, identity: &Identity) -> Result<(), ImpersonationError> {
+        let Some(real_user) = identity.real_user.clone() else { return Ok(()) };
+        let (Caller { user, groups }, address) = (self.caller(&identity.user).await, identity.address);
+        match self.settings.proxy_users.get(&*real_user).filter(|rule| rule.may_act_for(&user, &groups)) {
+            Some(rule) if includes(&rule.hosts, address).await => Ok(()),
+            Some(_) => Err(ImpersonationError::Host { real_user, user, address }),
+            None => Err(ImpersonationError::User { real_user, user }),
         }
-        Ok(caller)
     }
-
-    async fn check_proxy(&self, real_user: &str, caller: &Caller, from: IpAddr) -> Result<(), Exception> {
-        let rule = self.settings.proxy_users.get(real_user);
-        let refusal = match rule.filter(|rule| rule.may_act_for(&caller.user, &caller.groups)) {
-            Some(rule) if includes(&rule.hosts, from).await => return Ok(()),
-            Some(_) => format!("from {from}; see hadoop.proxyuser.{real_user}.hosts"),
-            None => format!("at all; see hadoop.proxyuser.{real_user}.users and .groups"),
-        };
-        let message = format!("{real_user} is not allowed to impersonate {} {refusal}", caller.user);
-        Err(Exception::new(class::AUTHORIZATION, message))
-    }
-}
-
-/// `yarn.admin.acl`, and the daemon's own user.
-pub(crate) fn administrators(settings: &UserSettings) -> Acl {
-    let mut acl = settings.admin_acl.clone();
-    acl.users.extend(own_name().map(Into::into));
-    acl
 }
 
 /// Blocks.

@@ -1,26 +1,9 @@
 //! Leading only for as long as ZooKeeper agrees, and standing by meanwhile.
 
-mod campaign;
-mod seat;
+mod elector;
+mod leadership;
 mod service;
 
-use heddle_config::{ZooKeeperGrant, ZooKeeperSettings};
-use heddle_store::{Grant, SessionOptions};
-
-pub(crate) use campaign::Campaign;
-pub(crate) use seat::{Active, Role, Seat};
+pub(crate) use elector::Elector;
+pub(crate) use leadership::Leadership;
 pub(crate) use service::AdminPort;
-
-pub fn session_options(settings: &ZooKeeperSettings) -> SessionOptions {
-    let grants = |acl: &[ZooKeeperGrant]| {
-        let grant = |ZooKeeperGrant { scheme, id, permissions }| Grant { scheme, id, permissions };
-        acl.iter().cloned().map(grant).collect()
-    };
-    SessionOptions {
-        servers: settings.servers.clone(),
-        timeout: settings.session_timeout,
-        logins: settings.logins.iter().map(|login| login.0.clone()).collect(),
-        acl: grants(&settings.acl),
-        shared_acl: grants(&settings.shared_acl),
-    }
-}

@@ -5,98 +5,95 @@ use std::sync::Arc;
 use heddle_config::HaSettings;
 use heddle_security::Identity;
 use heddle_wire::proto::{self, Empty, HaState, RequestSource};
-use heddle_wire::protocols::{self, admin, ha};
+use heddle_wire::protocols::{self, ha};
 use heddle_wire::{Exception, Protocol, Reply, Service, class};
 use prost::DecodeError;
 use tokio::time::{Instant, timeout_at};
 
-use super::seat::Wish;
-use super::{Active, Role, Seat};
-use crate::services::{AdminService, audit};
-use crate::users::administrators;
+use super::leadership::{DesiredRole, Leadership};
+use crate::operations::{Access, Channel, Outcome, WHOLE_CLUSTER, detached};
+use crate::role::Role;
+use crate::services::admin;
 
-pub(crate) struct AdminPort(pub Arc<Seat>);
+#[derive(Clone)]
+pub(crate) struct AdminPort(pub Arc<Leadership>);
 
 pub(crate) enum Call {
-    Admin(admin::Call),
+    Admin(protocols::admin::Call),
     Ha(ha::Call),
 }
 
 impl protocols::Call for Call {
-    const PROTOCOL: Protocol = admin::PROTOCOL;
+    const PROTOCOL: Protocol = protocols::admin::PROTOCOL;
 
     fn is_of(protocol: &str) -> bool {
-        [admin::PROTOCOL.name, ha::PROTOCOL.name].contains(&protocol)
+        [protocols::admin::PROTOCOL.name, ha::PROTOCOL.name].contains(&protocol)
     }
 
     fn decode(method: &str, body: &[u8]) -> Result<Option<Self>, DecodeError> {
-        Ok(admin::Call::decode(method, body)?.map(Self::Admin).or(ha::Call::decode(method, body)?.map(Self::Ha)))
+        Ok(protocols::admin::Call::decode(method, body)?
+            .map(Self::Admin)
+            .or(ha::Call::decode(method, body)?.map(Self::Ha)))
     }
 }
 
 impl Service for AdminPort {
     type Call = Call;
-    type Caller = Identity;
+    type Caller = Arc<Access>;
 
-    fn identify(&self, peer: Identity) -> Result<Identity, Exception> {
-        Ok(peer)
+    fn identify(&self, identity: Identity) -> Result<Arc<Access>, Exception> {
+        Ok(Access::new(self.0.users.clone(), identity, Channel::Rpc))
     }
 
-    async fn call(&self, peer: &Identity, call: Call) -> Result<Reply, Exception> {
+    async fn call(&self, access: &Arc<Access>, call: Call) -> Result<Reply, Exception> {
         match call {
             Call::Admin(call) => {
                 let standby = || Exception::new(class::STANDBY, "this ResourceManager is not active");
-                let Active { shell, ended, .. } = self.0.active().ok_or_else(standby)?;
-                ended.run_until_cancelled(AdminService(shell).call(peer, call)).await.ok_or_else(standby)?
+                admin::call(&self.0.active().ok_or_else(standby)?.session(access.clone()), call).await
             }
-            Call::Ha(call) => {
-                let (method, is_change) =
-                    (call.name(), matches!(call, ha::Call::ToActive(..) | ha::Call::ToStandby(..)));
-                let outcome = self.answer(peer, call).await;
-                if is_change || outcome.is_err() {
-                    audit::actor(peer).record(method, "cluster", outcome.as_ref().err());
-                }
-                outcome
+            Call::Ha(call @ (ha::Call::ToActive(..) | ha::Call::ToStandby(..))) => {
+                let (port, access) = (self.clone(), access.clone());
+                let change = async move { access.audit(call.name(), WHOLE_CLUSTER, port.answer(&access, call).await) };
+                Ok(detached(change).await?)
             }
+            Call::Ha(call) => Ok(access.audit_failure(call.name(), WHOLE_CLUSTER, self.answer(access, call).await)?),
         }
     }
 }
 
 impl AdminPort {
-    async fn answer(&self, peer: &Identity, call: ha::Call) -> Result<Reply, Exception> {
-        let users = self.0.active().map_or_else(|| self.0.users.get(), |active| active.shell.users.get());
-        let caller = users.identify(peer).await?;
-        if users.settings.acls_enabled && !administrators(&users.settings).allows(&caller) {
-            let refusal = format!("the user {} may not call {}; see yarn.admin.acl", peer.user, call.name());
-            return Err(Exception::new(class::ACCESS_CONTROL, refusal));
-        }
-        match call {
+    async fn answer(&self, access: &Access, call: ha::Call) -> Outcome<Reply> {
+        access.require_admin(call.name()).await?;
+        Ok(match call {
             ha::Call::GetStatus(_, reply) => {
                 let state = if self.0.active().is_some() { HaState::Active } else { HaState::Standby };
-                let status =
-                    proto::HaStatus { state: state.into(), ready_to_become_active: Some(true), not_ready_reason: None };
-                Ok(reply.with(status))
+                reply.with(proto::HaStatus {
+                    state: state.into(),
+                    ready_to_become_active: Some(true),
+                    not_ready_reason: None,
+                })
             }
             ha::Call::CheckHealth(_, reply) => {
-                // The answer passes through the core's inbox, so it tells that the core is at work.
-                if let Some(Active { shell, ended, .. }) = self.0.active() {
-                    let ending = Exception::new(class::HEALTH_CHECK_FAILED, "this ResourceManager is stepping down");
-                    ended.run_until_cancelled(shell.core.run(|_| ())).await.ok_or(ending)?;
+                if let Some(operations) = self.0.active() {
+                    let ending =
+                        |_| Exception::new(class::HEALTH_CHECK_FAILED, "this ResourceManager is stepping down");
+                    operations.check_health().await.map_err(ending)?;
                 }
-                Ok(reply.with(Empty {}))
+                reply.with(Empty {})
             }
             ha::Call::ToActive(request, reply) => {
-                self.activate(self.permit(request)?).await.map(|()| reply.with(Empty {}))
+                self.activate(self.permit(request)?).await?;
+                reply.with(Empty {})
             }
             ha::Call::ToStandby(request, reply) => {
                 self.permit(request)?;
-                self.0.give_way();
-                if let Some(active) = self.0.active() {
-                    active.ended.cancelled().await;
+                self.0.step_down();
+                if let Some(operations) = self.0.active() {
+                    operations.ended().await;
                 }
-                Ok(reply.with(Empty {}))
+                reply.with(Empty {})
             }
-        }
+        })
     }
 
     fn permit(&self, request: proto::TransitionRequest) -> Result<&HaSettings, Exception> {
@@ -114,15 +111,15 @@ impl AdminPort {
     /// The time allowed lets the session of a dead leader run out. A live one is never pushed aside.
     async fn activate(&self, ha: &HaSettings) -> Result<(), Exception> {
         let end = Instant::now() + 2 * ha.zookeeper.session_timeout;
-        self.0.wish.send_if_modified(|wish| {
-            let is_new = *wish != Wish::Lead;
+        self.0.desired.send_if_modified(|desired| {
+            let is_new = *desired != DesiredRole::Active;
             if is_new {
-                *wish = if ha.is_automatic { Wish::Lead } else { Wish::LeadBy(end) };
+                *desired = if ha.is_automatic { DesiredRole::Active } else { DesiredRole::ActiveBy(end) };
             }
             is_new
         });
         let mut role = self.0.role.subscribe();
-        if timeout_at(end, role.wait_for(|role| matches!(role, Role::Active(_)))).await.is_ok() {
+        if timeout_at(end, role.wait_for(|role| matches!(role, Role::Active(..)))).await.is_ok() {
             return Ok(());
         }
         let cause = match &*role.borrow() {

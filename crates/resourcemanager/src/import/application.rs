@@ -14,7 +14,8 @@ use prost::Message;
 
 use super::records::{self, ApplicationEnd, AttemptEnd};
 use super::stock::Encoded;
-use crate::translate::{name, node_id, reports, submission};
+use crate::decode::{name, node_id, submission};
+use crate::states;
 
 type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -114,7 +115,7 @@ impl<'a> Application<'a> {
 
     fn summary(self, queue: Name, state: ApplicationState) -> Summary {
         let last = self.attempts.last();
-        let reported = last.and_then(|last| last.record.status?.try_into().ok()).map(reports::final_status_from);
+        let reported = last.and_then(|last| last.record.status?.try_into().ok()).map(states::final_status_from);
         let implied = if state == ApplicationState::Killed { FinalStatus::Killed } else { FinalStatus::Failed };
         let diagnostics = match last {
             Some(last) if self.record.diagnostics.is_empty() => &last.record.diagnostics,

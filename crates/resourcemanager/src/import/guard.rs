@@ -5,13 +5,14 @@ use std::time::Duration;
 use heddle_config::{Configuration, ResourceManagerSettings};
 use tokio::time::timeout;
 
-use super::ImportError;
+use super::error::ImportError;
 use super::site::Site;
 use super::stock::{self, Stock};
-use crate::stored::{self, records::Cluster};
+use crate::stored::records::Cluster;
+use crate::stored::{self};
 
 /// A takeover waits no longer than this to learn whether stock has run.
-const GLANCE: Duration = Duration::from_secs(2);
+const MARK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Refuses a start that would end stock's applications. Returns the `stock_mark` to store.
 pub(crate) async fn check_start(
@@ -22,7 +23,7 @@ pub(crate) async fn check_start(
     let site = Site { conf, settings };
     // A cluster that has moved in must not depend on stock's place.
     if let Some(last) = last {
-        let mark = timeout(GLANCE, stock_mark(&site)).await.ok().flatten();
+        let mark = timeout(MARK_TIMEOUT, stock_mark(&site)).await.ok().flatten();
         if mark.is_none() || mark == last.stock_mark {
             return Ok(last.stock_mark.clone());
         }

@@ -12,7 +12,7 @@ use heddle_wire::proto::{
 use prost::Message;
 
 use super::source::Tree;
-use crate::translate::{name, node_id};
+use crate::decode::{name, node_id};
 
 const MIRROR: &str = "nodelabel.mirror";
 const OLD_MIRROR: &str = "nodelabel.mirror.old";

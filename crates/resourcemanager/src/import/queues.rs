@@ -1,7 +1,7 @@
 //! From the queue that stock stored to a full path.
 
+use heddle_model::Name;
 use heddle_model::policy::QueueNaming;
-use heddle_model::{Caller, Name};
 use heddle_scheduler::{MappingError, Scheduler};
 
 use crate::users::Users;
@@ -21,7 +21,7 @@ pub(super) async fn full_path(
     if scheduler.policy().naming == QueueNaming::FromRoot {
         return Ok(format!("root.{stored}").into());
     }
-    let caller = Caller { user: user.into(), groups: users.groups_of(user).await };
+    let caller = users.caller(user).await;
     let is_same_leaf = |path: &String| path.rsplit('.').next().is_some_and(|leaf| leaf.eq_ignore_ascii_case(stored));
     // The name may have been asked for, or be the very one that a mapping gives when none is.
     let mapped = |asked| scheduler.choose_queue(&caller, asked, application_name).ok().filter(is_same_leaf);

@@ -13,13 +13,13 @@ use nix::unistd::{User, geteuid};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::ImportError;
+use super::error::ImportError;
 use super::source::Source;
-use crate::session_options;
+use crate::zookeeper::session_options;
 
 const TMP_DIR: &str = "hadoop.tmp.dir";
 const FILE_ROOT: &str = "FSRMStateRoot";
-const PATIENCE: Duration = Duration::from_secs(3);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Site<'a> {
     pub conf: &'a Configuration,
@@ -114,7 +114,7 @@ async fn connect(servers: &ZooKeeperSettings) -> Result<Session, StoreError> {
 }
 
 async fn answers(address: &Address) -> bool {
-    matches!(timeout(PATIENCE, TcpStream::connect((address.host.as_str(), address.port))).await, Ok(Ok(_)))
+    matches!(timeout(CONNECT_TIMEOUT, TcpStream::connect((address.host.as_str(), address.port))).await, Ok(Ok(_)))
 }
 
 /// Stock's members are ephemeral nodes of the election, and heddle's are one level lower.

@@ -12,7 +12,7 @@ use heddle_filesystem::{FileSystem, FileSystems, Location, if_found};
 use heddle_store::Session;
 use tokio::task::spawn_blocking;
 
-use super::ImportError;
+use super::error::ImportError;
 
 const READS_AT_ONCE: usize = 32;
 /// Stock's deepest record is an attempt below a split application, at 6.

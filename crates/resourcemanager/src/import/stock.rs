@@ -9,8 +9,9 @@ use heddle_security::MasterKey;
 use heddle_wire::proto;
 use prost::Message;
 
+use super::error::ImportError;
+use super::records;
 use super::source::Tree;
-use super::{ImportError, records};
 use crate::delegation;
 use crate::stored::records::DelegationToken;
 

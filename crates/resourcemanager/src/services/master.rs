@@ -4,16 +4,20 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use heddle_cluster::{MasterAddress, Outcome};
 use heddle_model::AttemptId;
-use heddle_security::Identity;
-use heddle_security::Password;
+use heddle_security::{Identity, Password};
 use heddle_wire::mint::MintedContainers;
 use heddle_wire::protocols::master::Call;
 use heddle_wire::{Exception, Reply, Service, proto, required, tokens};
 
-use crate::shell::Shell;
-use crate::translate::{MAX_NAME, MAX_URL, asks, checked, grants, name, refusal, reports};
+use crate::decode::{MAX_NAME, MAX_URL, asks, checked, name};
+use crate::encode::{Encoder, grants, refusal};
+use crate::inbox::Core;
+use crate::states;
 
-pub(crate) struct MasterService(pub(crate) Arc<Shell>);
+pub(crate) struct MasterService {
+    pub core: Arc<Core>,
+    pub encoder: Arc<Encoder>,
+}
 
 pub(crate) struct Master {
     attempt: AttemptId,
@@ -27,11 +31,11 @@ impl Service for MasterService {
 
     fn token_password(&self, identifier: &[u8]) -> Result<Password, Exception> {
         let claims: proto::AmrmTokenIdentifier = tokens::read(identifier)?;
-        Ok(tokens::key_of(&claims, &self.0.keys.master.get())?.sign(identifier))
+        Ok(tokens::key_of(&claims, &self.encoder.keys.master.get())?.sign(identifier))
     }
 
-    fn identify(&self, peer: Identity) -> Result<Master, Exception> {
-        let claims: proto::AmrmTokenIdentifier = tokens::read(peer.token_identifier())?;
+    fn identify(&self, identity: Identity) -> Result<Master, Exception> {
+        let claims: proto::AmrmTokenIdentifier = tokens::read(identity.token_identifier())?;
         Ok(Master { attempt: required(claims.app_attempt_id, "attempt")?, token: Mutex::new((claims.key_id(), None)) })
     }
 
@@ -61,13 +65,13 @@ impl MasterService {
             rpc_port: request.rpc_port(),
             tracking_url: checked("the tracking URL", request.tracking_url(), MAX_URL)?,
         };
-        let registered = self.0.core.run(move |cluster| {
+        let registered = self.core.run(move |cluster| {
             cluster
                 .register_master(attempt, address)
                 .map(|registered| (registered, cluster.scheduler().policy().fitted))
         });
         let (registered, fitted) = registered.await.map_err(refusal)?;
-        Ok(grants::registration(&self.0, attempt, &registered, fitted))
+        Ok(grants::registration(&self.encoder, attempt, &registered, fitted))
     }
 
     async fn allocate(
@@ -76,22 +80,22 @@ impl MasterService {
         mut request: proto::AllocateRequest,
     ) -> Result<(proto::AllocateResponse, MintedContainers), Exception> {
         let unsupported = asks::take_unsupported_updates(&mut request);
-        let request = asks::allocate_request(request, self.0.types())?;
-        let reply = self.0.core.allocate(master.attempt, request).await.map_err(refusal)?;
-        let mut response = grants::allocation(&self.0, master.attempt, &reply);
+        let request = asks::allocate_request(request, &self.encoder.types)?;
+        let reply = self.core.allocate(master.attempt, request).await.map_err(refusal)?;
+        let mut response = grants::allocation(&self.encoder, master.attempt, &reply);
         response.update_errors.extend(unsupported);
         response.am_rm_token = self.new_token(master, reply.response_id);
-        Ok((response, grants::new_containers(&self.0, &reply)))
+        Ok((response, grants::new_containers(&self.encoder, &reply)))
     }
 
     /// Sent once after a roll-over, and again if that response is repeated.
     fn new_token(&self, master: &Master, response_id: i32) -> Option<proto::Token> {
-        let newest = self.0.keys.master.get().newest().id();
+        let newest = self.encoder.keys.master.get().newest().id();
         let mut token = master.token.lock().unwrap_or_else(PoisonError::into_inner);
         if token.0 != newest {
             *token = (newest, Some(response_id));
         }
-        (token.1 == Some(response_id)).then(|| self.0.keys.master_token(master.attempt))
+        (token.1 == Some(response_id)).then(|| self.encoder.keys.master_token(master.attempt))
     }
 
     async fn finish(
@@ -100,11 +104,11 @@ impl MasterService {
         request: proto::FinishMasterRequest,
     ) -> Result<proto::FinishMasterResponse, Exception> {
         let outcome = Outcome {
-            status: reports::final_status_from(request.final_application_status()),
+            status: states::final_status_from(request.final_application_status()),
             diagnostics: name(request.diagnostics()),
             tracking_url: checked("the tracking URL", request.tracking_url(), MAX_URL)?,
         };
-        self.0.core.run(move |cluster| cluster.finish_master(attempt, outcome)).await.map_err(refusal)?;
+        self.core.run(move |cluster| cluster.finish_master(attempt, outcome)).await.map_err(refusal)?;
         Ok(proto::FinishMasterResponse { is_unregistered: Some(true) })
     }
 }

@@ -6,31 +6,36 @@ use std::sync::Arc;
 use heddle_cluster::{
     ContainerStatus, Health, Heartbeat, HeartbeatReply, NodeAddress, NodeOrders, NodeRegistration, RecoveredContainer,
 };
-use heddle_config::HostFiles;
+use heddle_config::{HostFiles, ResourceManagerSettings};
 use heddle_model::{ContainerId, Name, NodeId, Resources, Timestamp};
-use heddle_security::Identity;
-use heddle_security::KeyRing;
+use heddle_security::{Identity, KeyRing};
 use heddle_wire::proto::{ContainerState, NodeAction};
 use heddle_wire::protocols::tracker::Call;
 use heddle_wire::{Exception, Invalid, Reply, Service, decode_resources, proto, required};
 
+use crate::decode::{MAX_NAME, clipped, name, node_id};
 use crate::dns::addresses_of;
-use crate::reload::resized;
-use crate::shell::Shell;
-use crate::translate::{MAX_NAME, clipped, grants, name, node_id};
+use crate::encode::{Encoder, grants};
+use crate::inbox::Core;
+use crate::reload::Reloader;
 
 /// The Hadoop release whose behaviour heddle has. Nodes compare it with their minimum.
 const HADOOP_VERSION: &str = "3.5.0";
 const MAX_HEALTH_REPORT: usize = 4 << 10;
 
-pub(crate) struct TrackerService(pub(crate) Arc<Shell>);
+pub(crate) struct TrackerService {
+    pub core: Arc<Core>,
+    pub encoder: Arc<Encoder>,
+    pub settings: Arc<ResourceManagerSettings>,
+    pub reloader: Arc<Reloader>,
+}
 
 impl Service for TrackerService {
     type Call = Call;
     type Caller = IpAddr;
 
-    fn identify(&self, peer: Identity) -> Result<IpAddr, Exception> {
-        Ok(peer.address)
+    fn identify(&self, identity: Identity) -> Result<IpAddr, Exception> {
+        Ok(identity.address)
     }
 
     async fn call(&self, from: &IpAddr, call: Call) -> Result<Reply, Exception> {
@@ -40,7 +45,7 @@ impl Service for TrackerService {
             Call::Register(request, reply) => reply.with(Box::pin(self.register(*from, request)).await?),
             Call::Unregister(request, reply) => {
                 let id = node_id(request.node_id.as_ref())?;
-                self.0.core.run(move |cluster| cluster.unregister_node(&id)).await;
+                self.core.run(move |cluster| cluster.unregister_node(&id)).await;
                 reply.with(proto::Empty {})
             }
         })
@@ -53,25 +58,24 @@ impl TrackerService {
         from: IpAddr,
         mut request: proto::RegisterNodeManagerRequest,
     ) -> Result<proto::RegisterNodeManagerResponse, Exception> {
-        let shell = &*self.0;
         let log_reports = std::mem::take(&mut request.log_aggregation_reports_for_apps);
         let mut registration = self.read_registration(from, request).await?;
         let id = registration.address.id.clone();
-        shell.uploads.hear(&id, registration.applications.iter().copied(), &log_reports);
-        let listed_size = shell.node_sizes.get().get(&id).map(|listed| resized(registration.capacity, listed));
+        self.encoder.log_statuses.record(&id, registration.applications.iter().copied(), &log_reports);
+        let listed_size = self.reloader.listed_size(&id, registration.capacity);
         registration.capacity = listed_size.unwrap_or(registration.capacity);
 
         let mut response = proto::RegisterNodeManagerResponse {
-            rm_identifier: Some(shell.core.clock.started().0),
+            rm_identifier: Some(self.core.clock.started().0),
             rm_version: Some(HADOOP_VERSION.to_owned()),
             ..Default::default()
         };
-        match shell.core.run(|cluster| cluster.register_node(registration)).await {
+        match self.core.run(|cluster| cluster.register_node(registration)).await {
             Ok(()) => {
                 response.set_node_action(NodeAction::Normal);
-                response.container_token_master_key = Some(shell.keys.container.get().current().into());
-                response.nm_token_master_key = Some(shell.keys.node.get().current().into());
-                response.resource = listed_size.and_then(|size| shell.resource(&size));
+                response.container_token_master_key = Some(self.encoder.keys.container.get().current().into());
+                response.nm_token_master_key = Some(self.encoder.keys.node.get().current().into());
+                response.resource = listed_size.and_then(|size| self.encoder.resource(&size));
             }
             Err(refusal) => {
                 tracing::warn!("refused the node {id}: {refusal}");
@@ -103,7 +107,7 @@ impl TrackerService {
             capacity: self.capacity_of(&id, required(request.resource, "resources")?)?,
             health: request.node_status.and_then(|status| status.node_health_status).map(|status| health(&status)),
             aliases: self.aliases_of(&id.host, from).await,
-            address: NodeAddress { rack: self.0.racks.get().rack_of(&id.host).await, id, http_port },
+            address: NodeAddress { rack: self.reloader.rack_of(&id.host).await, id, http_port },
             running,
             ended,
             applications,
@@ -117,21 +121,21 @@ impl TrackerService {
     ) -> Result<RecoveredContainer, Invalid> {
         let mut size = container.resource.clone().unwrap_or_default();
         // The cluster may have had more types when this was granted.
-        size.resource_value_map.retain(|entry| self.0.types().index_of(&entry.key).is_some());
+        size.resource_value_map.retain(|entry| self.encoder.types.index_of(&entry.key).is_some());
         Ok(RecoveredContainer {
             id,
-            size: decode_resources(&size, self.0.types())?,
+            size: decode_resources(&size, &self.encoder.types)?,
             priority: container.priority.map_or(0, |priority| priority.priority()),
             request_id: container.allocation_request_id(),
             version: container.version(),
             label: clipped(container.node_label_expression(), MAX_NAME),
-            created: self.0.core.clock.to_core(container.creation_time()),
+            created: self.core.clock.to_core(container.creation_time()),
         })
     }
 
     /// A node may have more than the cluster schedules.
     fn capacity_of(&self, id: &NodeId, mut offer: proto::Resource) -> Result<Resources, Invalid> {
-        let types = self.0.types();
+        let types = &self.encoder.types;
         let mut unknown = offer.resource_value_map.extract_if(.., |entry| types.index_of(&entry.key).is_none());
         if let Some(entry) = unknown.by_ref().filter(|entry| entry.value() != 0).last() {
             let kind = clipped(&entry.key, MAX_NAME);
@@ -143,28 +147,27 @@ impl TrackerService {
 
     /// What the include and exclude files may call a host. Without such files, no name is looked up.
     async fn aliases_of(&self, host: &str, from: IpAddr) -> Vec<Name> {
-        let has_files = self.0.settings.host_files != HostFiles::default();
+        let has_files = self.settings.host_files != HostFiles::default();
         let addresses = if has_files { addresses_of(host).await } else { vec![from] };
         let lower_case = Some(host.to_lowercase()).filter(|lower_case| lower_case != host);
         addresses.iter().map(ToString::to_string).chain(lower_case).map(Name::from).collect()
     }
 
     async fn heartbeat(&self, request: proto::NodeHeartbeatRequest) -> Result<proto::NodeHeartbeatResponse, Exception> {
-        let shell = &*self.0;
         let heartbeat = self.read_heartbeat(required(request.node_status, "node status")?)?;
         let present = heartbeat.containers.iter().map(|container| container.id.application());
-        shell.uploads.hear(&heartbeat.node, present, &request.log_aggregation_reports_for_apps);
+        self.encoder.log_statuses.record(&heartbeat.node, present, &request.log_aggregation_reports_for_apps);
         let mut response = proto::NodeHeartbeatResponse {
-            next_heart_beat_interval: shell.settings.node_heartbeat.as_millis().try_into().ok(),
+            next_heart_beat_interval: self.settings.node_heartbeat.as_millis().try_into().ok(),
             ..Default::default()
         };
-        let (action, diagnostics) = match shell.core.run(move |cluster| cluster.heartbeat(&heartbeat)).await {
+        let (action, diagnostics) = match self.core.run(move |cluster| cluster.heartbeat(&heartbeat)).await {
             HeartbeatReply::Normal { response_id, orders } => {
                 response.response_id = Some(response_id);
                 response.container_token_master_key =
-                    newer_key(&shell.keys.container.get(), request.last_known_container_token_master_key);
+                    newer_key(&self.encoder.keys.container.get(), request.last_known_container_token_master_key);
                 response.nm_token_master_key =
-                    newer_key(&shell.keys.node.get(), request.last_known_nm_token_master_key);
+                    newer_key(&self.encoder.keys.node.get(), request.last_known_nm_token_master_key);
                 orders.inspect(|orders| self.add_orders(&mut response, orders));
                 (NodeAction::Normal, None)
             }
@@ -186,7 +189,7 @@ impl TrackerService {
         }
         let grown = status.increased_containers.iter().map(|container| {
             let size = container.resource.as_ref().ok_or(Invalid::Missing("size of a container that grew"))?;
-            Ok((required(container.id, "container id")?, decode_resources(size, self.0.types())?))
+            Ok((required(container.id, "container id")?, decode_resources(size, &self.encoder.types)?))
         });
         Ok(Heartbeat {
             node: node_id(status.node_id.as_ref())?,
@@ -201,11 +204,12 @@ impl TrackerService {
         response.containers_to_be_removed_from_nm = orders.forget.iter().map(|&id| id.into()).collect();
         response.containers_to_cleanup = orders.stop.iter().map(|&id| id.into()).collect();
         response.applications_to_cleanup = orders.finished_applications.iter().map(|&id| id.into()).collect();
-        response.containers_to_update = orders.resized.iter().map(|grant| grants::container(&self.0, grant)).collect();
+        response.containers_to_update =
+            orders.resized.iter().map(|grant| grants::container(&self.encoder, grant)).collect();
         response.containers_to_signal = (orders.signals.iter())
             .map(|&(id, command)| proto::SignalContainerRequest { container_id: id.into(), command })
             .collect();
-        response.resource = orders.capacity.as_ref().and_then(|capacity| self.0.resource(capacity));
+        response.resource = orders.capacity.as_ref().and_then(|capacity| self.encoder.resource(capacity));
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the store's keys and values mean. `docs/recovery.md` describes the format.
 
+mod layout;
 mod read;
 pub(crate) mod records;
 mod write;
@@ -13,21 +14,11 @@ use heddle_cluster::{Saved, SavedState};
 use heddle_model::ResourceTypes;
 use heddle_store::{Change, Entries};
 use prost::Message;
-use sha1::{Digest, Sha1};
 
+pub(crate) use layout::{APPLICATION, CLUSTER, FORMAT, KEYS, TOKEN, digest, key, put};
+use layout::{HOST, LABELS, NODE, PROGRESS};
 use read::Reader;
 pub(crate) use write::Writer;
-
-pub(crate) const FORMAT: u32 = 1;
-
-pub(crate) const CLUSTER: &str = "cluster";
-pub(crate) const KEYS: &str = "keys";
-pub(crate) const TOKEN: &str = "token";
-pub(crate) const APPLICATION: &str = "application";
-const PROGRESS: &str = "progress";
-const LABELS: &str = "labels";
-const HOST: &str = "host";
-const NODE: &str = "node";
 
 #[derive(Debug, thiserror::Error)]
 pub enum FormatError {
@@ -103,17 +94,4 @@ impl Stored {
         }
         Ok(())
     }
-}
-
-pub(crate) fn key(kind: &str, name: impl Display) -> String {
-    format!("{kind}/{name}")
-}
-
-/// For a name that is too long or too free to be in a key.
-pub(crate) fn digest(name: &[u8]) -> String {
-    Sha1::digest(name).iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-pub(crate) fn put(key: String, record: &impl Message) -> Change {
-    Change::put(key, Bytes::from(record.encode_to_vec()))
 }

@@ -13,7 +13,8 @@ use heddle_model::{Acl, ApplicationId, ContainerId, Name, ResourceTypes, Resourc
 use heddle_wire::Invalid;
 
 use super::records;
-use crate::translate::{name, reports};
+use crate::decode::name;
+use crate::states;
 
 pub(super) struct Reader<'a> {
     pub types: &'a ResourceTypes,
@@ -62,7 +63,7 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn progress(&self, record: &records::Progress) -> Result<ApplicationProgress, Invalid> {
+    pub(super) fn progress(&self, record: &records::ApplicationProgress) -> Result<ApplicationProgress, Invalid> {
         let mut earlier_attempts = attempts(record)?;
         let current = earlier_attempts.pop().ok_or(Invalid::Missing("attempt"))?;
         Ok(ApplicationProgress {
@@ -93,8 +94,7 @@ impl Reader<'_> {
     ) -> Result<Summary, Invalid> {
         let (progress, mut attempts) = (&record.progress, attempts(&record.progress)?);
         let (status, diagnostics, ended) = outcome(progress.outcome.as_ref().ok_or(Invalid::Missing("outcome"))?)?;
-        let state =
-            record.state.try_into().ok().and_then(reports::state_from).ok_or(Invalid::Missing("final state"))?;
+        let state = record.state.try_into().ok().and_then(states::state_from).ok_or(Invalid::Missing("final state"))?;
         match (attempts.last_mut(), state) {
             (Some(last), ApplicationState::Finished) => last.state = AttemptState::Finished,
             (Some(last), ApplicationState::Killed) => last.state = AttemptState::Killed,
@@ -179,7 +179,7 @@ fn description(record: &records::Description) -> Description {
 }
 
 /// Every attempt but the last has failed. The caller knows the state of that one.
-fn attempts(progress: &records::Progress) -> Result<Vec<AttemptReport>, Invalid> {
+fn attempts(progress: &records::ApplicationProgress) -> Result<Vec<AttemptReport>, Invalid> {
     let attempt = |record: &records::Attempt| {
         Ok(AttemptReport {
             id: record.id.try_into()?,
@@ -200,7 +200,7 @@ fn attempts(progress: &records::Progress) -> Result<Vec<AttemptReport>, Invalid>
 
 fn outcome(record: &records::Outcome) -> Result<(FinalStatus, Name, Timestamp), Invalid> {
     let status = record.status.try_into().map_err(|_| Invalid::Missing("final status"))?;
-    Ok((reports::final_status_from(status), name(&record.diagnostics), Timestamp(record.time)))
+    Ok((states::final_status_from(status), name(&record.diagnostics), Timestamp(record.time)))
 }
 
 fn placed(record: &records::Placed) -> Result<(ContainerId, Arc<NodeAddress>), Invalid> {

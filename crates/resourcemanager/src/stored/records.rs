@@ -96,7 +96,7 @@ pub(crate) struct Acl {
 pub(crate) struct Live {
     /// As it was at the submission. A record of its own replaces it.
     #[prost(message, required, tag = "1")]
-    pub progress: Progress,
+    pub progress: ApplicationProgress,
     #[prost(message, repeated, tag = "2")]
     pub master: Vec<MasterRow>,
     #[prost(uint32, tag = "3")]
@@ -139,7 +139,7 @@ pub(crate) struct Amount {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Progress {
+pub(crate) struct ApplicationProgress {
     #[prost(string, tag = "1")]
     pub queue: String,
     #[prost(sint32, tag = "2")]
@@ -236,7 +236,7 @@ pub(crate) struct Usage {
 pub(crate) struct Finished {
     /// Its outcome is the application's.
     #[prost(message, required, tag = "1")]
-    pub progress: Progress,
+    pub progress: ApplicationProgress,
     /// YARN's `YarnApplicationStateProto`.
     #[prost(int32, tag = "2")]
     pub state: i32,

@@ -9,8 +9,9 @@ use heddle_cluster::{
 use heddle_model::{Acl, ContainerId, Name, ResourceTypes, Resources, Timestamp};
 use heddle_store::Change;
 
-use super::{APPLICATION, HOST, LABELS, NODE, PROGRESS, digest, key, put, records};
-use crate::translate::reports;
+use super::layout::{APPLICATION, HOST, LABELS, NODE, PROGRESS, digest, key, put};
+use super::records;
+use crate::states;
 
 pub(crate) struct Writer<'a> {
     pub types: &'a ResourceTypes,
@@ -83,7 +84,7 @@ impl Writer<'_> {
         records::MasterRow { place, label, size, relax: row.relax, request_id: row.key.request_id }
     }
 
-    fn progress(&self, progress: &ApplicationProgress) -> records::Progress {
+    fn progress(&self, progress: &ApplicationProgress) -> records::ApplicationProgress {
         let current = records::Attempt {
             id: progress.attempt.into(),
             started: self.time(progress.attempt_started),
@@ -91,7 +92,7 @@ impl Writer<'_> {
             address: progress.address.as_ref().map(master_address),
             ..Default::default()
         };
-        records::Progress {
+        records::ApplicationProgress {
             queue: text(&progress.queue),
             priority: progress.priority,
             launched: progress.launched.map(|time| self.time(time)),
@@ -110,7 +111,7 @@ impl Writer<'_> {
 
     fn finished(&self, Summary { report, attempts }: &Summary) -> records::Application {
         let ended = report.finished.unwrap_or(report.submitted);
-        let progress = records::Progress {
+        let progress = records::ApplicationProgress {
             queue: text(&report.queue),
             priority: report.priority,
             launched: report.launched.map(|time| self.time(time)),
@@ -122,7 +123,7 @@ impl Writer<'_> {
         };
         let finished = records::Finished {
             progress,
-            state: reports::state(report.state).into(),
+            state: states::state(report.state).into(),
             fraction_done: report.progress,
             unmanaged: report.unmanaged,
             master_label: report.master_label.as_ref().map(text),
@@ -151,7 +152,7 @@ impl Writer<'_> {
 
     fn outcome(&self, status: FinalStatus, diagnostics: &Name, time: Timestamp) -> records::Outcome {
         records::Outcome {
-            status: reports::final_status(status).into(),
+            status: states::final_status(status).into(),
             diagnostics: text(diagnostics),
             time: self.time(time),
         }

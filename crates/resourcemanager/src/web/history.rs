@@ -7,7 +7,8 @@ use std::time::Duration;
 use heddle_cluster::{PartitionView, QueueView};
 use heddle_model::Resources;
 
-use super::Site;
+use crate::clock::Clock;
+use crate::operations::Operations;
 
 const INTERVAL: Duration = Duration::from_secs(10);
 const SAMPLES: usize = 24 * 60 * 6;
@@ -33,7 +34,7 @@ pub(super) struct Sample {
 pub(super) struct History(Mutex<VecDeque<Sample>>);
 
 impl Sample {
-    pub fn of(site: &Site, root: &QueueView) -> Self {
+    pub fn of(clock: &Clock, root: &QueueView) -> Self {
         let sum = |amount: &dyn Fn(&PartitionView) -> i64| root.partitions.iter().map(amount).sum();
         let [memory, vcores] = [Resources::MEMORY, Resources::VCORES].map(|kind| Level {
             used: sum(&|partition| partition.usage.used[kind]),
@@ -42,13 +43,23 @@ impl Sample {
         });
         let counts = &root.applications;
         let applications = Level { used: counts.running.into(), waiting: counts.pending.into(), total: 0 };
-        Self { time: site.time_of_day(site.backend.now()), memory, vcores, applications }
+        Self { time: clock.to_wire(clock.now()), memory, vcores, applications }
     }
 }
 
 impl History {
     pub fn since(&self, time: i64) -> Vec<Sample> {
         self.samples().iter().filter(|sample| sample.time >= time).copied().collect()
+    }
+
+    pub async fn record(&self, operations: &Operations) {
+        loop {
+            if let Ok(root) = operations.totals().await {
+                self.add(Sample::of(&operations.clock(), &root));
+            }
+            tokio::time::sleep(INTERVAL).await;
+            operations.drop_stale_snapshots().await;
+        }
     }
 
     fn add(&self, sample: Sample) {
@@ -61,15 +72,5 @@ impl History {
 
     fn samples(&self) -> MutexGuard<'_, VecDeque<Sample>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-pub(super) async fn record(site: &Site) {
-    loop {
-        if let Ok(root) = site.run(|cluster| cluster.queue("root", 0)).await {
-            site.history.add(Sample::of(site, &root));
-        }
-        tokio::time::sleep(INTERVAL).await;
-        site.snapshots.drop_stale().await;
     }
 }

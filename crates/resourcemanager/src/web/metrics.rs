@@ -7,12 +7,12 @@ use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use heddle_cluster::{ApplicationCounts, NodeCounts, PartitionView, QueueView};
-use heddle_model::Resources;
-
-use super::{DAEMON, Shared, Site};
 use heddle_http::call::Call;
 use heddle_http::error::Answer;
 use heddle_http::metrics::{Beans, Exposition, Figure, bytes_of, label};
+use heddle_model::Resources;
+
+use super::site::{DAEMON, Shared, Site};
 
 #[rustfmt::skip]
 const CLUSTER: &[Figure<(NodeCounts, Resources)>] = &[
@@ -65,21 +65,24 @@ pub(super) fn routes() -> Router<Arc<Site>> {
     Router::new().route("/metrics", get(prometheus)).route("/jmx", get(jmx))
 }
 
-async fn prometheus(State(site): Shared) -> Answer<Exposition> {
-    let (queues, mut exposition) = (site.queues().await?, Exposition::default());
+async fn prometheus(State(site): Shared, call: Call) -> Answer<Exposition> {
+    let (queues, mut exposition) = (site.session(&call).queue_snapshot().await?, Exposition::default());
     add_role(&mut exposition, true);
     exposition.add(CLUSTER, &[(String::new(), (queues.nodes, total(&queues.root)))]);
     let named: Vec<_> = queues.all().into_iter().map(|(_, queue)| (label("queue", &queue.path), queue)).collect();
     let applications: Vec<_> = named.iter().map(|(labels, queue)| (labels.clone(), queue.applications)).collect();
     exposition.add(APPLICATIONS, &applications);
 
-    let lanes = named.iter().flat_map(|(labels, queue)| {
-        queue.partitions.iter().map(move |lane| (format!("{labels},{}", label("partition", &lane.label)), lane))
+    let partitions = named.iter().flat_map(|(labels, queue)| {
+        queue
+            .partitions
+            .iter()
+            .map(move |partition| (format!("{labels},{}", label("partition", &partition.label)), partition))
     });
-    let usages: Vec<_> = lanes.clone().map(|(labels, lane)| (labels, lane.usage.clone())).collect();
+    let usages: Vec<_> = partitions.clone().map(|(labels, partition)| (labels, partition.usage.clone())).collect();
     exposition.add(CONTAINERS, &usages);
     for (_, name, help, read) in AMOUNTS {
-        let amounts = || lanes.clone().map(|(labels, lane)| (labels, read(lane)));
+        let amounts = || partitions.clone().map(|(labels, partition)| (labels, read(partition)));
         let memory = amounts().map(|(labels, amount)| (labels, bytes_of(amount.memory_mb())));
         exposition.family(&format!("queue_{name}_bytes"), help, memory);
         exposition.family(&format!("queue_{name}_vcores"), help, amounts().map(|(labels, all)| (labels, all.vcores())));
@@ -93,7 +96,8 @@ pub(super) fn add_role(exposition: &mut Exposition, is_active: bool) {
 }
 
 async fn jmx(State(site): Shared, call: Call) -> Answer {
-    let (queues, mut beans) = (site.queues().await?, Beans::new(&call, DAEMON.name, &site.facts.address.host)?);
+    let (queues, mut beans) =
+        (site.session(&call).queue_snapshot().await?, Beans::new(&call, DAEMON.name, &site.address.host)?);
     if let Some(bean) = beans.add("ClusterMetrics") {
         bean.set("tag.ClusterMetrics", DAEMON.name).figures(CLUSTER, &(queues.nodes, total(&queues.root)));
     }

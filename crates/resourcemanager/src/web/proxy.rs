@@ -10,14 +10,14 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use heddle_cluster::{ApplicationReport, NodeAddress};
-use tokio::net::lookup_host;
-
-use super::{Shared, Site, application_path, own_url};
 use heddle_http::call::Call;
 use heddle_http::error::{Answer, Failure};
 use heddle_http::page::Daemon;
-use heddle_http::{PROXY_MARK, Relayed};
-use heddle_http::{client, url};
+use heddle_http::{PROXY_MARK, Relayed, client, url};
+use tokio::net::lookup_host;
+
+use super::site::{Shared, Site};
+use crate::links::{application_path, own_url};
 
 pub(super) const DAEMON: Daemon = Daemon { name: "Proxy", sections: &[] };
 
@@ -37,13 +37,13 @@ const PASSED_DOWN: [&str; 10] = [
 ];
 
 /// On the pages' port, where tracking URLs and Hadoop's filter in a master send browsers.
-pub(super) fn entrances() -> Router<Arc<Site>> {
-    let enter = async |State(site): Shared, call: Call, uri: Uri| {
+pub(super) fn redirects() -> Router<Arc<Site>> {
+    let to_proxy = async |State(site): Shared, call: Call, uri: Uri| {
         let target =
             uri.path_and_query().map_or("", |target| target.as_str()).replacen("/proxy/redirect/", "/proxy/", 1);
         Redirect::temporary(&url::at(format_args!("{}:{}", call.host, site.proxy.port()), target))
     };
-    Router::new().route("/proxy/{*rest}", get(enter))
+    Router::new().route("/proxy/{*rest}", get(to_proxy))
 }
 
 pub(super) fn routes() -> Router<Arc<Site>> {
@@ -52,13 +52,13 @@ pub(super) fn routes() -> Router<Arc<Site>> {
 }
 
 fn to_pages(site: &Site, call: &Call, path: &str) -> Response {
-    Redirect::temporary(&url::at(format_args!("{}:{}", call.host, site.facts.address.port), path)).into_response()
+    Redirect::temporary(&url::at(format_args!("{}:{}", call.host, site.address.port), path)).into_response()
 }
 
 async fn relay(State(site): Shared, call: Call, request: Request) -> Answer {
     let path = request.uri().path().strip_prefix("/proxy/").unwrap_or_default();
     let (id, rest) = path.split_once('/').unwrap_or((path, ""));
-    let report = site.application(&call, id).await?;
+    let report = site.session(&call).application(id.parse()?).await?;
     // Masters act on plain links, as Spark kills a job on one, so another site's link leads to heddle's page instead.
     let is_own_link = request.headers().get("sec-fetch-site").is_none_or(|from| from != "cross-site");
     let Some(url) = own_url(&report).and_then(|url| url.parse::<Uri>().ok()).filter(|_| is_own_link) else {
@@ -124,8 +124,7 @@ fn on_node(wanted: Vec<IpAddr>, node: &[IpAddr], is_here: impl Fn(&IpAddr) -> bo
 }
 
 fn is_daemon_port(site: &Site, node: &NodeAddress, node_is_here: bool, port: u16) -> bool {
-    let is_managers =
-        site.facts.rpc_ports.contains(&port) || [site.facts.address.port, site.proxy.port()].contains(&port);
+    let is_managers = site.rpc_ports.contains(&port) || [site.address.port, site.proxy.port()].contains(&port);
     [node.id.port, node.http_port].contains(&port) || node_is_here && is_managers
 }
 

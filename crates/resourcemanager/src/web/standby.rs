@@ -1,28 +1,33 @@
 //! A standby's pages: it says what it is, and sends all else to the active ResourceManager.
 
+use std::sync::Arc;
+
 use axum::Router;
 use axum::http::{StatusCode, Uri, header};
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::get;
-use heddle_model::Timestamp;
-
-use super::metrics::add_role;
-use super::{DAEMON, proxy, rest};
-use heddle_http::Server;
 use heddle_http::call::Call;
 use heddle_http::error::{Answer, Failure};
 use heddle_http::metrics::{Beans, Exposition};
-use heddle_http::{page, url};
+use heddle_http::{Server, page, url};
+use heddle_model::Timestamp;
 
-#[derive(Clone, PartialEq, Eq)]
-pub struct Leader {
-    pub id: String,
-    /// `host:port`.
-    pub pages: String,
-}
+use super::metrics::add_role;
+use super::site::DAEMON;
+use super::{impersonation, proxy, rest};
+use crate::reloadable::Reloadable;
+use crate::role::Leader;
+use crate::users::Users;
 
 /// Serves until the future is dropped.
-pub async fn stand_by(server: &Server, proxy: &Server, started: Timestamp, leader: Option<Leader>) {
+pub(super) async fn serve(
+    server: &Server,
+    proxy: &Server,
+    users: Arc<Reloadable<Users>>,
+    started: Timestamp,
+    leader: Option<Leader>,
+) {
     let pass_on = move |uri: Uri| async move {
         let target = uri.path_and_query().map_or("/", |target| target.as_str());
         match leader {
@@ -39,7 +44,8 @@ pub async fn stand_by(server: &Server, proxy: &Server, started: Timestamp, leade
         .route("/isActive", get((StatusCode::METHOD_NOT_ALLOWED, "I am not Active!")))
         .route("/metrics", get(prometheus))
         .route("/jmx", get(jmx))
-        .route("/ws/v1/cluster/info", info);
+        .route("/ws/v1/cluster/info", info)
+        .route_layer(from_fn_with_state(users, impersonation::check));
     tokio::join!(
         server.serve(DAEMON, page::complete(own).fallback(pass_on.clone())),
         proxy.serve(proxy::DAEMON, page::complete(Router::new()).fallback(pass_on)),

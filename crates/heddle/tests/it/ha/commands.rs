@@ -4,10 +4,13 @@ use std::fs;
 
 use heddle_client::ResourceManager;
 use heddle_testkit::{Daemon, Site, StockCluster, ZooKeeper, java_program, jvm_turn, output_of, stdout_of, wait_until};
+use heddle_wire::proto;
+use heddle_wire::protocols::ha;
 use nix::sys::signal::Signal;
 
 use super::{ACTIVE, Pair, TIMEOUT, cluster_of, submit};
 use crate::local::heddle;
+use crate::resourcemanager::audit::hang_up;
 use crate::web::{browse, request};
 
 const MANUAL: &str = "yarn.resourcemanager.ha.automatic-failover.enabled";
@@ -169,4 +172,16 @@ async fn one_resource_manager_keeps_its_state_in_zookeeper_and_outlives_it() {
     ResourceManager::new(&cluster_of(&other_files)).application(id).await.unwrap();
     assert!(submit(&mut ResourceManager::new(&cluster_of(&files))).await.is_err());
     assert!(!first.wait().success() && first.log().contains("another ResourceManager has taken over"));
+}
+
+#[test]
+fn a_transition_is_audited_though_its_caller_hangs_up() {
+    let zookeeper = ZooKeeper::start();
+    let pair = Pair::on_loopback(&zookeeper, &Site::default().set(MANUAL, false));
+    let mut first = pair.start(0, "resourcemanager", "has started");
+    for method in [&ha::TO_ACTIVE, &ha::TO_STANDBY] {
+        let port = (&ha::PROTOCOL, pair.address(0, "admin.address"));
+        hang_up(port, &ha::GET_STATUS, (method, proto::TransitionRequest::default()));
+        first.wait_for_log(&format!(r#"operation={} target="cluster" result=success"#, method.name));
+    }
 }

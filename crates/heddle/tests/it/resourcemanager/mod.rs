@@ -2,6 +2,7 @@
 
 mod access;
 mod admin;
+pub mod audit;
 mod fuzz;
 mod import;
 mod inputs;

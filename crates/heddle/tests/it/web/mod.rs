@@ -1,6 +1,7 @@
 //! The daemons' HTTP ports.
 
 mod guards;
+mod impersonation;
 mod logs;
 mod pages;
 mod proxy;
@@ -45,15 +46,20 @@ impl Reply {
 }
 
 /// In HTTP/1.0, so that the body is whatever comes before the end.
-pub fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Reply {
+fn start_request(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> TcpStream {
     let (address, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
     let host = headers.iter().all(|(name, _)| *name != "Host").then_some(("Host", address));
     let headers: String = headers.iter().chain(&host).map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-    let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), Vec::new());
+    let mut stream = TcpStream::connect(address).unwrap();
     let text = format!("{method} /{path} HTTP/1.0\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len());
     // A server that refuses a request may hang up before it has read all of it.
     let _ = stream.write_all(text.as_bytes());
-    let _ = stream.read_to_end(&mut answer);
+    stream
+}
+
+pub fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Reply {
+    let mut answer = Vec::new();
+    let _ = start_request(method, url, headers, body).read_to_end(&mut answer);
     let answer = String::from_utf8_lossy(&answer);
     let (head, body) = answer.split_once("\r\n\r\n").unwrap_or_else(|| panic!("no answer to {method} {url}"));
     Reply { status: head[9..12].parse().unwrap(), head: head.to_owned(), body: body.to_owned() }

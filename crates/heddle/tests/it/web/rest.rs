@@ -1,9 +1,9 @@
 //! REST, metrics and the audit log, beyond what stock's clients and the comparison with stock cover.
 
-use heddle_testkit::{Daemon, Site, StockCluster, stdout_of, wait_until};
+use heddle_testkit::{Daemon, Site, StockCluster, stdout_of, wait_for, wait_until};
 use serde_json::json;
 
-use super::{Cluster, JSON, NM, RM, request};
+use super::{Cluster, JSON, NM, RM, request, start_request};
 use crate::local::{applications, heddle};
 
 #[test]
@@ -74,6 +74,51 @@ fn metrics_and_the_audit_log_follow_the_cluster() {
     for entry in [r#"user="ann" ip=127.0.0.1 via=REST operation=submit"#, "via=RPC operation=kill"] {
         assert!(log.contains(&format!(r#"{entry} target="{id}" result=success"#)), "{log}");
     }
+}
+
+#[test]
+fn a_change_is_audited_though_its_caller_hangs_up() {
+    let cluster = Cluster::start(&Site::default().set("heddle.web.trust-user-name", true));
+    let is_killed = |id: &String| cluster.get(&format!("apps/{id}/state")).json()["state"] == "KILLED";
+    // The server may notice the hang-up before it has begun the change.
+    let killed = wait_for("a kill to outlive its caller", || {
+        let ids = [(); 10].map(|()| cluster.submit("abandoned", 1024, "sleep 600"));
+        for id in &ids {
+            let url = cluster.url(RM, &format!("/ws/v1/cluster/apps/{id}/state?user.name=ann"));
+            drop(start_request("PUT", &url, &[JSON], r#"{"state": "KILLED"}"#));
+        }
+        Some(Vec::from_iter(ids.into_iter().filter(is_killed))).filter(|killed| !killed.is_empty())
+    });
+    for id in killed {
+        let entry = format!(r#"via=REST operation=kill target="{id}" result=success"#);
+        wait_until("the audit line", || cluster.daemons[0].log().contains(&entry));
+    }
+}
+
+#[test]
+fn tags_are_kept_in_lower_case_and_found_in_any() {
+    let cluster = Cluster::start(&Site::default());
+    let id = cluster.new_id();
+    let body = json!({"application-id": id, "unmanaged-AM": true, "application-tags": {"tag": ["Nightly"]}});
+    cluster.send("POST", "apps", JSON, &body.to_string()).assert_says(202, "");
+    assert_eq!(cluster.get(&format!("apps/{id}")).json()["app"]["applicationTags"], "nightly");
+    for (tag, is_found) in [("Nightly", true), ("nightly", true), ("daily", false)] {
+        let mut list = heddle(&["application", "-list", "-appTags", tag]);
+        assert_eq!(stdout_of(list.env("HADOOP_CONF_DIR", cluster.files.conf())).contains(&id), is_found);
+        assert_eq!(cluster.get(&format!("apps?applicationTags={tag}")).body.contains(&id), is_found);
+    }
+}
+
+#[test]
+fn a_labelled_host_is_listed_before_it_has_a_node() {
+    let cluster = Cluster::start(&Site::default().set("yarn.node-labels.enabled", true));
+    cluster.send("POST", "add-node-labels", JSON, r#"{"nodeLabelInfo": [{"name": "gpu"}]}"#).assert_says(200, "");
+    cluster.send("POST", "nodes/later.example/replace-labels?labels=gpu", JSON, "").assert_says(200, "");
+    for resource in ["get-node-to-labels", "label-mappings"] {
+        cluster.get(resource).assert_says(200, "later.example:0");
+    }
+    let entry = r#"via=REST operation=label-nodes target="later.example:0=gpu" result=success"#;
+    assert!(cluster.daemons[0].log().contains(entry));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Cluster, JSON, NM, RM};
 
-/// What heddle does not measure or have. docs/web.md lists these.
+/// What heddle does not measure or have. docs/differences.md lists these.
 const LEFT_OUT: &str = "\
     rmStateStoreName haZooKeeperConnectionState resourceManagerVersionBuiltOn hadoopVersionBuiltOn \
     nodeManagerVersionBuiltOn totalVmemAllocatedContainersMB utilizedMB utilizedVirtualCores utilizedMBPercent \
@@ -100,7 +100,7 @@ fn survey(cluster: &Cluster) -> Fields {
     fields
 }
 
-/// `differences` are parts of the paths whose values differ under this scheduler. docs/web.md explains them all.
+/// `differences` are parts of the paths whose values differ under this scheduler. docs/differences.md explains them all.
 fn compare(settings: &Site, differences: &[&str]) {
     let _turn = jvm_turn();
     let files = || {

@@ -7,21 +7,21 @@ use askama::Template;
 use axum::extract::{Path, State};
 use axum::response::Redirect;
 use heddle_cluster::{ApplicationReport, ApplicationState, AttemptReport, ContainerReport, NodeAddress, Why};
+use heddle_http::call::Call;
+use heddle_http::error::Answer;
+use heddle_http::{client, url, words};
 use heddle_model::{AttemptId, ContainerId};
 use serde_json::Value;
 use tokio::time::timeout;
 
 use super::applications::outcome;
-use super::{HolderTable, Pager};
-use crate::web::{DAEMON, Shared, Site, application_path, http_address, own_url};
-use heddle_http::call::Call;
-use heddle_http::error::Answer;
-use heddle_http::url;
-use heddle_http::{client, words};
+use super::parts::{HolderTable, Pager};
+use crate::links::{application_path, http_address, own_url};
+use crate::web::site::{DAEMON, Shared, Site};
 
 const TAIL_BYTES: usize = 16 << 10;
 /// The page is shown without its log if the node takes longer.
-const PATIENCE: Duration = Duration::from_secs(2);
+const LOG_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Template)]
 #[template(path = "application.html")]
@@ -49,11 +49,11 @@ struct Log {
 }
 
 pub(super) async fn page(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
-    let Why { report: app, holders, log_sources } = site.why(&call, &id).await?;
-    let id = app.id;
-    let attempts = site.ask(&call, move |cluster, caller| cluster.attempts(caller, id)).await?;
+    let (session, id) = (site.session(&call), id.parse()?);
+    let Why { report: app, holders, log_sources } = session.why(id).await?;
+    let attempts = session.attempts(id).await?;
     let containers = match app.attempt.filter(|_| app.finished.is_none()) {
-        Some(attempt) => site.containers(&call, attempt).await?,
+        Some(attempt) => session.container_snapshot(attempt).await?,
         None => Arc::default(),
     };
     let wanted: Option<ContainerId> = call.query.get("container").map(str::parse).transpose()?;
@@ -75,7 +75,7 @@ pub(super) async fn page(State(site): Shared, call: Call, Path(id): Path<String>
         },
         own_pages: own_url(&app).map(|url| if app.unmanaged { url } else { format!("/proxy/{id}/") }),
         app: &app,
-        holders: HolderTable { title: "Who holds the resources", holders: &holders, types: &site.facts.types },
+        holders: HolderTable { title: "Who holds the resources", holders: &holders, types: site.types() },
         attempts,
         containers: &containers[pager.rows()],
         pager,
@@ -100,8 +100,8 @@ impl Log {
         let get = async |rest: String| {
             let path = format!("/ws/v1/node/containers/{container}/logs{rest}");
             let whole =
-                async { client::get(&address, &path, &call.identity.user, PATIENCE).await?.whole(1 << 20).await };
-            let answer = timeout(PATIENCE, whole).await.map_err(|_| "it was too slow".to_owned());
+                async { client::get(&address, &path, &call.identity.user, LOG_TIMEOUT).await?.whole(1 << 20).await };
+            let answer = timeout(LOG_TIMEOUT, whole).await.map_err(|_| "it was too slow".to_owned());
             let body = answer.and_then(|answer| answer.map_err(|error| error.cause().to_owned()));
             body.map_err(|cause| format!("The node at {address} gave no log: {cause}"))
         };
@@ -110,9 +110,7 @@ impl Log {
         let likeliest = files.iter().max_by_key(|(name, length)| (*length > 0, name == "stderr", name == "stdout"));
         let file = call.query.get("file").or(likeliest.map(|(name, _)| &**name)).unwrap_or("stderr").to_owned();
         let tail = match listing {
-            Ok(_) => get(format!("/{}?size=-{TAIL_BYTES}", heddle_http::url::encoded(&file)))
-                .await
-                .map(|body| unframed(&body)),
+            Ok(_) => get(format!("/{}?size=-{TAIL_BYTES}", url::encoded(&file))).await.map(|body| unframed(&body)),
             Err(cause) => Err(cause),
         };
         Self { container, url: url::container_logs(&address, container, &app.user), files, file, tail }

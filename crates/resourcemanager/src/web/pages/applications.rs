@@ -3,12 +3,12 @@
 use askama::Template;
 use axum::extract::{Path, State};
 use heddle_cluster::{ApplicationReport, ApplicationState, FinalStatus};
-
-use super::{Pager, Search, Toolbar};
-use crate::web::{DAEMON, Shared, Site};
 use heddle_http::call::Call;
 use heddle_http::error::Answer;
 use heddle_http::words;
+
+use super::parts::{Pager, Search, Toolbar};
+use crate::web::site::{DAEMON, Shared, Site};
 
 const STATES: [ApplicationState; 5] = {
     use ApplicationState::*;
@@ -32,7 +32,7 @@ struct Applications<'a> {
 }
 
 pub(super) async fn page(State(site): Shared, call: Call, state: Option<Path<String>>) -> Answer {
-    let (all, search) = (site.applications(&call).await?, Search::of(&call));
+    let (all, search) = (site.session(&call).application_snapshot().await?, Search::of(&call));
     let text = |app: &ApplicationReport| {
         let tags = Vec::from_iter(app.description.tags.clone()).join(" ");
         format!("{} {:.1000} {} {} {} {tags}", app.id, app.description.name, app.user, app.queue, app.description.kind)
@@ -57,8 +57,8 @@ pub(super) async fn page(State(site): Shared, call: Call, state: Option<Path<Str
 
 /// YARN calls an application finished even if its master says that it failed.
 pub(super) fn outcome(app: &ApplicationReport) -> String {
-    let has_verdict = app.state == ApplicationState::Finished && app.status != FinalStatus::Undefined;
-    if has_verdict { app.status.to_string() } else { app.state.to_string() }
+    let has_final_status = app.state == ApplicationState::Finished && app.status != FinalStatus::Undefined;
+    if has_final_status { app.status.to_string() } else { app.state.to_string() }
 }
 
 impl Site {

@@ -1,9 +1,9 @@
 //! A level over time, as inline SVG.
 
 use askama::Template;
+use heddle_http::words;
 
 use crate::web::history::{Level, Sample};
-use heddle_http::words;
 
 /// The plot's edges, in a view of 420 by 170.
 const LEFT: f64 = 58.0;

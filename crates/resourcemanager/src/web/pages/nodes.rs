@@ -3,12 +3,13 @@
 use askama::Template;
 use axum::extract::{Path, State};
 use heddle_cluster::{NodeReport, NodeState, NodeWhy};
-
-use super::{HolderTable, Pager, Search, Toolbar};
-use crate::web::{DAEMON, Shared, Site, http_address};
 use heddle_http::call::Call;
 use heddle_http::error::Answer;
 use heddle_http::words;
+
+use super::parts::{HolderTable, Pager, Search, Toolbar};
+use crate::links::http_address;
+use crate::web::site::{DAEMON, Shared, Site};
 
 /// From the state that most needs an operator's eye.
 const STATES: [NodeState; 6] = {
@@ -56,9 +57,9 @@ impl<'a> Cell<'a> {
 }
 
 pub(super) async fn page(State(site): Shared, call: Call, state: Option<Path<String>>) -> Answer {
-    let (all, search) = (site.nodes().await?, Search::of(&call));
+    let (all, search) = (site.session(&call).node_snapshot().await?, Search::of(&call));
     let why = match call.query.get("node") {
-        Some(id) => Some(site.why_node(id).await?),
+        Some(id) => Some(site.session(&call).why_node(id.parse()?).await?),
         None => None,
     };
     let text = |node: &NodeReport| format!("{} {} {}", node.address.id, node.address.rack, node.label);
@@ -81,7 +82,7 @@ pub(super) async fn page(State(site): Shared, call: Call, state: Option<Path<Str
     let racks = map(&found, nodes_in_a_cell);
     found.sort_by_key(|node| urgency(node));
     let pager = Pager::new(&call, found.len())?;
-    let holders = |title, holders| HolderTable { title, holders, types: &site.facts.types };
+    let holders = |title, holders| HolderTable { title, holders, types: site.types() };
     let page = Nodes {
         site: &site,
         toolbar,

@@ -3,15 +3,15 @@
 use askama::Template;
 use axum::extract::State;
 use heddle_cluster::NodeCounts;
-
-use super::applications::Table;
-use super::chart::Chart;
-use crate::web::history::Sample;
-use crate::web::{DAEMON, Shared};
 use heddle_http::call::Call;
 use heddle_http::error::Answer;
 use heddle_http::page::Tile;
 use heddle_http::words;
+
+use super::applications::Table;
+use super::chart::Chart;
+use crate::web::history::Sample;
+use crate::web::site::{DAEMON, Shared};
 
 const SPANS: [(&str, u32); 4] = [("15 min", 15), ("1 hour", 60), ("6 hours", 360), ("1 day", 1440)];
 const ROWS: usize = 8;
@@ -29,8 +29,9 @@ struct Overview<'a> {
 }
 
 pub(super) async fn page(State(site): Shared, call: Call) -> Answer {
-    let (queues, applications) = (site.queues().await?, site.applications(&call).await?);
-    let (now, minutes) = (Sample::of(&site, &queues.root), call.query.number("minutes")?.unwrap_or(60));
+    let (queues, applications) =
+        (site.session(&call).queue_snapshot().await?, site.session(&call).application_snapshot().await?);
+    let (now, minutes) = (Sample::of(&site.clock, &queues.root), call.query.number("minutes")?.unwrap_or(60));
     let mut samples = site.history.since(now.time - i64::from(minutes) * 60_000);
     samples.push(now);
 
@@ -40,7 +41,11 @@ pub(super) async fn page(State(site): Shared, call: Call) -> Answer {
     let waiting = applications.iter().filter(|app| app.reason.is_some()).take(ROWS);
     let latest = applications.iter().rev().filter(|app| app.reason.is_none()).take(ROWS);
     let overview = Overview {
-        lead: format!("{:?} scheduler · up since {}", site.facts.scheduler, words::moment(site.facts.started.0)),
+        lead: format!(
+            "{:?} scheduler · up since {}",
+            site.operations.scheduler(),
+            words::moment(site.clock.started().0)
+        ),
         has_nodes: now.memory.total > 0,
         tiles: [
             Tile::share("Memory", now.memory.used, now.memory.total, words::memory),

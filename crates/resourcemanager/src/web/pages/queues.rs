@@ -3,13 +3,13 @@
 use askama::Template;
 use axum::extract::State;
 use heddle_cluster::{PartitionView, QueueState, QueueView, QueueWhy};
-use heddle_model::Resources;
-
-use super::{HolderTable, Pager};
-use crate::web::{DAEMON, Shared, Site};
 use heddle_http::call::Call;
 use heddle_http::error::{Answer, Failure};
 use heddle_http::words;
+use heddle_model::Resources;
+
+use super::parts::{HolderTable, Pager, Search};
+use crate::web::site::{DAEMON, Shared, Site};
 
 #[derive(Template)]
 #[template(path = "queues.html")]
@@ -26,7 +26,7 @@ struct Queues<'a> {
 struct Row<'a> {
     depth: usize,
     queue: &'a QueueView,
-    lane: &'a PartitionView,
+    partition: &'a PartitionView,
     limit: Resources,
     /// The larger of its guarantee and its share of a busy cluster.
     due: Resources,
@@ -35,41 +35,48 @@ struct Row<'a> {
 impl Row<'_> {
     /// On the scale of the partition's memory.
     fn x(&self, amounts: &Resources) -> String {
-        format!("{:.2}%", words::percent(amounts.memory_mb(), self.lane.total.memory_mb()))
+        format!("{:.2}%", words::percent(amounts.memory_mb(), self.partition.total.memory_mb()))
     }
 
     fn columns(&self) -> [Resources; 4] {
-        [self.lane.usage.used, self.due, self.limit, self.lane.usage.pending]
+        [self.partition.usage.used, self.due, self.limit, self.partition.usage.pending]
     }
 
     fn demand(&self) -> Resources {
-        self.lane.usage.used + self.lane.usage.pending
+        self.partition.usage.used + self.partition.usage.pending
     }
 
-    fn stoppage(&self) -> Option<String> {
+    fn state_unless_running(&self) -> Option<String> {
         (self.queue.state != QueueState::Running).then(|| words::capitals(self.queue.state))
     }
 }
 
 pub(super) async fn page(State(site): Shared, call: Call) -> Answer {
-    let (queues, label) = (site.queues().await?, call.query.get("partition").unwrap_or_default());
+    let (queues, label) =
+        (site.session(&call).queue_snapshot().await?, call.query.get("partition").unwrap_or_default());
     let labels: Vec<_> = queues.root.partitions.iter().map(|partition| &*partition.label).collect();
     let unknown = || Failure::not_found(format_args!("there is no partition `{label}`"));
-    let partition = labels.iter().position(|known| *known == label).ok_or_else(unknown)?;
+    let index = labels.iter().position(|known| *known == label).ok_or_else(unknown)?;
     let why = match call.query.get("queue") {
-        Some(name) => Some(site.why_queue(name).await?),
+        Some(name) => Some(site.session(&call).why_queue(name).await?),
         None => None,
     };
 
-    let (mut all, search) = (queues.all(), super::Search::of(&call));
+    let (mut all, search) = (queues.all(), Search::of(&call));
     all.retain(|(_, queue)| queue.policy.labels.allows(label) && search.finds(|| queue.path.to_string()));
     let pager = Pager::new(&call, all.len())?.keeping("partition", label);
     let rows = all[pager.rows()].iter().map(|&(depth, queue)| {
-        let lane = &queue.partitions[partition];
-        let limit = lane.maximum.each_min(&lane.total);
-        Row { depth, queue, lane, limit, due: lane.guarantee.each_max(&lane.steady_share).each_min(&limit) }
+        let partition = &queue.partitions[index];
+        let limit = partition.maximum.each_min(&partition.total);
+        Row {
+            depth,
+            queue,
+            partition,
+            limit,
+            due: partition.guarantee.each_max(&partition.steady_share).each_min(&limit),
+        }
     });
-    let holders = |holders| HolderTable { title: "Who holds its resources", holders, types: &site.facts.types };
+    let holders = |holders| HolderTable { title: "Who holds its resources", holders, types: site.types() };
     let chosen = why.as_deref().map(|why| (why, holders(&why.holders)));
     let page = Queues { site: &site, labels, label, rows: rows.collect(), pager, search: search.text, chosen };
     Ok(DAEMON.page("Queues", "Queues", &page))

@@ -4,77 +4,62 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use axum::extract::{Path, State};
-use heddle_cluster::{ApplicationReport, ApplicationState};
-
-use super::changes::describe_timeouts;
-use crate::web::snapshots::select;
-use crate::web::{Shared, Site, http_address, tracking_url};
+use heddle_cluster::{ApplicationFilter, ApplicationReport, ApplicationState};
 use heddle_http::call::{Call, Query};
 use heddle_http::document::Document;
 use heddle_http::error::{Answer, Failure};
 use heddle_http::url;
+use heddle_model::Timestamp;
+
+use super::changes::describe_timeouts;
+use crate::links::{http_address, tracking_url};
+use crate::states;
+use crate::web::site::{Shared, Site};
 
 const STATES: [&str; 8] = ["NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING", "FINISHED", "FAILED", "KILLED"];
 const STATUSES: [&str; 5] = ["UNDEFINED", "SUCCEEDED", "FAILED", "KILLED", "ENDED"];
 const OPTIONAL_FIELDS: [&str; 5] =
     ["resourceRequests", "timeouts", "appNodeLabelExpression", "amNodeLabelExpression", "resourceInfo"];
-/// Each is compared with every application.
-const MAX_FILTER_ITEMS: usize = 100;
 
 pub(super) async fn list(State(site): Shared, call: Call) -> Answer {
-    let query = &call.query;
-    let states = [query.choices("states", &STATES)?, query.choices("state", &STATES)?].concat();
+    let (session, query) = (site.session(&call), &call.query);
+    let named_states = [query.choices("states", &STATES)?, query.choices("state", &STATES)?].concat();
     let (statuses, left_out) =
         (query.choices("finalStatus", &STATUSES)?, query.choices("deSelects", &OPTIONAL_FIELDS)?);
-    let (started, finished) = (period(query, "startedTime")?, period(query, "finishedTime")?);
-    let (kinds, tags) = (items(query, "applicationTypes")?, items(query, "applicationTags")?);
     let limit = query.number::<std::num::NonZeroUsize>("limit")?.map_or(usize::MAX, usize::from);
-    let (user, name, queue) = (query.get("user"), query.get("name"), queue_path(&site, query).await);
+    let filter = ApplicationFilter {
+        states: states::all().filter(|state| named_states.contains(&&*state.to_string())).collect(),
+        users: query.get("user").into_iter().map(Into::into).collect(),
+        queues: query.get("queue").into_iter().map(Into::into).collect(),
+        kinds: query.list("applicationTypes").map(Into::into).collect(),
+        tags: query.list("applicationTags").map(Into::into).collect(),
+        name: query.get("name").map(Into::into),
+        submitted: period(&site, query, "startedTime")?,
+        finished: period(&site, query, "finishedTime")?,
+        only_viewable: false,
+    };
+    // No application here is ever in YARN's first three states.
+    let limit = if filter.states.is_empty() && !named_states.is_empty() { 0 } else { limit };
 
-    let all = site.applications(&call).await?;
-    let mut chosen = select(&all, |app| {
-        let about = &app.description;
-        (states.is_empty() || states.contains(&&*app.state.to_string()))
-            && (statuses.is_empty() || statuses.contains(&&*app.status.to_string()))
-            && user.is_none_or(|user| user == &*app.user)
-            && name.is_none_or(|name| name == &*about.name)
-            && queue.as_ref().is_none_or(|queue| is_within(&app.queue, queue))
-            && (kinds.is_empty() || kinds.iter().any(|kind| kind.eq_ignore_ascii_case(&about.kind)))
-            && (tags.is_empty() || about.tags.iter().any(|own| tags.iter().any(|tag| tag.eq_ignore_ascii_case(own))))
-            && started.contains(&site.time_of_day(app.submitted))
-            && finished.contains(&site.time_of_day(app.finished))
-    });
-    chosen.truncate(limit);
+    let (filter, all) = (session.snapshot_filter(filter).await?, session.application_snapshot().await?);
+    let is_wanted = |app: &ApplicationReport| {
+        filter.matches(app) && (statuses.is_empty() || statuses.contains(&&*app.status.to_string()))
+    };
+    let chosen: Vec<_> = (0..all.len()).filter(|&index| is_wanted(&all[index])).take(limit).collect();
     let describe = move |document: &mut Document, index: usize| describe(document, &site, &all[index], &left_out);
     Ok(call.format.listing(["apps", "app"], chosen.into_iter(), describe))
 }
 
-/// A queue that has gone may still name finished applications.
-async fn queue_path(site: &Site, query: &Query) -> Option<String> {
-    let name = query.get("queue")?.to_owned();
-    Some(site.run(|cluster| cluster.scheduler().queue_path(&name).map(ToString::to_string).unwrap_or(name)).await)
-}
-
-fn is_within(queue: &str, ancestor: &str) -> bool {
-    queue.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-}
-
-fn items<'a>(query: &'a Query, name: &'a str) -> Answer<Vec<&'a str>> {
-    let too_many = || Failure::bad_request(format_args!("{name} can list at most {MAX_FILTER_ITEMS} values"));
-    Some(query.list(name).collect::<Vec<_>>()).filter(|items| items.len() <= MAX_FILTER_ITEMS).ok_or_else(too_many)
-}
-
-fn period(query: &Query, name: &str) -> Answer<RangeInclusive<i64>> {
-    let begin = query.number(&format!("{name}Begin"))?.unwrap_or(0);
-    let end = query.number(&format!("{name}End"))?.unwrap_or(i64::MAX);
-    if !(0..=end).contains(&begin) {
+fn period(site: &Site, query: &Query, name: &str) -> Answer<Option<RangeInclusive<Timestamp>>> {
+    let (begin, end) = (query.number(&format!("{name}Begin"))?, query.number(&format!("{name}End"))?);
+    if !(0..=end.unwrap_or(i64::MAX)).contains(&begin.unwrap_or(0)) {
         return Err(Failure::bad_request(format_args!("{name}Begin must lie between 0 and {name}End")));
     }
-    Ok(begin..=end)
+    Ok(site.clock.period(begin, end))
 }
 
 pub(super) async fn one(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
-    let report = site.application(&call, &id).await?;
+    let report = site.session(&call).application(id.parse()?).await?;
     Ok(call.format.named("app", |document| describe(document, &site, &report, &[])))
 }
 
@@ -89,8 +74,8 @@ pub(super) fn describe(app: &mut Document, site: &Site, report: &ApplicationRepo
         _ => Some("History"),
     };
     app.text("trackingUI", tracker.unwrap_or("UNASSIGNED"));
-    app.text_if("trackingUrl", tracker.map(|_| tracking_url(&site.facts.address, report)));
-    app.text("diagnostics", &report.diagnostics).plain("clusterId", site.facts.started.0);
+    app.text_if("trackingUrl", tracker.map(|_| tracking_url(&site.address, report)));
+    app.text("diagnostics", &report.diagnostics).plain("clusterId", site.clock.started().0);
     app.text("applicationType", &about.kind).text("applicationTags", Vec::from_iter(about.tags.clone()).join(","));
     app.plain("priority", report.priority).plain("startedTime", site.time_of_day(report.submitted));
     app.plain("launchTime", site.time_of_day(report.launched)).plain("finishedTime", site.time_of_day(report.finished));
@@ -103,7 +88,7 @@ pub(super) fn describe(app: &mut Document, site: &Site, report: &ApplicationRepo
     let master = report.address.as_ref().filter(|master| master.rpc_port > 0);
     app.text_if("amRPCAddress", master.map(|master| format!("{}:{}", master.host, master.rpc_port)));
     describe_usage(app, site, report);
-    let log_status = site.backend.log_status(report).as_str_name().trim_start_matches("LOG_AGGREGATION_STATUS_");
+    let log_status = site.operations.log_status(report).as_str_name().trim_start_matches("LOG_AGGREGATION_STATUS_");
     app.text("logAggregationStatus", log_status).plain("unmanagedApplication", report.unmanaged);
     for (name, label) in [("appNodeLabelExpression", &about.label), ("amNodeLabelExpression", &report.master_label)] {
         app.text_if(name, (!left_out.contains(&name)).then(|| label.as_deref().unwrap_or_default()));
@@ -134,13 +119,13 @@ fn describe_usage(app: &mut Document, site: &Site, report: &ApplicationReport) {
 
 pub(super) async fn statistics(State(site): Shared, call: Call) -> Answer {
     let states = Some(call.query.choices("states", &STATES)?).filter(|states| !states.is_empty());
-    let kind = match items(&call.query, "applicationTypes")?[..] {
+    let kind = match Vec::from_iter(call.query.list("applicationTypes"))[..] {
         [] => "*".to_owned(),
         [kind] => kind.to_lowercase(),
         _ => return Err(Failure::bad_request("applicationTypes can name only one type here")),
     };
     let mut counts: BTreeMap<_, usize> = states.unwrap_or(STATES.into()).into_iter().map(|state| (state, 0)).collect();
-    for app in site.applications(&call).await?.iter() {
+    for app in site.session(&call).application_snapshot().await?.iter() {
         if let Some(count) = counts.get_mut(&*app.state.to_string()) {
             *count += usize::from(kind == "*" || kind.eq_ignore_ascii_case(&app.description.kind));
         }

@@ -2,20 +2,18 @@
 
 use axum::extract::{Path, State};
 use heddle_cluster::{AttemptReport, ContainerReport};
-use heddle_model::{ApplicationId, AttemptId, ContainerId};
-
-use crate::web::{Shared, Site, http_address};
 use heddle_http::call::Call;
 use heddle_http::document::Document;
 use heddle_http::error::{Answer, Failure};
-use heddle_http::url;
-use heddle_http::words;
+use heddle_http::{url, words};
+use heddle_model::{ApplicationId, AttemptId, ContainerId};
+
+use crate::links::http_address;
+use crate::web::site::{Shared, Site};
 
 pub(super) async fn list(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
-    let id = id.parse()?;
-    let look = site
-        .ask(&call, move |cluster, caller| Ok((cluster.application(caller, id)?.user, cluster.attempts(caller, id)?)));
-    let (user, attempts) = look.await?;
+    let (session, id) = (site.session(&call), id.parse()?);
+    let (user, attempts) = (session.application(id).await?.user, session.attempts(id).await?);
     let describe = move |attempt: &mut Document, report: AttemptReport| {
         attempt.plain("id", report.id.number).plain("startTime", site.time_of_day(report.started));
         attempt.plain("finishedTime", site.time_of_day(report.finished));
@@ -38,7 +36,7 @@ pub(super) async fn list(State(site): Shared, call: Call, Path(id): Path<String>
 }
 
 pub(super) async fn containers(State(site): Shared, call: Call, Path((id, attempt)): Path<(String, String)>) -> Answer {
-    let containers = site.containers(&call, attempt_of(&id, &attempt)?).await?;
+    let containers = site.session(&call).container_snapshot(attempt_of(&id, &attempt)?).await?;
     Ok(call.format.bare("containers", |all| {
         all.list("container", containers.iter(), |container, report| describe(container, &site, report));
     }))
@@ -49,7 +47,7 @@ pub(super) async fn container(State(site): Shared, call: Call, Path(ids): Path<(
     if id.application() != attempt_of(&ids.0, &ids.1)?.application {
         return Err(Failure::bad_request(format_args!("{id} does not belong to {}", ids.0)));
     }
-    let report = site.ask(&call, move |cluster, caller| cluster.container(caller, id)).await?;
+    let report = site.session(&call).container(id).await?;
     Ok(call.format.named("container", |container| describe(container, &site, &report)))
 }
 

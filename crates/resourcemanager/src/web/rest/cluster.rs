@@ -3,17 +3,18 @@
 use axum::extract::State;
 use axum::response::Response;
 use heddle_cluster::{NodeCounts, Usage};
-use heddle_model::Timestamp;
-
-use crate::web::Shared;
-use crate::web::metrics::total;
 use heddle_http::call::Call;
 use heddle_http::error::Answer;
 use heddle_http::{BUILD, HADOOP_VERSION};
+use heddle_model::Timestamp;
 
-pub(super) async fn info(State(site): Shared, call: Call) -> Response {
+use crate::web::metrics::total;
+use crate::web::site::Shared;
+
+pub(super) async fn info(State(site): Shared, call: Call) -> Answer {
     // Only the core knows that it has not been deposed during a pause.
-    describe(&call, site.facts.started, site.run(|_| "ACTIVE").await)
+    site.operations.check_health().await?;
+    Ok(describe(&call, site.clock.started(), "ACTIVE"))
 }
 
 pub(in crate::web) fn describe(call: &Call, started: Timestamp, ha_state: &str) -> Response {
@@ -27,7 +28,7 @@ pub(in crate::web) fn describe(call: &Call, started: Timestamp, ha_state: &str) 
 
 /// As in YARN, the plain figures are those of the default partition.
 pub(super) async fn metrics(State(site): Shared, call: Call) -> Answer {
-    let queues = site.queues().await?;
+    let queues = site.session(&call).queue_snapshot().await?;
     let (apps, main, mut all) = (queues.root.applications, &queues.root.partitions[0], Usage::default());
     queues.root.partitions.iter().for_each(|partition| all.add(&partition.usage, 1));
     let NodeCounts { running, unhealthy, decommissioning, decommissioned, lost, shutdown } = queues.nodes;

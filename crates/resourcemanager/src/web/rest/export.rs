@@ -7,42 +7,29 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use heddle_check::Outline;
-use heddle_cluster::{NodeReport, NodeState, Record, Run, Wave};
+use heddle_cluster::{NodeReport, Record, Run, Wave};
+use heddle_http::call::Call;
+use heddle_http::error::{Answer, Failure};
 use heddle_model::Resources;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
-use crate::web::{Shared, Site};
-use heddle_http::call::Call;
-use heddle_http::error::{Answer, Failure};
+use crate::operations::Workload;
+use crate::web::site::Shared;
 
 async fn document(write: impl FnOnce() -> String + Send + 'static) -> Answer {
     let text = spawn_blocking(write).await.map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     Ok(([(CONTENT_TYPE, "application/json")], text).into_response())
 }
 
-/// Both documents name users and groups.
-async fn require_admin(site: &Site, call: &Call) -> Answer<()> {
-    let is_admin = site.ask(call, |cluster, caller| Ok(cluster.is_admin(caller))).await?;
-    is_admin.then_some(()).ok_or_else(|| Failure::forbidden("this is for administrators; see yarn.admin.acl"))
-}
-
 pub(super) async fn policy(State(site): Shared, call: Call) -> Answer {
-    require_admin(&site, &call).await?;
-    let state = site.run(|cluster| (cluster.scheduler().policy().clone(), cluster.queue("root", usize::MAX)));
-    let (policy, root) = state.await;
-    let root = root.map_err(Failure::not_found)?;
+    let (policy, root) = site.session(&call).policy().await?;
     document(move || json!(Outline::of(&policy, &root)).to_string()).await
 }
 
 /// A workload for `heddle simulate`.
 pub(super) async fn history(State(site): Shared, call: Call) -> Answer {
-    require_admin(&site, &call).await?;
-    let (nodes, _) = site.gather(|cluster, after| Ok(cluster.nodes(&[NodeState::Running], after.as_ref()))).await?;
-    let state = site.run(|cluster| {
-        (cluster.scheduler().policy().resource_types.clone(), cluster.scheduler().labels(), cluster.history())
-    });
-    let (types, labels, records) = state.await;
+    let Workload { types, nodes, labels, records } = site.session(&call).workload().await?;
     document(move || {
         let size = |size: &Resources| json!(size.amounts()[..types.all().len()]);
         let declared: Vec<&str> = types.all()[2..].iter().map(|kind| &*kind.name).collect();

@@ -7,6 +7,7 @@ mod cluster;
 mod export;
 mod labels;
 mod nodes;
+mod resources;
 mod scheduler;
 mod submission;
 mod why;
@@ -17,10 +18,8 @@ pub(super) use cluster::describe;
 
 use axum::Router;
 use axum::routing::{get, post, put};
-use heddle_model::Resources;
 
-use super::Site;
-use heddle_http::document::Document;
+use super::site::Site;
 
 pub(super) fn routes() -> Router<Arc<Site>> {
     let routes = Router::new()
@@ -57,33 +56,4 @@ pub(super) fn routes() -> Router<Arc<Site>> {
         .route("/apps/{id}/appattempts/{attempt}/containers", get(attempts::containers))
         .route("/apps/{id}/appattempts/{attempt}/containers/{container}", get(attempts::container));
     Router::new().nest("/ws/v1/cluster", routes).route("/ws/v1/cluster/", get(cluster::info))
-}
-
-impl Site {
-    /// YARN's `ResourceInfo`.
-    fn resource(&self, document: &mut Document, name: &str, amounts: &Resources) {
-        document.object(name, |resource| {
-            resource.plain("memory", amounts.memory_mb()).plain("vCores", amounts.vcores().min(i32::MAX.into()));
-            resource.object("resourceInformations", |all| {
-                let kinds = self.facts.types.all().iter().zip(amounts.amounts());
-                all.list("resourceInformation", kinds, |each, (kind, &value)| {
-                    each.plain("maximumAllocation", i64::MAX).plain("minimumAllocation", 0).text("name", &kind.name);
-                    each.text("resourceType", "COUNTABLE").text("units", &kind.unit).plain("value", value);
-                });
-            });
-        });
-    }
-
-    fn resources<const COUNT: usize>(&self, document: &mut Document, named: [(&str, Resources); COUNT]) {
-        named.iter().for_each(|(name, amounts)| self.resource(document, name, amounts));
-    }
-
-    /// One of Java's maps, from each resource's name to its amount.
-    fn resource_map(&self, document: &mut Document, name: &str, amounts: &Resources) {
-        document.object(name, |map| {
-            map.list("entry", self.facts.types.all().iter().zip(amounts.amounts()), |entry, (kind, &value)| {
-                entry.text("key", &kind.name).plain("value", value);
-            });
-        });
-    }
 }

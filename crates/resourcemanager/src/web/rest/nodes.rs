@@ -1,33 +1,28 @@
 //! Nodes.
 
 use axum::extract::{Path, State};
-use heddle_cluster::{CallError, NodeReport};
-use heddle_model::NodeId;
-
-use crate::web::snapshots::select;
-use crate::web::{Shared, Site, http_address};
+use heddle_cluster::NodeReport;
 use heddle_http::call::Call;
 use heddle_http::document::Document;
 use heddle_http::error::Answer;
+
+use crate::links::http_address;
+use crate::web::site::{Shared, Site};
 
 const STATES: [&str; 8] =
     ["NEW", "RUNNING", "UNHEALTHY", "DECOMMISSIONING", "DECOMMISSIONED", "LOST", "REBOOTED", "SHUTDOWN"];
 
 pub(super) async fn list(State(site): Shared, call: Call) -> Answer {
-    let (states, nodes) = (call.query.choices("states", &STATES)?, site.nodes().await?);
-    let chosen = select(&nodes, |node| states.is_empty() || states.contains(&&*node.state.to_string()));
+    let (states, nodes) = (call.query.choices("states", &STATES)?, site.session(&call).node_snapshot().await?);
+    let is_wanted = |&index: &usize| states.is_empty() || states.contains(&&*nodes[index].state.to_string());
+    let chosen: Vec<_> = (0..nodes.len()).filter(is_wanted).collect();
     let describe = move |document: &mut Document, index: usize| describe(document, &site, &nodes[index]);
     Ok(call.format.listing(["nodes", "node"], chosen.into_iter(), describe))
 }
 
 pub(super) async fn one(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
-    let node = find(&site, &id).await?;
+    let node = site.session(&call).node(id.parse()?).await?;
     Ok(call.format.named("node", |document| describe(document, &site, &node)))
-}
-
-pub(super) async fn find(site: &Site, id: &str) -> Answer<NodeReport> {
-    let id: NodeId = id.parse()?;
-    Ok(site.run(move |cluster| cluster.node(&id).ok_or(CallError::UnknownNode(id))).await?)
 }
 
 pub(super) fn describe(node: &mut Document, site: &Site, report: &NodeReport) {

@@ -5,15 +5,15 @@ use std::time::Duration;
 use axum::extract::State;
 use heddle_cluster::{PartitionView, QueueView};
 use heddle_config::SchedulerKind;
-use heddle_model::Resources;
-use heddle_model::policy::{Amount, Amounts, ApplicationLimit, Labels, QueuePolicy, RankRule};
-
-use crate::web::snapshots::Queues;
-use crate::web::{Shared, Site};
 use heddle_http::call::Call;
 use heddle_http::document::Document;
 use heddle_http::error::Answer;
 use heddle_http::words;
+use heddle_model::Resources;
+use heddle_model::policy::{Amount, Amounts, ApplicationLimit, Labels, QueuePolicy, RankRule};
+
+use crate::operations::Queues;
+use crate::web::site::{Shared, Site};
 
 const NO_LIMIT: u32 = i32::MAX as u32;
 
@@ -23,10 +23,10 @@ struct Tree<'a> {
 }
 
 pub(super) async fn tree(State(site): Shared, call: Call) -> Answer {
-    let queues = site.queues().await?;
+    let queues = site.session(&call).queue_snapshot().await?;
     let (tree, root) = (Tree { site: &site, queues: &queues }, &queues.root);
     Ok(call.format.named("scheduler", |scheduler| {
-        scheduler.object("schedulerInfo", |info| match site.facts.scheduler {
+        scheduler.object("schedulerInfo", |info| match site.operations.scheduler() {
             SchedulerKind::Fair => _ = info.subclass("fairScheduler").object("rootQueue", |own| tree.fair(own, root)),
             SchedulerKind::Fifo => tree.fifo(info.subclass("fifoScheduler")),
             SchedulerKind::Capacity => tree.capacity(info.subclass("capacityScheduler"), root),

@@ -1,33 +1,30 @@
-//! A new application. It becomes the message that RPC would have brought, and is checked as one.
+//! A new application. It becomes the message that RPC would have brought.
 
 use axum::extract::State;
 use axum::http::{StatusCode, Uri, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use bytes::Bytes;
-use heddle_cluster::Cluster;
+use heddle_http::call::Call;
+use heddle_http::error::{Answer, Failure};
+use heddle_http::input::{Field, Input};
 use heddle_model::ApplicationId;
 use heddle_wire::proto::{self, AccessType, LocalResourceType, LocalResourceVisibility};
 use percent_encoding::percent_decode_str;
 
-use crate::web::Shared;
-use heddle_http::call::Call;
-use heddle_http::error::{Answer, Failure};
-use heddle_http::input::{Field, Input};
+use crate::web::site::Shared;
 
-pub(super) async fn new_application(State(site): Shared, call: Call) -> Response {
-    let (id, largest) = site.run(Cluster::new_application).await;
-    call.format.bare("NewApplication", |answer| {
+pub(super) async fn new_application(State(site): Shared, call: Call) -> Answer {
+    let (id, largest) = site.session(&call).new_application().await?;
+    Ok(call.format.bare("NewApplication", |answer| {
         site.resource(answer.text("application-id", id), "maximum-resource-capability", &largest);
-    })
+    }))
 }
 
 pub(super) async fn submit(State(site): Shared, call: Call, input: Input) -> Answer {
     let context = context(input.fields("application-submission-context"))?;
-    let submission = site.backend.read_submission(context).map_err(Failure::bad_request)?;
-    let id = submission.id;
-    site.change(&call, ("submit", id), |cluster, caller| Ok(cluster.submit(caller, submission)?)).await?;
-    let location = heddle_http::url::at(&site.facts.address, format_args!("/ws/v1/cluster/apps/{id}"));
+    let id = site.session(&call).submit(context).await?;
+    let location = heddle_http::url::at(&site.address, format_args!("/ws/v1/cluster/apps/{id}"));
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, location)]).into_response())
 }
 
@@ -112,7 +109,8 @@ fn map<T>(field: Field, read: impl Fn(String, Field) -> Answer<T>) -> Answer<Vec
 }
 
 fn local_resource(fields: Field) -> Answer<proto::LocalResource> {
-    use {LocalResourceType as Kind, LocalResourceVisibility as Seen};
+    use LocalResourceType as Kind;
+    use LocalResourceVisibility as Seen;
     let kinds = [("FILE", Kind::File), ("ARCHIVE", Kind::Archive), ("PATTERN", Kind::Pattern)];
     let audiences = [("PUBLIC", Seen::Public), ("PRIVATE", Seen::Private), ("APPLICATION", Seen::Application)];
     Ok(proto::LocalResource {

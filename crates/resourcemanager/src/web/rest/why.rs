@@ -2,30 +2,17 @@
 
 use axum::extract::{Path, State};
 use heddle_cluster::{Holders, NodeWhy, QueueWhy, Reason, Why};
-use heddle_model::Resources;
-
-use super::{applications, nodes};
-use crate::web::{Shared, Site, http_address};
 use heddle_http::call::Call;
 use heddle_http::document::Document;
 use heddle_http::error::Answer;
+use heddle_model::Resources;
 
-impl Site {
-    pub(in crate::web) async fn why(&self, call: &Call, id: &str) -> Answer<Why> {
-        let id = id.parse()?;
-        self.rationed(self.backend.identify(call.identity.user.clone()).await, move |cluster, caller| {
-            Ok(cluster.why(&caller, id)?)
-        })
-        .await
-    }
-
-    pub(in crate::web) async fn why_node(&self, id: &str) -> Answer<NodeWhy> {
-        self.rationed(id.parse()?, |cluster, id| Ok(cluster.why_node(&id)?)).await
-    }
-}
+use super::{applications, nodes};
+use crate::links::http_address;
+use crate::web::site::{Shared, Site};
 
 pub(super) async fn application(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
-    let Why { report, holders, log_sources } = site.why(&call, &id).await?;
+    let Why { report, holders, log_sources } = site.session(&call).why(id.parse()?).await?;
     Ok(call.format.named("why", |why| {
         why.text("words", &report.diagnostics);
         if let Some(reason) = &report.reason {
@@ -44,7 +31,7 @@ pub(super) async fn application(State(site): Shared, call: Call, Path(id): Path<
 }
 
 pub(super) async fn queue(State(site): Shared, call: Call, Path(name): Path<String>) -> Answer {
-    let shared = site.why_queue(&name).await?;
+    let shared = site.session(&call).why_queue(&name).await?;
     let QueueWhy { queue, waiters, unexplained, holders } = &*shared;
     let main = &queue.partitions[0];
     Ok(call.format.named("why", |why| {
@@ -65,7 +52,7 @@ pub(super) async fn queue(State(site): Shared, call: Call, Path(name): Path<Stri
 }
 
 pub(super) async fn node(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
-    let NodeWhy { node, words, holders, held_for } = site.why_node(&id).await?;
+    let NodeWhy { node, words, holders, held_for } = site.session(&call).why_node(id.parse()?).await?;
     Ok(call.format.named("why", |why| {
         describe_holders(why.text("words", words), &site, "holders", &holders);
         describe_holders(why, &site, "heldFor", &held_for);
@@ -74,9 +61,9 @@ pub(super) async fn node(State(site): Shared, call: Call, Path(id): Path<String>
 }
 
 fn describe_reason(parent: &mut Document, site: &Site, Reason { size, count, master, label, cause, remedy }: &Reason) {
-    let types = &site.facts.types;
+    let types = site.types();
     parent.object("reason", |reason| {
-        reason.text("kind", cause.kind()).text("cause", cause.describe(types, site.backend.now()));
+        reason.text("kind", cause.kind()).text("cause", cause.describe(types, site.clock.now()));
         reason.text_if("remedy", remedy.describe(types)).plain("containers", *count).plain("master", *master);
         describe_amounts(reason.text("partition", label), site, "size", size);
         if let Some(setting) = cause.setting() {
@@ -108,6 +95,6 @@ fn describe_holders(parent: &mut Document, site: &Site, name: &str, holders: &Ho
 fn describe_amounts(parent: &mut Document, site: &Site, name: &str, amounts: &Resources) {
     parent.object(name, |own| {
         own.plain("memory", amounts.memory_mb()).plain("vCores", amounts.vcores());
-        own.text("words", site.facts.types.describe(amounts));
+        own.text("words", site.types().describe(amounts));
     });
 }

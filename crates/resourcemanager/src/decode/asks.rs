@@ -5,9 +5,9 @@ use heddle_model::{Name, ResourceTypes};
 use heddle_wire::proto::{ContainerUpdateType, ExecutionType};
 use heddle_wire::{Exception, Invalid, class, decode_resources, proto};
 
-use super::{MAX_NAME, MAX_URL, checked};
+use super::fields::{MAX_NAME, MAX_URL, checked};
 
-pub(super) const ANYWHERE: &str = "*";
+pub(crate) const ANYWHERE: &str = "*";
 
 pub(crate) fn allocate_request(
     request: proto::AllocateRequest,

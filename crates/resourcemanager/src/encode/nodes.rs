@@ -1,10 +1,10 @@
 //! Nodes, as clients and masters are told of them.
 
-use heddle_cluster::{NodeAddress, NodeCounts, NodeReport, NodeState};
+use heddle_cluster::{NodeCounts, NodeReport, NodeState};
 use heddle_wire::proto::{self, NodeUpdateType};
 
-use super::{int32, text};
-use crate::shell::Shell;
+use super::encoder::{Encoder, int32, text};
+use crate::links::http_address;
 
 const STATES: [(NodeState, proto::NodeState); 6] = [
     (NodeState::Running, proto::NodeState::Running),
@@ -22,17 +22,13 @@ pub(crate) fn wanted_states(request: &proto::GetClusterNodesRequest) -> Option<V
     (request.node_states.is_empty() || !states.is_empty()).then_some(states)
 }
 
-pub(super) fn http_address(node: &NodeAddress) -> String {
-    format!("{}:{}", node.id.host, node.http_port)
-}
-
-pub(crate) fn report(shell: &Shell, node: &NodeReport) -> proto::NodeReport {
+pub(crate) fn report(encoder: &Encoder, node: &NodeReport) -> proto::NodeReport {
     proto::NodeReport {
         node_id: Some((&node.address.id).into()),
-        http_address: Some(http_address(&node.address)),
+        http_address: Some(http_address(&node.address).to_string()),
         rack_name: text(&node.address.rack),
-        used: shell.resource(&node.used),
-        capability: shell.resource(&node.capacity),
+        used: encoder.resource(&node.used),
+        capability: encoder.resource(&node.capacity),
         num_containers: int32(node.containers),
         node_state: STATES.iter().find(|(state, _)| *state == node.state).map(|&(_, wire)| wire.into()),
         health_report: text(&node.health.report),
@@ -43,13 +39,13 @@ pub(crate) fn report(shell: &Shell, node: &NodeReport) -> proto::NodeReport {
     }
 }
 
-pub(super) fn update(shell: &Shell, node: &NodeReport) -> proto::NodeReport {
+pub(super) fn update(encoder: &Encoder, node: &NodeReport) -> proto::NodeReport {
     let kind = match node.state {
         NodeState::Running => NodeUpdateType::Usable,
         NodeState::Decommissioning => NodeUpdateType::Decommissioning,
         _ => NodeUpdateType::Unusable,
     };
-    proto::NodeReport { node_update_type: Some(kind.into()), ..report(shell, node) }
+    proto::NodeReport { node_update_type: Some(kind.into()), ..report(encoder, node) }
 }
 
 pub(crate) fn metrics(counts: NodeCounts) -> proto::GetClusterMetricsResponse {

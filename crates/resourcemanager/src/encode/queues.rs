@@ -6,12 +6,11 @@ use heddle_model::Resources;
 use heddle_model::policy::{Amount, Amounts, Labels, Planner, Preemption};
 use heddle_wire::proto::{self, QueueAcl};
 
-use super::{int32, text};
-use crate::shell::Shell;
+use super::encoder::{Encoder, int32, text};
 
-pub(crate) fn info(shell: &Shell, queue: &QueueView, preemption: Option<&Preemption>) -> proto::QueueInfo {
+pub(crate) fn info(encoder: &Encoder, queue: &QueueView, preemption: Option<&Preemption>) -> proto::QueueInfo {
     let (policy, main) = (&queue.policy, &queue.partitions[0]);
-    let is_fair = shell.scheduler == SchedulerKind::Fair;
+    let is_fair = encoder.scheduler == SchedulerKind::Fair;
     let (capacity, current_capacity) = if is_fair {
         (memory_ratio(&main.fair_share, &main.total), memory_ratio(&main.usage.used, &main.fair_share))
     } else {
@@ -37,7 +36,7 @@ pub(crate) fn info(shell: &Shell, queue: &QueueView, preemption: Option<&Preempt
     proto::QueueInfo {
         queue_name: text(if is_fair { &queue.path } else { &policy.name }),
         queue_path: text(&queue.path),
-        scheduler_type: Some(format!("{:?}Scheduler", shell.scheduler)),
+        scheduler_type: Some(format!("{:?}Scheduler", encoder.scheduler)),
         state: Some(state.into()),
         capacity: Some(capacity),
         current_capacity: Some(current_capacity),
@@ -61,8 +60,8 @@ pub(crate) fn info(shell: &Shell, queue: &QueueView, preemption: Option<&Preempt
         steady_fair_share_memory: Some(main.steady_share.memory_mb()),
         steady_fair_share_vcore: int32(main.steady_share.vcores()),
         queue_statistics: Some(statistics(queue, main)),
-        queue_configurations_map: usable.map(|partition| capacities(shell, queue, partition)).collect(),
-        child_queues: queue.children.iter().map(|child| info(shell, child, preemption)).collect(),
+        queue_configurations_map: usable.map(|partition| capacities(encoder, queue, partition)).collect(),
+        child_queues: queue.children.iter().map(|child| info(encoder, child, preemption)).collect(),
         applications: Vec::new(),
     }
 }
@@ -95,11 +94,11 @@ fn statistics(queue: &QueueView, PartitionView { usage, available, .. }: &Partit
     }
 }
 
-fn capacities(shell: &Shell, queue: &QueueView, partition: &PartitionView) -> proto::PartitionCapacities {
+fn capacities(encoder: &Encoder, queue: &QueueView, partition: &PartitionView) -> proto::PartitionCapacities {
     let written = queue.policy.partitions.get(&partition.label);
     let master_share = written.or(queue.policy.partitions.get("")).and_then(|written| written.master_share.as_ref());
     let absolutes = |amounts: Option<&Amounts>| {
-        shell.resource(&Resources::from_fn(|resource| match amounts.map(|amounts| amounts.0[resource]) {
+        encoder.resource(&Resources::from_fn(|resource| match amounts.map(|amounts| amounts.0[resource]) {
             Some(Amount::Absolute(amount)) => amount,
             _ => 0,
         }))
@@ -110,8 +109,8 @@ fn capacities(shell: &Shell, queue: &QueueView, partition: &PartitionView) -> pr
         max_capacity: Some(partition.maximum_capacity as f32),
         absolute_max_capacity: Some(partition.absolute_maximum_capacity as f32),
         max_am_percentage: Some(master_share.map_or(0.0, |share| share.value as f32)),
-        effective_min_capacity: shell.resource(&partition.guarantee),
-        effective_max_capacity: shell.resource(&partition.maximum.each_min(&partition.total)),
+        effective_min_capacity: encoder.resource(&partition.guarantee),
+        effective_max_capacity: encoder.resource(&partition.maximum.each_min(&partition.total)),
         configured_min_capacity: absolutes(written.map(|written| &written.guarantee.value)),
         configured_max_capacity: absolutes(written.and_then(|written| Some(&written.maximum.as_ref()?.value))),
     };

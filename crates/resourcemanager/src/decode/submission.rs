@@ -10,7 +10,8 @@ use heddle_wire::proto::AccessType;
 use heddle_wire::{Credentials, Exception, Invalid, proto, required};
 use prost::Message;
 
-use super::{MAX_QUEUE, asks, checked, name};
+use super::asks;
+use super::fields::{MAX_QUEUE, checked, name};
 
 /// Some frameworks name an application after its whole query.
 const MAX_APPLICATION_NAME: usize = 32 << 10;
@@ -72,6 +73,7 @@ fn description(
     })
 }
 
+/// As in YARN, they are kept in lower case.
 fn tags(tags: &[String], settings: &ResourceManagerSettings) -> Result<BTreeSet<Name>, Exception> {
     let ResourceManagerSettings { max_tags, max_tag_length, .. } = *settings;
     let fault = if tags.len() > max_tags {
@@ -81,7 +83,7 @@ fn tags(tags: &[String], settings: &ResourceManagerSettings) -> Result<BTreeSet<
     } else if !tags.iter().flat_map(|tag| tag.bytes()).all(|byte| matches!(byte, b' '..=b'~')) {
         "a tag can hold only printable ASCII".to_owned()
     } else {
-        return Ok(tags.iter().map(|tag| name(tag)).collect());
+        return Ok(tags.iter().map(|tag| name(&tag.to_ascii_lowercase())).collect());
     };
     Err(Exception::yarn(fault))
 }

@@ -13,18 +13,19 @@ use prost::Message;
 use tokio::time::{sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::seat::Wish;
-use super::{Seat, session_options};
-use crate::Ports;
-use crate::term::{ActivePorts, Term, TermError};
+use super::leadership::{DesiredRole, Leadership};
+use crate::ports::{ActivePorts, Ports};
+use crate::role;
+use crate::term::{Term, TermError};
+use crate::zookeeper::session_options;
 
 const PAUSE: Duration = Duration::from_millis(200);
 const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(5);
 /// A ZooKeeper that does not answer must not hold up a shutdown.
-const FAREWELL: Duration = Duration::from_secs(2);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) struct Campaign<'a> {
-    pub seat: &'a Seat,
+pub(crate) struct Elector<'a> {
+    pub leadership: &'a Leadership,
     pub conf: &'a Configuration,
     pub zookeeper: &'a ZooKeeperSettings,
     pub addresses: Ports<SocketAddr>,
@@ -32,14 +33,14 @@ pub(crate) struct Campaign<'a> {
     pub stop: &'a CancellationToken,
 }
 
-impl Campaign<'_> {
+impl Elector<'_> {
     /// Returns when it is stopped, or on a fault that trying again would not cure.
     pub async fn run(&self) -> Result<(), TermError> {
         let options = session_options(self.zookeeper);
         while let Some(session) = self.stop.run_until_cancelled(Session::connect(&options)).await {
             match session {
                 Ok(session) => self.use_session(&session).await?,
-                Err(error) => self.weather(error.into()).await?,
+                Err(error) => self.back_off(error.into()).await?,
             }
         }
         Ok(())
@@ -50,7 +51,7 @@ impl Campaign<'_> {
         let outcome = self.serve_terms(session, &mut election).await;
         // One that is refused at its first start must not keep stock from coming back.
         if let Some(election) = election.filter(|_| outcome.is_err() || self.stop.is_cancelled())
-            && !matches!(timeout(FAREWELL, election.leave()).await, Ok(Ok(())))
+            && !matches!(timeout(LEAVE_TIMEOUT, election.leave()).await, Ok(Ok(())))
         {
             tracing::warn!("could not leave the election, so a standby must wait for this session to end");
         }
@@ -59,27 +60,27 @@ impl Campaign<'_> {
 
     async fn serve_terms(&self, session: &Session, election: &mut Option<Election>) -> Result<(), TermError> {
         while self.stop.run_until_cancelled(session.reconnected()).await == Some(true) {
-            let outcome = match &self.seat.settings.ha {
-                Some(ha) => self.take_part(session, ha, election).await,
+            let outcome = match &self.leadership.settings.ha {
+                Some(ha) => self.run_for_election(session, ha, election).await,
                 None => self.lead(session, None).await,
             };
             if let Err(error) = outcome {
-                self.seat.follow(None);
-                self.weather(error).await?;
+                self.leadership.set_standby(None);
+                self.back_off(error).await?;
             }
         }
         Ok(())
     }
 
     /// Gives back an error that must end the daemon.
-    async fn weather(&self, error: TermError) -> Result<(), TermError> {
-        let has_rivals = self.seat.settings.ha.is_some();
+    async fn back_off(&self, error: TermError) -> Result<(), TermError> {
+        let has_peers = self.leadership.settings.ha.is_some();
         let pause = match &error {
             TermError::Store(StoreError::Unknown { .. }) => PAUSE,
-            TermError::Store(StoreError::Deposed { .. }) if has_rivals => PAUSE,
+            TermError::Store(StoreError::Deposed { .. }) if has_peers => PAUSE,
             TermError::Store(StoreError::Full { .. }) | TermError::Config(_) => {
-                self.seat.give_way();
-                if has_rivals { PAUSE } else { PAUSE_AFTER_FAULT }
+                self.leadership.step_down();
+                if has_peers { PAUSE } else { PAUSE_AFTER_FAULT }
             }
             _ => return Err(error),
         };
@@ -89,14 +90,14 @@ impl Campaign<'_> {
     }
 
     /// Stands by until this is elected, and then serves one term.
-    async fn take_part(
+    async fn run_for_election(
         &self,
         session: &Session,
         ha: &HaSettings,
         joined: &mut Option<Election>,
     ) -> Result<(), TermError> {
         let elected = async {
-            let election = joined.insert(Election::join(session, &ha.election_path, &notice(ha)).await?);
+            let election = joined.insert(Election::join(session, &ha.election_path, &active_node_info(ha)).await?);
             self.stand_by(election, ha).await
         };
         match self.stop.run_until_cancelled(elected).await {
@@ -106,60 +107,60 @@ impl Campaign<'_> {
     }
 
     async fn stand_by(&self, election: &Election, ha: &HaSettings) -> Result<Claim, StoreError> {
-        let mut wishes = self.seat.wish.subscribe();
+        let mut desired_roles = self.leadership.desired.subscribe();
         loop {
             let (leader, change) = election.leader().await?;
-            let wish = *wishes.borrow_and_update();
+            let desired = *desired_roles.borrow_and_update();
             match leader {
-                Leader::This(claim) if wish.is_to_lead() => {
-                    self.replace_wish(wish, Wish::Lead);
+                Leader::This(claim) if desired.is_active() => {
+                    self.replace_desired(desired, DesiredRole::Active);
                     return Ok(claim);
                 }
                 Leader::This(_) => election.resign().await?,
                 Leader::Nobody => {
-                    self.seat.follow(None);
-                    if wish.is_to_lead() {
-                        election.stand(&format!("{} {}", ha.id, self.pages), &notice(ha)).await?;
+                    self.leadership.set_standby(None);
+                    if desired.is_active() {
+                        election.stand(&format!("{} {}", ha.id, self.pages), &active_node_info(ha)).await?;
                     }
                 }
                 Leader::Other(name) => {
                     let (id, pages) = name.rsplit_once(' ').unwrap_or((&name, ""));
-                    self.seat.follow(Some(crate::web::Leader { id: id.to_owned(), pages: pages.to_owned() }));
+                    self.leadership.set_standby(Some(role::Leader { id: id.to_owned(), pages: pages.to_owned() }));
                     if !ha.is_automatic {
-                        self.replace_wish(Wish::Lead, Wish::StandBy);
+                        self.replace_desired(DesiredRole::Active, DesiredRole::Standby);
                     }
                 }
             }
-            let rest_is_over = async {
-                match wish {
-                    Wish::StandByUntil(end) => sleep_until(end).await,
+            let pause_is_over = async {
+                match desired {
+                    DesiredRole::StandbyUntil(end) => sleep_until(end).await,
                     _ => pending().await,
                 }
             };
             tokio::select! {
                 () = change => {}
-                _ = wishes.changed() => {}
-                () = rest_is_over => self.replace_wish(wish, Wish::Lead),
+                _ = desired_roles.changed() => {}
+                () = pause_is_over => self.replace_desired(desired, DesiredRole::Active),
             }
         }
     }
 
     /// Unless an operator has changed it meanwhile.
-    fn replace_wish(&self, old: Wish, new: Wish) {
-        self.seat.wish.send_if_modified(|wish| *wish == old && std::mem::replace(wish, new) != new);
+    fn replace_desired(&self, old: DesiredRole, new: DesiredRole) {
+        self.leadership.desired.send_if_modified(|desired| *desired == old && std::mem::replace(desired, new) != new);
     }
 
     /// Without an election, the claim that counts is the store's own.
     async fn lead(&self, session: &Session, elected: Option<Claim>) -> Result<(), TermError> {
         let Some(begun) = self.stop.run_until_cancelled(self.begin(session, elected)).await else { return Ok(()) };
-        let (term, ports, lease, keeper) = begun?;
-        let (ending, mut wishes) = (self.stop.child_token(), self.seat.wish.subscribe());
-        let mut serving = pin!(self.seat.serve(term, ports, lease, ending.clone()));
+        let (term, ports, lease, renewal) = begun?;
+        let (ending, mut desired_roles) = (self.stop.child_token(), self.leadership.desired.subscribe());
+        let mut serving = pin!(self.leadership.serve(term, ports, lease, ending.clone()));
         tracing::info!("this ResourceManager is active");
         let cause = tokio::select! {
             outcome = &mut serving => ControlFlow::Break(outcome),
-            error = keeper => ControlFlow::Continue(Err(error.into())),
-            _ = wishes.wait_for(|wish| !wish.is_to_lead()) => ControlFlow::Continue(Ok(())),
+            error = renewal => ControlFlow::Continue(Err(error.into())),
+            _ = desired_roles.wait_for(|desired| !desired.is_active()) => ControlFlow::Continue(Ok(())),
         };
         ending.cancel();
         tracing::info!("this ResourceManager steps down");
@@ -177,7 +178,7 @@ impl Campaign<'_> {
         // A refresh reaches only the active one, so the files may have changed since this one read them.
         let conf = self.conf.reload()?;
         let ResourceManagerSettings { users, host_files, racks, .. } = ResourceManagerSettings::read(&conf)?.value;
-        let settings = ResourceManagerSettings { users, host_files, racks, ..self.seat.settings.clone() };
+        let settings = ResourceManagerSettings { users, host_files, racks, ..self.leadership.settings.clone() };
 
         // The store shares the election's session, so a leader whose session has ended cannot fence its successor off.
         let opened: Option<(Store, Entries)> = match &settings.store.place {
@@ -187,14 +188,14 @@ impl Campaign<'_> {
         let claim = elected.or_else(|| opened.as_ref()?.0.claim()).expect("an election or a store is in ZooKeeper");
         // Callers wait in the ports' backlogs from here on, instead of backing off.
         let ports = ActivePorts::bind(&settings, self.addresses)?;
-        let term = Term::begin(&conf, settings, self.pages.clone(), opened).await?;
-        let (lease, keeper) = claim.hold().await?;
-        Ok((term, ports, lease, keeper))
+        let term = Term::begin(&conf, settings, self.pages.clone(), self.leadership.users.clone(), opened).await?;
+        let (lease, renewal) = claim.hold().await?;
+        Ok((term, ports, lease, renewal))
     }
 }
 
 /// Stock logs the name of a cluster that is not its own, and that is the only way to tell its operator.
-fn notice(ha: &HaSettings) -> Vec<u8> {
+fn active_node_info(ha: &HaSettings) -> Vec<u8> {
     let cluster_id = format!("{} (run by heddle, which cannot pair with a stock ResourceManager)", ha.cluster_id);
     proto::ActiveResourceManager { cluster_id: Some(cluster_id), rm_id: Some(ha.id.clone()) }.encode_to_vec()
 }

@@ -13,30 +13,32 @@ use heddle_wire::proto::{AccessType, ContainerType, ContainerUpdateType, Executi
 use heddle_wire::{proto, tokens};
 use prost::Message;
 
-use super::{asks, int32, nodes, resource_types, text};
-use crate::shell::Shell;
+use super::encoder::{Encoder, int32, text};
+use super::nodes;
+use crate::decode::asks;
+use crate::links::http_address;
 
-pub(crate) fn container(shell: &Shell, grant: &Grant) -> proto::Container {
-    let (shared, claims) = unplaced(shell, grant);
+pub(crate) fn container(encoder: &Encoder, grant: &Grant) -> proto::Container {
+    let (shared, claims) = unplaced(encoder, grant);
     let (id, address) = (Some(grant.id.into()), grant.node.id.to_string());
     let claims = proto::ContainerTokenIdentifier { container_id: id, nm_host_addr: Some(address.clone()), ..claims };
     proto::Container {
         id,
         node_id: Some((&grant.node.id).into()),
-        node_http_address: Some(nodes::http_address(&grant.node)),
-        container_token: Some(tokens::sign(claims, shell.keys.container.get().current(), address)),
+        node_http_address: Some(http_address(&grant.node).to_string()),
+        container_token: Some(tokens::sign(claims, encoder.keys.container.get().current(), address)),
         ..shared
     }
 }
 
 /// A container and its token's claims, without its id and node.
-fn unplaced(shell: &Shell, grant: &Grant) -> (proto::Container, proto::ContainerTokenIdentifier) {
-    let clock = &shell.core.clock;
+fn unplaced(encoder: &Encoder, grant: &Grant) -> (proto::Container, proto::ContainerTokenIdentifier) {
+    let clock = &encoder.clock;
     let log_context = Some(&grant.owner.token_context).filter(|context| !context.is_empty());
     let kind = if grant.master { ContainerType::ApplicationMaster } else { ContainerType::Task };
     let claims = proto::ContainerTokenIdentifier {
         app_submitter: text(&grant.owner.user),
-        resource: shell.resource(&grant.size),
+        resource: encoder.resource(&grant.size),
         expiry_time_stamp: Some(clock.to_wire(grant.expires)),
         rm_identifier: Some(clock.started().0),
         priority: Some(grant.priority.into()),
@@ -50,7 +52,7 @@ fn unplaced(shell: &Shell, grant: &Grant) -> (proto::Container, proto::Container
         ..Default::default()
     };
     let container = proto::Container {
-        resource: shell.resource(&grant.size),
+        resource: encoder.resource(&grant.size),
         priority: Some(grant.priority.into()),
         execution_type: Some(ExecutionType::Guaranteed.into()),
         allocation_request_id: Some(grant.request_id),
@@ -60,11 +62,11 @@ fn unplaced(shell: &Shell, grant: &Grant) -> (proto::Container, proto::Container
     (container, claims)
 }
 
-pub(crate) fn new_containers(shell: &Shell, reply: &AllocateReply) -> MintedContainers {
-    let keys = shell.keys.container.get();
+pub(crate) fn new_containers(encoder: &Encoder, reply: &AllocateReply) -> MintedContainers {
+    let keys = encoder.keys.container.get();
     let mut minted = MintedContainers::with_capacity(reply.grants.iter().map(|group| group.containers.len()).sum());
     for group in &reply.grants {
-        let Some((container, claims)) = first_grant(group, reply).map(|first| unplaced(shell, &first)) else {
+        let Some((container, claims)) = first_grant(group, reply).map(|first| unplaced(encoder, &first)) else {
             continue;
         };
         let mut mint = Mint::new(&container, claims, keys.current());
@@ -75,16 +77,16 @@ pub(crate) fn new_containers(shell: &Shell, reply: &AllocateReply) -> MintedCont
     minted
 }
 
-fn node_tokens(shell: &Shell, attempt: AttemptId, user: &str, nodes: &[Arc<NodeAddress>]) -> Vec<proto::NmToken> {
+fn node_tokens(encoder: &Encoder, attempt: AttemptId, user: &str, nodes: &[Arc<NodeAddress>]) -> Vec<proto::NmToken> {
     let token = |node: &Arc<NodeAddress>| proto::NmToken {
         node_id: Some((&node.id).into()),
-        token: Some(shell.keys.node_token(attempt, &node.id, user)),
+        token: Some(encoder.keys.node_token(attempt, &node.id, user)),
     };
     nodes.iter().map(token).collect()
 }
 
 pub(crate) fn registration(
-    shell: &Shell,
+    encoder: &Encoder,
     attempt: AttemptId,
     registered: &Registered,
     fitted: Fitted,
@@ -97,32 +99,32 @@ pub(crate) fn registration(
     };
     let cpu = (fitted == Fitted::All).then_some(SchedulerResourceType::Cpu);
     proto::RegisterMasterResponse {
-        maximum_capability: shell.resource(largest_container),
+        maximum_capability: encoder.resource(largest_container),
         application_acls: acls.map(acl).into(),
-        containers_from_previous_attempts: inherited.iter().map(|grant| container(shell, grant)).collect(),
+        containers_from_previous_attempts: inherited.iter().map(|grant| container(encoder, grant)).collect(),
         queue: text(queue),
-        nm_tokens_from_previous_attempts: node_tokens(shell, attempt, &owner.user, token_nodes),
+        nm_tokens_from_previous_attempts: node_tokens(encoder, attempt, &owner.user, token_nodes),
         scheduler_resource_types: [SchedulerResourceType::Memory].into_iter().chain(cpu).map(Into::into).collect(),
-        resource_types: resource_types(shell.types()),
+        resource_types: encoder.resource_types(),
     }
 }
 
 /// All but the new containers.
-pub(crate) fn allocation(shell: &Shell, attempt: AttemptId, reply: &AllocateReply) -> proto::AllocateResponse {
+pub(crate) fn allocation(encoder: &Encoder, attempt: AttemptId, reply: &AllocateReply) -> proto::AllocateResponse {
     let resized = reply.resized.iter().map(|resize| proto::UpdatedContainer {
         update_type: update_type(resize.kind),
-        container: container(shell, &resize.grant),
+        container: container(encoder, &resize.grant),
     });
     proto::AllocateResponse {
         response_id: Some(reply.response_id),
         completed_container_statuses: reply.completions.iter().map(completion).collect(),
-        limit: shell.resource(&reply.headroom),
-        updated_nodes: reply.node_updates.iter().map(|node| nodes::update(shell, node)).collect(),
+        limit: encoder.resource(&reply.headroom),
+        updated_nodes: reply.node_updates.iter().map(|node| nodes::update(encoder, node)).collect(),
         num_cluster_nodes: int32(reply.node_count),
-        preempt: (!reply.warnings.is_empty()).then(|| preemption(shell, &reply.warnings)),
-        nm_tokens: node_tokens(shell, attempt, &reply.owner.user, &reply.token_nodes),
+        preempt: (!reply.warnings.is_empty()).then(|| preemption(encoder, &reply.warnings)),
+        nm_tokens: node_tokens(encoder, attempt, &reply.owner.user, &reply.token_nodes),
         application_priority: Some(reply.priority.into()),
-        update_errors: reply.refused_resizes.iter().map(|refusal| update_error(shell, refusal)).collect(),
+        update_errors: reply.refused_resizes.iter().map(|refusal| update_error(encoder, refusal)).collect(),
         updated_containers: resized.collect(),
         ..Default::default()
     }
@@ -161,13 +163,13 @@ fn update_type(kind: ResizeKind) -> i32 {
     }
 }
 
-fn update_error(shell: &Shell, refusal: &ResizeRefusal) -> proto::UpdateContainerError {
+fn update_error(encoder: &Encoder, refusal: &ResizeRefusal) -> proto::UpdateContainerError {
     let ResizeRefusal { request, reason, current_version } = refusal;
     let request = proto::UpdateContainerRequest {
         container_version: request.version,
         container_id: request.id.into(),
         update_type: update_type(request.kind),
-        capability: shell.resource(&request.size),
+        capability: encoder.resource(&request.size),
         execution_type: None,
     };
     proto::UpdateContainerError {
@@ -178,16 +180,16 @@ fn update_error(shell: &Shell, refusal: &ResizeRefusal) -> proto::UpdateContaine
 }
 
 /// Each scheduler's masters look where theirs would put it: Fair in the strict contract, Capacity in the other.
-fn preemption(shell: &Shell, warnings: &[Warning]) -> proto::PreemptionMessage {
+fn preemption(encoder: &Encoder, warnings: &[Warning]) -> proto::PreemptionMessage {
     let container = warnings.iter().map(|warning| proto::PreemptionContainer { id: Some(warning.id.into()) }).collect();
-    if shell.scheduler == SchedulerKind::Fair {
+    if encoder.scheduler == SchedulerKind::Fair {
         let strict_contract = Some(proto::StrictPreemptionContract { container });
         return proto::PreemptionMessage { strict_contract, contract: None };
     }
     let equivalent = |warning: &Warning| proto::ResourceRequest {
         priority: Some(warning.priority.into()),
         resource_name: text(asks::ANYWHERE),
-        capability: shell.resource(&warning.size),
+        capability: encoder.resource(&warning.size),
         num_containers: Some(1),
         ..Default::default()
     };

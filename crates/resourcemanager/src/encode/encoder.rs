@@ -1,0 +1,41 @@
+//! What messages tell beside the core's reports.
+
+use std::sync::Arc;
+
+use heddle_config::{Address, SchedulerKind};
+use heddle_model::{ResourceTypes, Resources};
+use heddle_wire::{encode_resources, proto};
+
+use crate::clock::Clock;
+use crate::keys::Keys;
+use crate::logs::LogStatuses;
+
+pub(crate) struct Encoder {
+    pub types: ResourceTypes,
+    pub scheduler: SchedulerKind,
+    pub pages: Address,
+    pub clock: Arc<Clock>,
+    pub keys: Arc<Keys>,
+    pub log_statuses: Arc<LogStatuses>,
+}
+
+impl Encoder {
+    pub(crate) fn resource(&self, resources: &Resources) -> Option<proto::Resource> {
+        Some(encode_resources(resources, &self.types))
+    }
+
+    pub(crate) fn resource_types(&self) -> Vec<proto::ResourceTypeInfo> {
+        let kind = Some(proto::ResourceKind::Countable.into());
+        (self.types.all().iter())
+            .map(|each| proto::ResourceTypeInfo { name: each.name.to_string(), units: text(&each.unit), r#type: kind })
+            .collect()
+    }
+}
+
+pub(super) fn text(value: &str) -> Option<String> {
+    Some(value.to_owned())
+}
+
+pub(super) fn int32(count: impl TryInto<i32>) -> Option<i32> {
+    Some(count.try_into().unwrap_or(i32::MAX))
+}

@@ -1,0 +1,200 @@
+//! What is for those in `yarn.admin.acl`: refreshes, nodes, labels and exports.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_cluster::{CallError, Cluster, Decommission, LabelView, NodeReport, NodeState, QueueView, Record};
+use heddle_config::UserSettings;
+use heddle_model::policy::Policy;
+use heddle_model::{Name, NodeId, ResourceTypes, Resources};
+use heddle_wire::{Exception, Invalid, decode_resources, proto, required};
+
+use super::access::{Channel, WHOLE_CLUSTER};
+use super::error::Outcome;
+use super::session::{Operations, Session};
+use crate::decode::{MAX_NAME, checked, node_id};
+
+/// What is to be read again from the files.
+pub(crate) enum Refresh {
+    Queues,
+    MaxPriority,
+    Nodes,
+    /// With the time that excluded nodes have to drain, if it is not the configured one.
+    NodesGracefully(Option<Duration>),
+    /// Ends the draining, and reads nothing.
+    NodesForcefully,
+    NodeResources,
+    AdminAcls,
+    ProxyUsers,
+    Groups,
+}
+
+/// What the cluster has run, and on what.
+pub(crate) struct Workload {
+    pub types: ResourceTypes,
+    pub nodes: Vec<NodeReport>,
+    pub labels: Vec<LabelView>,
+    pub records: Vec<Arc<Record>>,
+}
+
+impl Session {
+    pub(crate) async fn refresh(&self, what: Refresh) -> Outcome {
+        let operation = match what {
+            Refresh::Queues => "refreshQueues",
+            Refresh::MaxPriority => "refreshClusterMaxPriority",
+            Refresh::Nodes | Refresh::NodesGracefully(_) | Refresh::NodesForcefully => "refreshNodes",
+            Refresh::NodeResources => "refreshNodesResources",
+            Refresh::AdminAcls => "refreshAdminAcls",
+            Refresh::ProxyUsers => "refreshSuperUserGroupsConfiguration",
+            Refresh::Groups => "refreshUserToGroupsMappings",
+        };
+        self.administer((operation, WHOLE_CLUSTER.into()), |operations| async move {
+            let reloader = &operations.reloader;
+            Ok(match what {
+                Refresh::Queues | Refresh::MaxPriority => reloader.refresh_queues().await,
+                Refresh::Nodes => reloader.refresh_nodes(|_| Decommission::Now).await,
+                Refresh::NodesGracefully(time) => {
+                    reloader.refresh_nodes(|configured| Decommission::Graceful(time.unwrap_or(configured))).await
+                }
+                Refresh::NodesForcefully => {
+                    operations.core.run(Cluster::finish_decommissioning).await;
+                    Ok(())
+                }
+                Refresh::NodeResources => reloader.refresh_node_sizes().await,
+                Refresh::AdminAcls => reloader.refresh_users(with_admin_acl).await,
+                Refresh::ProxyUsers => reloader.refresh_users(with_proxy_users).await,
+                Refresh::Groups => reloader.refresh_users(with_groups).await,
+            }?)
+        })
+        .await
+    }
+
+    pub(crate) async fn resize_nodes(&self, resizes: Vec<proto::NodeResize>) -> Outcome {
+        let sizes = resizes.into_iter().map(|resize| new_size(resize, self.operations.resource_types()));
+        let entry = ("updateNodeResource", WHOLE_CLUSTER.into());
+        self.administer_core(entry, sizes.collect(), Cluster::resize_nodes).await
+    }
+
+    /// Each with whether it is exclusive.
+    pub(crate) async fn add_labels(&self, labels: &[(String, bool)]) -> Outcome {
+        let entry = self.label_entry(["addToClusterNodeLabels", "add-labels"], labels, |(name, _)| name.clone());
+        let labels = labels.iter().map(|(name, exclusive)| Ok((label(name)?, *exclusive))).collect();
+        self.administer_core(entry, labels, |cluster, labels| Ok(cluster.add_labels(labels)?)).await
+    }
+
+    pub(crate) async fn remove_labels(&self, labels: &[String]) -> Outcome {
+        let entry = self.label_entry(["removeFromClusterNodeLabels", "remove-labels"], labels, String::clone);
+        let labels = labels.iter().map(|name| Ok(label(name)?)).collect();
+        self.administer_core(entry, labels, |cluster, labels| Ok(cluster.remove_labels(labels)?)).await
+    }
+
+    /// Port 0 stands for all the nodes of a host.
+    pub(crate) async fn label_nodes(&self, nodes: &[(NodeId, Vec<String>)], only_known: bool) -> Outcome {
+        let describe = |(node, labels): &(NodeId, Vec<String>)| format!("{node}={}", labels.join("+"));
+        let entry = self.label_entry(["replaceLabelsOnNodes", "label-nodes"], nodes, describe);
+        let nodes = nodes.iter().map(|(node, labels)| match &labels[..] {
+            [] => Ok((node.clone(), Name::default())),
+            [only] => Ok((node.clone(), label(only)?)),
+            _ => Err(Exception::yarn(format_args!("{} can have only one label", node.host)).into()),
+        });
+        self.administer_core(entry, nodes.collect(), move |cluster, nodes| cluster.label_nodes(nodes, only_known)).await
+    }
+
+    /// In the audit log, `rmadmin`'s calls go by their methods' names, and REST's list what they change.
+    fn label_entry<T>(&self, [rpc, rest]: [&'static str; 2], items: &[T], describe: fn(&T) -> String) -> AuditEntry {
+        match self.access.channel {
+            Channel::Rpc => (rpc, WHOLE_CLUSTER.into()),
+            Channel::Rest => (rest, items.iter().map(describe).collect::<Vec<_>>().join(",")),
+        }
+    }
+
+    /// Only an administrator is told of a fault in `items`.
+    async fn administer_core<T: Send + 'static>(
+        &self,
+        entry: AuditEntry,
+        items: Outcome<Vec<T>>,
+        apply: impl FnOnce(&mut Cluster, &[T]) -> Result<(), CallError> + Send + 'static,
+    ) -> Outcome {
+        self.administer(
+            entry,
+            |operations| async move { operations.core.run(|cluster| Ok(apply(cluster, &items?)?)).await },
+        )
+        .await
+    }
+
+    async fn administer<Work: Future<Output = Outcome> + Send>(
+        &self,
+        (operation, target): AuditEntry,
+        work: impl FnOnce(Arc<Operations>) -> Work + Send + 'static,
+    ) -> Outcome {
+        let access = self.access.clone();
+        self.change(operation, target, move |operations, _| async move {
+            access.require_admin(operation).await?;
+            work(operations).await
+        })
+        .await
+    }
+
+    /// As in YARN, anyone may look up groups.
+    pub(crate) async fn groups_of(&self, user: &str) -> Outcome<Vec<Name>> {
+        self.check_caller().await?;
+        Ok(self.access.users.get().groups_of(&checked("the user", user, MAX_NAME)?).await)
+    }
+
+    pub(crate) async fn decommissioning_nodes(&self) -> Outcome<Vec<NodeId>> {
+        self.read_as_admin("checkForDecommissioningNodes", |cluster| cluster.decommissioning_nodes()).await
+    }
+
+    /// With the whole tree of queues. It names users and groups.
+    pub(crate) async fn policy(&self) -> Outcome<(Policy, QueueView)> {
+        let read =
+            |cluster: &mut Cluster| Ok((cluster.scheduler().policy().clone(), cluster.queue("root", usize::MAX)?));
+        self.read_as_admin("export-policy", read).await?
+    }
+
+    pub(crate) async fn workload(&self) -> Outcome<Workload> {
+        let (labels, records) =
+            self.read_as_admin("export-history", |cluster| (cluster.scheduler().labels(), cluster.history())).await?;
+        let (types, nodes) = (self.operations.resource_types().clone(), self.nodes(vec![NodeState::Running]));
+        Ok(Workload { types, nodes: nodes.await?, labels, records })
+    }
+
+    async fn read_as_admin<T: Send + 'static>(
+        &self,
+        operation: &'static str,
+        work: impl FnOnce(&mut Cluster) -> T + Send + 'static,
+    ) -> Outcome<T> {
+        self.access.audit_failure(operation, WHOLE_CLUSTER, self.access.require_admin(operation).await)?;
+        self.operations.while_active(self.read(work)).await
+    }
+}
+
+/// An operation and its target.
+type AuditEntry = (&'static str, String);
+
+fn label(name: &str) -> Result<Name, Invalid> {
+    checked("a label", name.trim(), MAX_NAME)
+}
+
+fn new_size(resize: proto::NodeResize, types: &ResourceTypes) -> Outcome<(NodeId, Resources)> {
+    let option: proto::ResourceOption = required(resize.resource_option, "new size")?;
+    if option.over_commit_timeout.is_some_and(|timeout| timeout >= 0) {
+        let why = "heddle does not support an overcommit timeout: without one, containers beyond the new size finish";
+        return Err(Exception::yarn(why).into());
+    }
+    let size = decode_resources(&required(option.resource, "new size")?, types)?;
+    Ok((node_id(resize.node_id.as_ref())?, size))
+}
+
+fn with_admin_acl(running: UserSettings, fresh: UserSettings) -> UserSettings {
+    UserSettings { admin_acl: fresh.admin_acl, ..running }
+}
+
+fn with_proxy_users(running: UserSettings, fresh: UserSettings) -> UserSettings {
+    UserSettings { proxy_users: fresh.proxy_users, ..running }
+}
+
+fn with_groups(running: UserSettings, fresh: UserSettings) -> UserSettings {
+    let UserSettings { system_groups, static_groups, group_cache_time, .. } = fresh;
+    UserSettings { system_groups, static_groups, group_cache_time, ..running }
+}

@@ -1,0 +1,63 @@
+//! Why an operation is refused, and how RPC and HTTP each say so.
+
+use heddle_cluster::{CallError, MappingError};
+use heddle_http::error::Failure;
+use heddle_model::Name;
+use heddle_wire::{Exception, Invalid, class};
+
+use crate::encode::refusal;
+use crate::users::ImpersonationError;
+
+pub(crate) type Outcome<T = ()> = Result<T, OperationError>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum OperationError {
+    #[error(transparent)]
+    Impersonation(#[from] ImpersonationError),
+    #[error("the user {user} may not call {operation}; see yarn.admin.acl")]
+    NotAdmin { user: Name, operation: &'static str },
+    #[error(transparent)]
+    UnknownQueue(#[from] MappingError),
+    #[error(transparent)]
+    Core(#[from] CallError),
+    /// A fault in the request, in a token, or in the files that were to be read.
+    #[error(transparent)]
+    Invalid(#[from] Exception),
+    #[error("this ResourceManager stopped being active before the outcome was known")]
+    SteppedDown,
+}
+
+impl From<Invalid> for OperationError {
+    fn from(invalid: Invalid) -> Self {
+        Self::Invalid(invalid.into())
+    }
+}
+
+impl From<OperationError> for Exception {
+    fn from(error: OperationError) -> Self {
+        match error {
+            OperationError::Impersonation(_) => Self::new(class::AUTHORIZATION, error),
+            OperationError::NotAdmin { .. } => Self::new(class::ACCESS_CONTROL, error),
+            OperationError::UnknownQueue(_) => Self::yarn(error),
+            OperationError::Core(error) => refusal(error),
+            OperationError::Invalid(exception) => exception,
+            OperationError::SteppedDown => Self::new(class::STANDBY, error),
+        }
+    }
+}
+
+impl From<OperationError> for Failure {
+    fn from(error: OperationError) -> Self {
+        use CallError::*;
+        use OperationError::*;
+        match error {
+            Impersonation(_) | NotAdmin { .. } | Core(Forbidden { .. }) => Self::forbidden(error),
+            UnknownQueue(_)
+            | Core(UnknownApplication(_) | UnknownAttempt(_) | UnknownContainer(_) | UnknownNode(_)) => {
+                Self::not_found(error)
+            }
+            SteppedDown => Self::new(axum::http::StatusCode::SERVICE_UNAVAILABLE, error),
+            _ => Self::bad_request(error),
+        }
+    }
+}

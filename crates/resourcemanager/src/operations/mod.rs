@@ -1,0 +1,19 @@
+//! Everything that users and operators can ask of the ResourceManager.
+//!
+//! RPC, REST and the pages only decode and encode. They open a [`Session`] for their caller, whose methods check who
+//! that is, validate, authorise, audit and page. Nothing here lends the core out.
+
+mod access;
+mod admin;
+mod applications;
+mod cluster;
+mod error;
+mod session;
+mod snapshot;
+mod tokens;
+
+pub(crate) use access::{Access, Channel, WHOLE_CLUSTER, detached};
+pub(crate) use admin::{Refresh, Workload};
+pub(crate) use error::Outcome;
+pub(crate) use session::{Operations, Session};
+pub(crate) use snapshot::Queues;

@@ -1,0 +1,190 @@
+//! What the operations work on, and the steps that they all go through.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_cluster::{ApplicationReport, CallError, Cluster, Page, QueueView};
+use heddle_config::{ResourceManagerSettings, SchedulerKind};
+use heddle_model::{Caller, ResourceTypes};
+use heddle_wire::proto::LogAggregationStatus;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::access::{Access, detached};
+use super::error::{OperationError, Outcome};
+use super::snapshot::Snapshots;
+use crate::clock::Clock;
+use crate::delegation::DelegationTokens;
+use crate::inbox::Core;
+use crate::logs::LogStatuses;
+use crate::reload::Reloader;
+
+/// Changes outlive their callers, so they need a limit of their own. Callers beyond it wait, in order.
+const MAX_PENDING_CHANGES: u32 = 16_384;
+
+/// The operations of one term.
+pub(crate) struct Operations {
+    pub(super) core: Arc<Core>,
+    pub(super) settings: Arc<ResourceManagerSettings>,
+    pub(super) reloader: Arc<Reloader>,
+    pub(super) tokens: Arc<DelegationTokens>,
+    log_statuses: Arc<LogStatuses>,
+    pub(super) snapshots: Snapshots,
+    change_permits: Arc<Semaphore>,
+    ended: CancellationToken,
+}
+
+/// The operations, as one caller.
+pub(crate) struct Session {
+    pub(super) operations: Arc<Operations>,
+    pub(super) access: Arc<Access>,
+}
+
+impl Operations {
+    pub(crate) fn new(
+        core: Arc<Core>,
+        settings: Arc<ResourceManagerSettings>,
+        reloader: Arc<Reloader>,
+        tokens: Arc<DelegationTokens>,
+        log_statuses: Arc<LogStatuses>,
+    ) -> Self {
+        let change_permits = Arc::new(Semaphore::new(MAX_PENDING_CHANGES as usize));
+        let (snapshots, ended) = Default::default();
+        Self { core, settings, reloader, tokens, log_statuses, snapshots, change_permits, ended }
+    }
+
+    pub(crate) fn session(self: &Arc<Self>, access: Arc<Access>) -> Session {
+        Session { operations: self.clone(), access }
+    }
+
+    pub(crate) fn clock(&self) -> Arc<Clock> {
+        self.core.clock.clone()
+    }
+
+    pub(crate) fn resource_types(&self) -> &ResourceTypes {
+        &self.settings.resources.types
+    }
+
+    pub(crate) fn scheduler(&self) -> SchedulerKind {
+        self.reloader.scheduler
+    }
+
+    pub(crate) fn log_status(&self, report: &ApplicationReport) -> LogAggregationStatus {
+        self.log_statuses.status(report, self.core.clock.now())
+    }
+
+    /// It passes through the core's inbox, so its return tells that the core is at work and has not been deposed.
+    pub(crate) async fn check_health(&self) -> Outcome {
+        self.while_active(self.core.run(|_| Ok(()))).await
+    }
+
+    /// The root queue without its children.
+    pub(crate) async fn totals(&self) -> Outcome<QueueView> {
+        Ok(self.core.run(|cluster| cluster.queue("root", 0)).await?)
+    }
+
+    /// Gives the memory back once no one is looking.
+    pub(crate) async fn drop_stale_snapshots(&self) {
+        self.snapshots.drop_stale().await;
+    }
+
+    /// Fails the changes that are pending, and returns when they are audited.
+    pub(crate) async fn end(&self) {
+        self.ended.cancel();
+        drop(self.change_permits.acquire_many(MAX_PENDING_CHANGES).await);
+    }
+
+    pub(crate) async fn ended(&self) {
+        self.ended.cancelled().await;
+    }
+
+    /// A core that has stopped never answers.
+    pub(super) async fn while_active<T>(&self, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+        self.ended.run_until_cancelled(work).await.unwrap_or(Err(OperationError::SteppedDown))
+    }
+
+    /// Gathers up to `limit` entries a page at a time, so that the core places in between. Also returns their cost.
+    pub(super) async fn list<T: Send + 'static, Cursor: Send + 'static>(
+        &self,
+        limit: usize,
+        page: impl Fn(&mut Cluster, Option<Cursor>) -> Result<Page<T, Cursor>, CallError> + Clone + Send + 'static,
+    ) -> Outcome<(Vec<T>, Duration)> {
+        let (mut all, mut cost, mut after) = (Vec::new(), Duration::ZERO, None);
+        loop {
+            let page = page.clone();
+            let (Page { entries, next }, took) = self.timed(move |cluster| Ok(page(cluster, after)?)).await?;
+            all.extend(entries.into_iter().take(limit - all.len()));
+            (cost, after) = (cost + took, next);
+            if after.is_none() || all.len() == limit {
+                return Ok((all, cost));
+            }
+        }
+    }
+
+    /// Also returns the cost, by the thread's own processor time, which a busy machine does not stretch.
+    pub(super) async fn timed<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Cluster) -> Outcome<T> + Send + 'static,
+    ) -> Outcome<(T, Duration)> {
+        let used = || nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from);
+        let measured = move |cluster: &mut Cluster| {
+            let before = used();
+            Ok((work(cluster)?, used().saturating_sub(before)))
+        };
+        self.core.run(measured).await
+    }
+}
+
+impl Session {
+    pub(crate) fn user(&self) -> &str {
+        &self.access.identity.user
+    }
+
+    /// The first step of every read. Groups are not looked up unless the read, or a proxy user's rule, needs them.
+    pub(crate) async fn check_caller(&self) -> Outcome {
+        self.operations.tokens.check_still_valid(&self.access.identity)?;
+        self.access.check_impersonation().await
+    }
+
+    pub(super) async fn caller(&self) -> Outcome<Arc<Caller>> {
+        self.check_caller().await?;
+        Ok(Arc::new(self.access.users.get().caller(self.user()).await))
+    }
+
+    /// For what is the same for everyone.
+    pub(super) async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Cluster) -> T + Send + 'static,
+    ) -> Outcome<T> {
+        self.check_caller().await?;
+        Ok(self.operations.core.run(work).await)
+    }
+
+    pub(super) async fn read_as_caller<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Cluster, &Caller) -> Result<T, CallError> + Send + 'static,
+    ) -> Outcome<T> {
+        let caller = self.caller().await?;
+        Ok(self.operations.core.run(move |cluster| work(cluster, &caller)).await?)
+    }
+
+    /// Once begun, `work` is completed and its outcome audited, whether or not the caller waits.
+    pub(super) async fn change<T: Send + 'static, Work: Future<Output = Outcome<T>> + Send>(
+        &self,
+        operation: &'static str,
+        target: impl ToString,
+        work: impl FnOnce(Arc<Operations>, Caller) -> Work + Send + 'static,
+    ) -> Outcome<T> {
+        let (operations, access, target) = (self.operations.clone(), self.access.clone(), target.to_string());
+        let permit = operations.change_permits.clone().acquire_owned().await;
+        detached(async move {
+            let _permit = permit;
+            let checked = async {
+                operations.tokens.check_still_valid(&access.identity)?;
+                work(operations.clone(), access.caller().await?).await
+            };
+            access.audit(operation, &target, operations.while_active(checked).await)
+        })
+        .await
+    }
+}
