@@ -175,3 +175,17 @@ fn an_ask_that_can_never_fit_keeps_a_node_idle_at_most_about_half_the_time() {
     let served = w.master(small).received.len();
     assert!(served >= 300, "{served} of a possible 900");
 }
+
+/// Bob competes each time that his ask is tried again. Ann is then over her limit, and between those times within it.
+#[test]
+fn a_hold_that_its_users_limit_keeps_undoing_lapses_for_work_that_fits() {
+    let rules = halves("root.a.capacity=90; root.b.capacity=10; root.a.minimum-user-limit-percent=10");
+    let mut w = World::of(rules, 1, 8);
+    let (large, small, choosy) = (w.run("a", 6), w.run("b", 1), w.submit(job("a").by("bob")));
+    w.call(choosy, blacklisting(&["n1"], &[]));
+    w.ask(choosy, 1, 1);
+    w.ask(large, 1, 2);
+    w.ask(small, 1, 1);
+    assert_eq!((w.usage("a").held, w.has(small)), (gb(2), 1));
+    w.until(2, |w| w.has(small) == 2);
+}

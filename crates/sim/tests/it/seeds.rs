@@ -17,11 +17,3 @@ fn random_runs_keep_every_invariant() {
 fn a_seed_replays_exactly() {
     assert_eq!(run_seed(7, false).unwrap(), run_seed(7, false).unwrap());
 }
-
-/// In the first a victim's queue is within its share, and in the second a hold moves its own user's limit.
-#[test]
-fn no_claim_or_hold_is_made_and_withdrawn_for_ever() {
-    for seed in [825, 1162] {
-        run_seed(seed, false).unwrap_or_else(|failure| panic!("{failure}"));
-    }
-}

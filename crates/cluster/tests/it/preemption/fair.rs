@@ -126,3 +126,18 @@ fn a_parents_minimum_reaches_its_leaves_as_fair_share() {
     let apps = [w.run("a", 99), w.run("p.x", 99)];
     assert_eq!(settled(&mut w, apps), ([2, 6], 6));
 }
+
+/// A claim would displace the hold, so its victim would be spared at the kill, and then warned again for ever.
+#[test]
+fn no_one_is_warned_in_a_queue_that_only_a_hold_puts_above_its_share() {
+    let mut w = World::of(eager("<queue name='c'><allowPreemptionFrom>false</allowPreemptionFrom></queue>"), 1, 12);
+    let apps = [w.run("a", 4), w.submit(job("b")), w.run("c", 7)];
+    w.ask(apps[0], 1, 3);
+    w.ask(apps[1], 1, 2);
+    assert_eq!(w.usage("a").held, gb(3));
+    for _ in 0..60 {
+        w.pass(1);
+        assert!(w.usage("a").doomed.is_zero());
+    }
+    assert_eq!(settled(&mut w, apps), ([4, 0, 7], 0));
+}
