@@ -6,8 +6,8 @@ use heddle_model::policy::{Guarantees, Policy, QueueKind, QueuePolicy};
 use heddle_scheduler::ReloadError;
 use serde::Serialize;
 
-use crate::outline::Values;
-use crate::{Outline, QueueOutline, probe};
+use crate::outline::{Outline, QueueOutline, Values};
+use crate::probe;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "change", rename_all = "lowercase")]

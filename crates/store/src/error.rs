@@ -7,7 +7,7 @@ pub enum StoreError {
     #[error("there is no room in {place}: {cause}")]
     Full { place: String, cause: String },
     #[error("another ResourceManager has taken over {place}")]
-    Deposed { place: String },
+    Fenced { place: String },
     /// A write may or may not have been made.
     #[error("lost touch with {place}: {cause}")]
     Unknown { place: String, cause: String },

@@ -5,12 +5,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::peers::{Hadoop, examples_jar, hadoop_jars, java_home, peers_dir};
+use crate::peers::{FRUGAL, Hadoop, examples_jar, hadoop_jars, java_home, peers_dir};
 use crate::process::stdout_of;
 use crate::site::Site;
-
-/// Flags for a JVM that starts quickly and shares a small machine.
-pub const FRUGAL: &[&str] = &["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m", "-XX:-UsePerfData"];
 
 impl Hadoop {
     /// A JVM with `conf`, `extra` and this release's jars on its classpath, which logs to stderr from level WARN up.

@@ -3,6 +3,9 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+/// Flags for a JVM that starts quickly and shares a small machine.
+pub const FRUGAL: &[&str] = &["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m", "-XX:-UsePerfData"];
+
 pub(crate) fn peers_dir() -> PathBuf {
     let in_checkout = || Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join(".peers");
     env::var_os("HEDDLE_PEERS").filter(|dir| !dir.is_empty()).map_or_else(in_checkout, PathBuf::from)

@@ -5,8 +5,7 @@ use std::fmt::Display;
 use std::fs;
 use std::path::Path;
 
-use crate::java::FRUGAL;
-use crate::peers::Hadoop;
+use crate::peers::{FRUGAL, Hadoop};
 use crate::turns::free_port;
 
 /// The properties of one file such as `yarn-site.xml`.

@@ -7,8 +7,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::java::FRUGAL;
-use crate::peers::{Hadoop, hadoop_jars};
+use crate::peers::{FRUGAL, Hadoop, hadoop_jars};
 use crate::process::Daemon;
 use crate::site::Site;
 

@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::java::FRUGAL;
-use crate::peers::Hadoop;
+use crate::peers::{FRUGAL, Hadoop};
 use crate::process::Daemon;
 use crate::turns::free_port;
 

@@ -119,7 +119,7 @@ fn preemption_under_way() {
 
 #[test]
 fn blacklists_and_locality() {
-    let wishes = [
+    let requests = [
         (
             heddle_cluster::AllocateRequest { asks: vec![row(1, gb(1))], ..blacklisting(&["n2"], &[]) },
             "on its blacklist",
@@ -127,11 +127,11 @@ fn blacklists_and_locality() {
         (near(&["n1", "/r1"], 1, gb(1), false), "takes only the hosts or racks that it names"),
         (near(&["n1", "/r1"], 1, gb(1), true), "takes others in 1000 ms"),
     ];
-    for (wish, phrase) in wishes {
+    for (request, phrase) in requests {
         let mut w = World::of(whole(""), 1, 2);
         let app = w.run("a", 2);
         w.add_nodes(1, 2);
-        w.call(app, wish);
+        w.call(app, request);
         w.assert_why(app, &["Waiting for 1 container", phrase]);
     }
 }

@@ -77,7 +77,7 @@ impl Elector<'_> {
         let has_peers = self.leadership.settings.ha.is_some();
         let pause = match &error {
             TermError::Store(StoreError::Unknown { .. }) => PAUSE,
-            TermError::Store(StoreError::Deposed { .. }) if has_peers => PAUSE,
+            TermError::Store(StoreError::Fenced { .. }) if has_peers => PAUSE,
             TermError::Store(StoreError::Full { .. }) | TermError::Config(_) => {
                 self.leadership.step_down();
                 if has_peers { PAUSE } else { PAUSE_AFTER_FAULT }
@@ -120,7 +120,7 @@ impl Elector<'_> {
                 Leader::Nobody => {
                     self.leadership.set_standby(None);
                     if desired.is_active() {
-                        election.stand(&format!("{} {}", ha.id, self.pages), &active_node_info(ha)).await?;
+                        election.campaign(&format!("{} {}", ha.id, self.pages), &active_node_info(ha)).await?;
                     }
                 }
                 Leader::Other(name) => {

@@ -103,7 +103,7 @@ impl Log {
         let start = self.end;
         if let Err(error) = self.append(frame).and_then(|()| self.sync()) {
             self.end = start;
-            return Err(self.take_back(error));
+            return Err(self.undo_append(error));
         }
         // The commit stands whatever becomes of this. It reaches the disk with the next one.
         drop(self.mark_durable());
@@ -111,7 +111,7 @@ impl Log {
     }
 
     /// A file system that copies on write can run out of room within an allocation.
-    fn take_back(&mut self, error: StoreError) -> StoreError {
+    fn undo_append(&mut self, error: StoreError) -> StoreError {
         let mut head = [0; FRAME_HEAD_BYTES];
         let is_absent = File::open(&self.path).and_then(|file| file.read_exact_at(&mut head, self.end)).is_ok()
             && head == [0; FRAME_HEAD_BYTES];

@@ -81,7 +81,7 @@ impl Claim {
         // An ephemeral node that was removed by hand and made anew has the same version.
         match stat.map_err(self.session.at(&self.path))? {
             Some(stat) if stat.ephemeral_owner == 0 || self.session.owns(&stat) => Ok(end),
-            _ => Err(self.deposed()),
+            _ => Err(self.fenced()),
         }
     }
 
@@ -94,13 +94,13 @@ impl Claim {
 
     pub(super) async fn commit(&self, transaction: &mut MultiWriter<'_>) -> Result<(), StoreError> {
         transaction.commit().await.map(drop).map_err(|error| match error {
-            MultiWriteError::OperationFailed { index: 0, source: Error::BadVersion | Error::NoNode } => self.deposed(),
+            MultiWriteError::OperationFailed { index: 0, source: Error::BadVersion | Error::NoNode } => self.fenced(),
             error => self.session.at(&self.path)(error),
         })
     }
 
-    fn deposed(&self) -> StoreError {
-        StoreError::Deposed { place: self.session.place(&self.path) }
+    fn fenced(&self) -> StoreError {
+        StoreError::Fenced { place: self.session.place(&self.path) }
     }
 
     fn unknown(&self, cause: &str) -> StoreError {

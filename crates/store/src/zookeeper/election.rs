@@ -93,7 +93,7 @@ impl Election {
     }
 
     /// Takes the lead if it is free. [`Self::leader`] tells who won.
-    pub async fn stand(&self, name: &str, notice: &[u8]) -> Result<(), StoreError> {
+    pub async fn campaign(&self, name: &str, notice: &[u8]) -> Result<(), StoreError> {
         let bid = async {
             let mut bid = self.session.client.new_multi_writer();
             bid.add_create(&self.leader, name.as_bytes(), &self.session.private(CreateMode::Ephemeral))?;

@@ -64,7 +64,7 @@ async fn a_writer_is_fenced_off_once_another_opens_the_store() {
                 let changes = [Change::put(format!("{round}/{number}"), vec![1; [10, 600_000][number % 2]])];
                 match old.commit(&changes).await {
                     Ok(()) => apply(&mut acknowledged, &changes),
-                    Err(error) => return assert!(matches!(error, StoreError::Deposed { .. }), "{error}"),
+                    Err(error) => return assert!(matches!(error, StoreError::Fenced { .. }), "{error}"),
                 }
             }
         };
@@ -74,8 +74,8 @@ async fn a_writer_is_fenced_off_once_another_opens_the_store() {
         };
         let ((), seen) = tokio::join!(write_until_deposed, succeed);
         assert!(seen == acknowledged, "{round}");
-        assert!(matches!(old.commit(&[Change::put("late", "")]).await, Err(StoreError::Deposed { .. })));
-        assert!(matches!(old.claim().unwrap().hold().await, Err(StoreError::Deposed { .. })));
+        assert!(matches!(old.commit(&[Change::put("late", "")]).await, Err(StoreError::Fenced { .. })));
+        assert!(matches!(old.claim().unwrap().hold().await, Err(StoreError::Fenced { .. })));
     }
     assert!(entries_in(&sessions[0]).await.unwrap() == acknowledged);
 }
@@ -108,8 +108,8 @@ async fn one_member_leads_and_the_last_to_leave_tidies_up() {
     let sessions = [session(&zookeeper).await, session(&zookeeper).await];
     let join = async |session| Election::join(session, "/election/c", b"").await.unwrap();
     let (first, second) = (join(&sessions[0]).await, join(&sessions[1]).await);
-    first.stand("first", b"").await.unwrap();
-    second.stand("second", b"").await.unwrap();
+    first.campaign("first", b"").await.unwrap();
+    second.campaign("second", b"").await.unwrap();
     let (Leader::This(claim), _) = first.leader().await.unwrap() else { panic!("the first does not lead") };
     let (lease, keeper) = claim.hold().await.unwrap();
     assert!(lease.is_held());
@@ -125,7 +125,7 @@ async fn one_member_leads_and_the_last_to_leave_tidies_up() {
     assert!(matches!(leader, Leader::Other(name) if name == "first"));
     first.leave().await.unwrap();
     change.await;
-    second.stand("second", b"").await.unwrap();
+    second.campaign("second", b"").await.unwrap();
     assert!(matches!(second.leader().await.unwrap().0, Leader::This(_)));
     second.leave().await.unwrap();
     assert!(sessions[0].client().list_children("/election/c").await.unwrap().is_empty());

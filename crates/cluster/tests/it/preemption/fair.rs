@@ -137,7 +137,7 @@ fn no_one_is_warned_in_a_queue_that_only_a_hold_puts_above_its_share() {
     assert_eq!(w.usage("a").held, gb(3));
     for _ in 0..60 {
         w.pass(1);
-        assert!(w.usage("a").doomed.is_zero());
+        assert!(w.usage("a").warned.is_zero());
     }
     assert_eq!(settled(&mut w, apps), ([4, 0, 7], 0));
 }

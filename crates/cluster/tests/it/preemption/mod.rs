@@ -157,15 +157,15 @@ fn masters_go_last_and_lose_no_attempt_by_it() {
 
 #[test]
 fn victims_are_taken_only_where_the_claimant_will_run() {
-    let wishes = [
+    let requests = [
         near(&["n1", "/r1"], 2, gb(1), false),
         AllocateRequest { asks: vec![row(2, gb(1))], ..blacklisting(&["n2"], &[]) },
     ];
     for rules in preempting() {
-        for wish in wishes.clone() {
+        for request in requests.clone() {
             let mut w = World::of(rules.clone(), 2, 8);
             let apps = [w.run("a", 99), w.submit(job("b"))];
-            w.call(apps[1], wish);
+            w.call(apps[1], request);
             assert_eq!((settled(&mut w, apps), w.hosts(apps[1])), (([14, 2], 2), vec!["n1"; 2]));
         }
     }
