@@ -1,6 +1,8 @@
 //! Puts a node's parts together, with whatever an earlier daemon has left.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,26 +14,47 @@ use nix::unistd::gethostname;
 
 use crate::aggregation::Aggregator;
 use crate::authority::Authority;
-use crate::containers::{Containers, Grant, Outcome};
+use crate::containers::Containers;
+use crate::context::NodeContext;
+use crate::daemon::NodeManager;
 use crate::disk::{Disks, Retention};
+use crate::error::NodeError;
+use crate::exit::Outcome;
 use crate::files::Cache;
+use crate::grant::Grant;
 use crate::health::Health;
 use crate::heartbeat::Heartbeat;
 use crate::launch::{Launcher, NodeEnvironment};
 use crate::limits::Limits;
-use crate::process::Spawner;
+use crate::process::{Spawner, SupervisedRuntime, THIS_PROGRAM};
 use crate::recovery::{Journal, NodeRecord, Recovered, StoredApplication};
 use crate::services::Services;
 use crate::users::{Account, AccountError, Accounts};
+use crate::web::{self, Site};
 use crate::worker::Workers;
-use crate::{Host, Node, NodeError, NodeManager, web};
+
+/// What a node takes from the process that it runs in.
+pub struct Host {
+    /// The variables that `yarn.nodemanager.env-whitelist` and `admin-env` draw on.
+    pub environment: BTreeMap<String, String>,
+    /// A program that calls [`crate::supervise_if_asked`].
+    pub supervisor: PathBuf,
+}
+
+impl Host {
+    pub fn this_process() -> Self {
+        let variables = std::env::vars_os();
+        let environment = variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Self { environment: environment.collect(), supervisor: THIS_PROGRAM.into() }
+    }
+}
 
 /// The ports, which a node keeps through a restart even where the system chose them.
 struct Ports {
     id: NodeId,
     server: Server,
     web: heddle_http::Server,
-    services: Services,
+    services: Arc<Services>,
 }
 
 /// An application of an earlier daemon's, with its first container's grant.
@@ -54,11 +77,12 @@ impl NodeManager {
 
         let disks = claim_disks(settings, &accounts, &heirs)?;
         let limits = Limits::start(settings).map_err(NodeError::Helper)?;
+        let spawner = limits.cgroups().and_then(|cgroups| Spawner::start(host.supervisor.clone(), cgroups));
         let launcher = Launcher {
-            services,
+            services: Arc::clone(&services),
             node: id.clone(),
             http_port,
-            spawner: Spawner::start(host.supervisor.clone(), &limits).map_err(NodeError::Helper)?,
+            runtime: Arc::new(SupervisedRuntime(spawner.map_err(NodeError::Helper)?)),
             environment: NodeEnvironment::new(settings, host.environment),
             home: settings.user_home.clone(),
             grace: settings.kill_delay,
@@ -70,26 +94,28 @@ impl NodeManager {
         let file_systems = FileSystems::new(settings.files.file_systems.properties.clone());
         let workers = Arc::new(Workers { program: host.supervisor, file_systems });
         let cache_bytes = settings.cache_target_mb.saturating_mul(1 << 20);
-        let containers = Arc::new(Containers {
+        let context = NodeContext {
             cache: Cache::new(cache_bytes, settings.files.clone(), Arc::clone(&disks), Arc::clone(&workers)),
             health: Health::new(&settings.health, &disks),
             aggregator: Aggregator::new(settings, &id, &disks, &workers),
             types: types.clone(),
+            authority: Arc::new(authority),
+            launcher: Arc::new(launcher),
+            id,
+            http_port,
+            accounts,
             disks,
-            launcher,
+            services,
             limits,
             journal,
-            state: Default::default(),
-            news: Default::default(),
-            first_orders: Default::default(),
-        });
-        let node = Arc::new(Node { containers, authority, accounts });
-        node.restore(heirs, has_moved);
-        node.containers.limits.enforce();
-        let site = web::port::site(settings, &id, http_port, Arc::clone(&node.containers));
-        let heartbeat = Heartbeat::new(Arc::clone(&node), id.clone(), http_port, settings);
+        };
+        let containers = Containers::new(&context);
+        restore(&context, &containers, heirs, has_moved);
+        context.limits.enforce();
+        let site = Site::new(settings, &context, &containers);
+        let heartbeat = Heartbeat::new(settings, &context, &containers);
         let is_supervised = settings.recovery.as_ref().is_some_and(|recovery| recovery.is_supervised);
-        Ok(Self { id, server, node, heartbeat, web, site, is_supervised })
+        Ok(Self { context, containers, server, heartbeat, web, site, is_supervised })
     }
 }
 
@@ -107,13 +133,12 @@ impl Ports {
         let port = earlier.node.id.as_ref().map_or(0, |id| id.port().cast_unsigned());
         let server = bind_again(settings.listener.resolve()?, port, earlier.applications.is_empty(), bind)?;
         let id = NodeId { host: advertised_host(settings)?.into(), port: server.address().port() };
-        let web =
-            bind_again(settings.web.resolve()?, earlier.node.http_port, true, |at| web::port::bind(settings, &id, at))?;
+        let web = bind_again(settings.web.resolve()?, earlier.node.http_port, true, |at| web::bind(settings, &id, at))?;
         let ports =
             earlier.node.service_ports.iter().filter_map(|(name, &port)| Some((name.clone(), port.try_into().ok()?)));
         let services =
             Services::bind(settings, server.address(), &Vec::from_iter(ports), &host.environment, accounts.group())?;
-        Ok(Self { id, server, web, services })
+        Ok(Self { id, server, web, services: Arc::new(services) })
     }
 }
 
@@ -183,19 +208,17 @@ fn claim_disks(settings: &NodeManagerSettings, accounts: &Accounts, heirs: &[Hei
     Ok(Arc::new(disks))
 }
 
-impl Node {
-    fn restore(&self, heirs: Vec<Heir>, has_moved: bool) {
-        for (stored, grant, account) in heirs {
-            let id = stored.id;
-            self.authority.restore_attempts(id, &stored.record);
-            if let Err(cause) = self.containers.restore(stored, &grant, account, &self.authority) {
-                tracing::warn!("cannot recover {id}: {cause}");
-                self.containers.journal.forget_application(id);
-            }
+fn restore(context: &NodeContext, containers: &Arc<Containers>, heirs: Vec<Heir>, has_moved: bool) {
+    for (stored, grant, account) in heirs {
+        let id = stored.id;
+        context.authority.restore_attempts(id, &stored.record);
+        if let Err(cause) = containers.restore(stored, &grant, account, &context.authority) {
+            tracing::warn!("cannot recover {id}: {cause}");
+            context.journal.forget_application(id);
         }
-        if has_moved {
-            let reason = "Container killed as its NodeManager has restarted with another address.";
-            self.containers.stop_all(&Outcome::new(Outcome::ABORTED, reason));
-        }
+    }
+    if has_moved {
+        let reason = "Container killed as its NodeManager has restarted with another address.";
+        containers.stop_all(&Outcome::new(Outcome::ABORTED, reason));
     }
 }

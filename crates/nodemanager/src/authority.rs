@@ -9,8 +9,8 @@ use heddle_wire::proto::{self, ContainerTokenIdentifier, ExecutionType, NmTokenI
 use heddle_wire::{Exception, Invalid, class, decode_resources, required, tokens};
 use prost::Message;
 
-use crate::containers::Grant;
 use crate::disk::ApplicationDirs;
+use crate::grant::Grant;
 use crate::recovery::{ApplicationRecord, Journal, NodeRecord};
 
 /// The longest name of a directory.

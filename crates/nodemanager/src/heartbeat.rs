@@ -13,11 +13,18 @@ use heddle_wire::{Exception, decode_resources, encode_resources};
 use tokio::sync::SetOnce;
 use tokio::time::{sleep, timeout};
 
-use crate::aggregation::Reports;
-use crate::containers::Outcome;
+use crate::aggregation::{Aggregator, Reports};
+use crate::authority::Authority;
+use crate::clock::now;
+use crate::containers::Containers;
+use crate::context::NodeContext;
+use crate::error::NodeError;
+use crate::exit::Outcome;
+use crate::health::Health;
+use crate::limits::Limits;
+use crate::recovery::Journal;
 use crate::service::read_signal;
 use crate::tracker::Tracker;
-use crate::{Node, NodeError, now};
 
 /// ResourceManagers compare this with Hadoop's version numbers.
 const VERSION: &str = concat!("3.5.0-heddle-", env!("CARGO_PKG_VERSION"));
@@ -26,7 +33,12 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 const PAUSE_BEFORE_RESYNC: Duration = Duration::from_millis(50);
 
 pub(crate) struct Heartbeat {
-    node: Arc<Node>,
+    containers: Arc<Containers>,
+    authority: Arc<Authority>,
+    health: Arc<Health>,
+    limits: Arc<Limits>,
+    journal: Journal,
+    aggregator: Option<Arc<Aggregator>>,
     id: NodeId,
     http_port: u16,
     capacity: Resources,
@@ -37,13 +49,19 @@ pub(crate) struct Heartbeat {
 }
 
 impl Heartbeat {
-    pub fn new(node: Arc<Node>, id: NodeId, http_port: u16, settings: &NodeManagerSettings) -> Self {
+    pub fn new(settings: &NodeManagerSettings, context: &NodeContext, containers: &Arc<Containers>) -> Self {
+        let NodeContext { id, http_port, types, authority, health, limits, journal, aggregator, .. } = context.clone();
         Self {
-            node,
+            containers: Arc::clone(containers),
+            authority,
+            health,
+            limits,
+            journal,
+            aggregator,
             id,
             http_port,
             capacity: settings.capacity,
-            types: settings.cluster.resources.types.clone(),
+            types,
             keeps_work_on_resync: settings.keeps_work_on_resync,
             tracker: Tracker::new(&settings.cluster),
             registered: Arc::default(),
@@ -52,14 +70,14 @@ impl Heartbeat {
 
     /// Ends only when the node must.
     pub async fn run(&mut self) -> Result<Infallible, NodeError> {
-        let _checks = self.node.containers.health.watch().await;
+        let _checks = self.health.watch().await;
         loop {
             self.register().await?;
             self.beat_until_resync().await?;
             if !self.keeps_work_on_resync {
                 let reason = "Container killed as its node must register again, and work is not to be preserved.";
-                self.node.authority.begin_registration();
-                self.node.containers.end_all(&Outcome::new(Outcome::ABORTED, reason)).await;
+                self.authority.begin_registration();
+                self.containers.end_all(&Outcome::new(Outcome::ABORTED, reason)).await;
             }
             sleep(PAUSE_BEFORE_RESYNC).await;
         }
@@ -73,8 +91,8 @@ impl Heartbeat {
     }
 
     async fn register(&mut self) -> Result<(), NodeError> {
-        self.node.authority.begin_registration();
-        let (container_statuses, running_applications) = self.node.containers.inventory();
+        self.authority.begin_registration();
+        let (container_statuses, running_applications) = self.containers.inventory();
         let request = proto::RegisterNodeManagerRequest {
             node_id: Some((&self.id).into()),
             http_port: Some(self.http_port.into()),
@@ -90,7 +108,7 @@ impl Heartbeat {
         if answer.node_action() == NodeAction::Shutdown {
             return Err(NodeError::Dismissed(answer.diagnostics_message().to_owned()));
         }
-        self.node.authority.complete_registration(&answer).map_err(NodeError::Registration)?;
+        self.authority.complete_registration(&answer).map_err(NodeError::Registration)?;
         self.adopt_size(answer.resource.as_ref());
         let size = self.types.describe(&self.capacity);
         tracing::info!("registered with the ResourceManager at {} as {}, with {size}", self.tracker.address(), self.id);
@@ -101,9 +119,9 @@ impl Heartbeat {
     async fn beat_until_resync(&mut self) -> Result<(), NodeError> {
         let mut response_id = 0;
         loop {
-            let news = self.node.containers.news(now());
-            self.node.containers.journal.catch_up().await;
-            let (container_key, node_key) = self.node.authority.newest_keys().unzip();
+            let news = self.containers.news(now());
+            self.journal.catch_up().await;
+            let (container_key, node_key) = self.authority.newest_keys().unzip();
             let request = proto::NodeHeartbeatRequest {
                 node_status: Some(proto::NodeStatus {
                     containers_statuses: news.statuses,
@@ -117,7 +135,7 @@ impl Heartbeat {
             };
             let answer = self.tracker.call(&HEARTBEAT, &request, |_| false).await?;
             match answer.node_action() {
-                NodeAction::Normal => self.node.containers.mark_reported(&news.ended),
+                NodeAction::Normal => self.containers.mark_reported(&news.ended),
                 NodeAction::Shutdown => return Err(NodeError::Dismissed(answer.diagnostics_message().to_owned())),
                 NodeAction::Resync => {
                     tracing::warn!("registering again, as the ResourceManager asks: {}", answer.diagnostics_message());
@@ -125,7 +143,7 @@ impl Heartbeat {
                 }
             }
             self.obey(&answer);
-            let _ = self.node.containers.first_orders.set(());
+            self.containers.mark_heartbeat_handled();
             response_id = answer.response_id();
             let interval = u64::try_from(answer.next_heart_beat_interval()).ok().filter(|millis| *millis > 0);
             let interval = interval.map_or(DEFAULT_INTERVAL, Duration::from_millis);
@@ -135,19 +153,19 @@ impl Heartbeat {
 
     async fn urgent_news(&self) {
         tokio::select! {
-            () = self.node.containers.urgent_news() => {}
-            () = self.node.containers.health.changed() => {}
+            () = self.containers.urgent_news() => {}
+            () = self.health.changed() => {}
             Some(()) = OptionFuture::from(self.log_reports().map(Reports::added)) => {}
         }
     }
 
     fn log_reports(&self) -> Option<&Reports> {
-        Some(&self.node.containers.aggregator.as_ref()?.reports)
+        self.aggregator.as_deref().map(Aggregator::reports)
     }
 
     fn status(&self, response_id: i32) -> proto::NodeStatus {
-        let health = self.node.containers.health.status();
-        let utilisation = self.node.containers.limits.utilisation();
+        let health = self.health.status();
+        let utilisation = self.limits.utilisation();
         proto::NodeStatus {
             node_id: Some((&self.id).into()),
             containers_utilization: utilisation.map(|used| used.containers),
@@ -163,7 +181,7 @@ impl Heartbeat {
     }
 
     fn obey(&mut self, answer: &proto::NodeHeartbeatResponse) {
-        let Node { containers, authority, .. } = &*self.node;
+        let Self { containers, authority, .. } = &*self;
         authority.roll_keys(answer);
         let reason = Outcome::new(Outcome::STOPPED_BY_RESOURCE_MANAGER, "Container killed by the ResourceManager.");
         for_each(&answer.containers_to_cleanup, |&id| {
@@ -195,7 +213,7 @@ impl Heartbeat {
     fn adopt_size(&mut self, size: Option<&proto::Resource>) {
         if let Some(Ok(size)) = size.map(|size| decode_resources(size, &self.types)) {
             self.capacity = size;
-            self.node.containers.limits.resize_node(size);
+            self.limits.resize_node(size);
         }
     }
 }

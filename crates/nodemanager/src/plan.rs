@@ -1,18 +1,28 @@
 //! Reads a launch context.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use heddle_filesystem::Location;
 use heddle_wire::proto::{self, LocalResourceType, LocalResourceVisibility};
 use heddle_wire::{Exception, Invalid};
 use prost::Message;
 
-use crate::disk::Visibility;
-use crate::files::{Resource, Treatment};
-use crate::launch::Program;
-use crate::services::ServiceData;
+use crate::resource::{Resource, Treatment, Visibility};
 
 /// Linux's limit on a path.
 const MAX_NAME_BYTES: usize = 4096;
+
+/// What a container has for each service that it names.
+pub(crate) type ServiceData = BTreeMap<String, Bytes>;
+
+/// What a container runs.
+#[derive(Clone)]
+pub(crate) struct Program {
+    pub command: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+    pub credentials: Bytes,
+}
 
 /// What a container needs, with each file under the name of its link, and what it runs.
 pub(crate) struct Plan {

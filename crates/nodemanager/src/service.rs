@@ -1,5 +1,7 @@
 //! The container protocol.
 
+use std::sync::Arc;
+
 use heddle_model::ContainerId;
 use heddle_security::Identity;
 use heddle_security::Password;
@@ -7,12 +9,25 @@ use heddle_wire::protocols::containers::Call;
 use heddle_wire::{Exception, Invalid, Reply, Service, proto, required};
 use nix::sys::signal::Signal;
 
-use crate::authority::Caller;
-use crate::containers::{Change, ContainerError, Outcome};
+use crate::authority::{Authority, Caller};
+use crate::clock::now;
+use crate::containers::{Change, ContainerError, Containers};
+use crate::context::NodeContext;
+use crate::exit::Outcome;
 use crate::plan::{known, read_file, read_plan};
-use crate::{Node, now};
+use crate::recovery::Journal;
+use crate::services::Services;
+use crate::users::Accounts;
 
-impl Service for Node {
+pub(crate) struct ContainerManager {
+    containers: Arc<Containers>,
+    authority: Arc<Authority>,
+    accounts: Arc<Accounts>,
+    services: Arc<Services>,
+    journal: Journal,
+}
+
+impl Service for ContainerManager {
     type Call = Call;
     type Caller = Caller;
 
@@ -62,12 +77,17 @@ impl Service for Node {
             Call::Commit(id, reply) => reply.with(self.change(caller, id.try_into()?, Change::Commit).await?),
         };
         // What has been acknowledged survives the daemon.
-        self.containers.journal.catch_up().await;
+        self.journal.catch_up().await;
         Ok(answer)
     }
 }
 
-impl Node {
+impl ContainerManager {
+    pub fn new(context: &NodeContext, containers: &Arc<Containers>) -> Arc<Self> {
+        let NodeContext { authority, accounts, services, journal, .. } = context.clone();
+        Arc::new(Self { containers: Arc::clone(containers), authority, accounts, services, journal })
+    }
+
     async fn change(&self, caller: &Caller, id: ContainerId, change: Change) -> Result<proto::Empty, Exception> {
         caller.check_owns(id)?;
         self.containers.change(id, change).await?;
@@ -94,7 +114,7 @@ impl Node {
             answers.add(id, |id| {
                 let (account, grant) = admitted?;
                 let plan = read_plan(request.container_launch_context)?;
-                self.containers.services().check(&plan.services)?;
+                self.services.check(&plan.services)?;
                 self.containers.start(grant, account, plan)?;
                 self.authority.remember(caller);
                 Ok(id.into())
@@ -104,7 +124,7 @@ impl Node {
         Ok(proto::StartContainersResponse {
             succeeded_requests: succeeded,
             failed_requests: failed,
-            services_meta_data: self.containers.services().metadata(),
+            services_meta_data: self.services.metadata(),
         })
     }
 

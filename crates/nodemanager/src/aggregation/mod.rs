@@ -6,14 +6,14 @@ mod reports;
 mod task;
 mod upload;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use bytes::Bytes;
-use heddle_config::{AggregationSettings, LogPlace, NodeManagerSettings};
+use heddle_config::NodeManagerSettings;
 use heddle_model::{ApplicationId, ContainerId, NodeId};
 use heddle_wire::proto::{AccessType, ApplicationAcl, LogAggregationContext};
 use tokio::sync::{Semaphore, watch};
@@ -23,30 +23,16 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use reports::Reports;
 pub(crate) use upload::{PrepareRoot, Upload};
 
-use crate::containers::Grant;
 use crate::disk::{ApplicationDirs, Disks};
+use crate::grant::Grant;
 use crate::plan::Plan;
 use crate::worker::Workers;
 use choice::{Patterns, Policy};
-use task::Task;
+use task::{Course, Task, Uploader};
 use upload::{Rolling, Terms};
 
 /// How long a node that is shutting down waits for its uploads.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(30);
-
-/// How far an application has come on this node.
-#[derive(Default)]
-struct Course {
-    /// With whether each is a master.
-    running: HashMap<ContainerId, bool>,
-    /// Wanted, and ended since the last roll.
-    ended: HashSet<ContainerId>,
-    unwanted: HashSet<ContainerId>,
-    /// The log directories that its containers may have written to.
-    roots: BTreeSet<PathBuf>,
-    credentials: Bytes,
-    is_finished: bool,
-}
 
 struct Application {
     policy: Policy,
@@ -54,19 +40,9 @@ struct Application {
 }
 
 pub(crate) struct Aggregator {
-    settings: AggregationSettings,
-    place: LogPlace,
-    node: NodeId,
-    /// How long uploaded logs stay here.
-    local_life: Duration,
-    disks: Arc<Disks>,
-    workers: Arc<Workers>,
-    turns: Semaphore,
-    has_root: AtomicBool,
+    uploader: Arc<Uploader>,
     applications: Mutex<HashMap<ApplicationId, Application>>,
-    closing: CancellationToken,
     abandoned: CancellationToken,
-    pub reports: Reports,
 }
 
 impl Aggregator {
@@ -79,7 +55,7 @@ impl Aggregator {
     ) -> Option<Arc<Self>> {
         let own = &settings.aggregation;
         let debug_delay = settings.debug_delay.unwrap_or(Duration::MAX);
-        Some(Arc::new(Self {
+        let uploader = Arc::new(Uploader {
             place: own.upload_place()?.clone(),
             settings: own.clone(),
             node: node.clone(),
@@ -91,11 +67,14 @@ impl Aggregator {
             }),
             turns: Semaphore::new(own.uploads_at_once),
             has_root: AtomicBool::new(false),
-            applications: Mutex::default(),
             closing: CancellationToken::new(),
-            abandoned: CancellationToken::new(),
             reports: Reports::new(own.status_timeout),
-        }))
+        });
+        Some(Arc::new(Self { uploader, applications: Mutex::default(), abandoned: CancellationToken::new() }))
+    }
+
+    pub fn reports(&self) -> &Reports {
+        &self.uploader.reports
     }
 
     /// Only the first call for an application counts. Its directories are held until its logs are settled.
@@ -103,10 +82,14 @@ impl Aggregator {
         self.applications().entry(dirs.id).or_insert_with(|| {
             let course =
                 watch::Sender::new(Course { credentials: plan.program.credentials.clone(), ..Course::default() });
-            let policy = Policy::new(&self.settings, &grant.log_context);
+            let policy = Policy::new(&self.uploader.settings, &grant.log_context);
             let (terms, dirs) = (self.terms(dirs.id, &grant.log_context, &plan.acls), Arc::clone(dirs));
-            let task = Task { aggregator: Arc::clone(self), dirs, terms, policy, course: course.clone() };
-            tokio::spawn(self.abandoned.clone().run_until_cancelled_owned(task.run()));
+            let task = Task { uploader: Arc::clone(&self.uploader), dirs, terms, policy, course: course.clone() };
+            let (aggregator, id) = (Arc::clone(self), task.dirs.id);
+            tokio::spawn(self.abandoned.clone().run_until_cancelled_owned(async move {
+                task.run().await;
+                aggregator.applications().remove(&id);
+            }));
             Application { policy, course }
         });
     }
@@ -114,7 +97,7 @@ impl Aggregator {
     pub fn container_started(&self, grant: &Grant, credentials: &Bytes) {
         self.update(grant.id.application(), |course, _| {
             course.running.insert(grant.id, grant.is_master);
-            course.roots.extend(self.disks.logs.readable().map(Path::to_owned));
+            course.roots.extend(self.uploader.disks.logs.readable().map(Path::to_owned));
             // A later container of a long job has the fresher tokens.
             if !credentials.is_empty() {
                 course.credentials = credentials.clone();
@@ -136,7 +119,7 @@ impl Aggregator {
 
     /// Gives every application one more try, once no container is left.
     pub async fn close(&self) {
-        self.closing.cancel();
+        self.uploader.closing.cancel();
         let courses: Vec<_> = self.applications().values().map(|known| known.course.subscribe()).collect();
         let all_settled = async {
             for mut course in courses {
@@ -150,23 +133,23 @@ impl Aggregator {
     }
 
     fn terms(&self, id: ApplicationId, context: &LogAggregationContext, acls: &[ApplicationAcl]) -> Terms {
-        let mut faults = Vec::new();
+        let (Uploader { settings, place, node, .. }, mut faults) = (&*self.uploader, Vec::new());
         let (patterns, rolled) = Patterns::of(context, &mut faults);
         faults.iter().for_each(|fault| tracing::warn!("{id}: {fault}"));
         let acl = |access: AccessType| acls.iter().find(|acl| acl.access_type() == access).map(|acl| acl.acl().into());
         Terms {
-            root: self.place.root.clone(),
-            suffix: self.place.suffix.clone(),
-            node: (self.node.host.to_string(), self.node.port),
+            root: place.root.clone(),
+            suffix: place.suffix.clone(),
+            node: (node.host.to_string(), node.port),
             application: id.to_string(),
             view_acl: acl(AccessType::ViewApp),
             modify_acl: acl(AccessType::ModifyApp),
-            is_compressed: self.settings.is_compressed,
+            is_compressed: settings.is_compressed,
             patterns,
-            rolling: self.settings.roll_interval.and(rolled).map(|patterns| Rolling {
+            rolling: settings.roll_interval.and(rolled).map(|patterns| Rolling {
                 patterns,
-                max_files: self.settings.max_rolled_files,
-                deletes_uploaded: self.settings.deletes_uploaded,
+                max_files: settings.max_rolled_files,
+                deletes_uploaded: settings.deletes_uploaded,
             }),
         }
     }

@@ -1,23 +1,26 @@
 //! One application's uploads: rolls while it runs, then the last one until it succeeds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use heddle_model::ContainerId;
+use bytes::Bytes;
+use heddle_config::{AggregationSettings, LogPlace};
+use heddle_model::{ContainerId, NodeId};
 use heddle_wire::proto::LogAggregationStatus as Status;
 use nix::unistd::{Group, getegid};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::choice::Policy;
+use super::reports::Reports;
 use super::upload::{PrepareRoot, Scope, Terms, Upload};
-use super::{Aggregator, Course};
-use crate::disk::ApplicationDirs;
+use crate::disk::{ApplicationDirs, Disks};
 use crate::users::Account;
-use crate::worker::Principal;
+use crate::worker::{Principal, Workers};
 
 /// For an upload that makes no progress.
 const PATIENCE: Duration = Duration::from_mins(5);
@@ -25,8 +28,37 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_mins(10);
 const LONGEST_TRYING: Duration = Duration::from_hours(7 * 24);
 
+/// What all applications' uploads share.
+pub(super) struct Uploader {
+    pub settings: AggregationSettings,
+    pub place: LogPlace,
+    pub node: NodeId,
+    /// How long uploaded logs stay here.
+    pub local_life: Duration,
+    pub disks: Arc<Disks>,
+    pub workers: Arc<Workers>,
+    pub turns: Semaphore,
+    pub has_root: AtomicBool,
+    pub closing: CancellationToken,
+    pub reports: Reports,
+}
+
+/// How far an application has come on this node.
+#[derive(Default)]
+pub(super) struct Course {
+    /// With whether each is a master.
+    pub running: HashMap<ContainerId, bool>,
+    /// Wanted, and ended since the last roll.
+    pub ended: HashSet<ContainerId>,
+    pub unwanted: HashSet<ContainerId>,
+    /// The log directories that its containers may have written to.
+    pub roots: BTreeSet<PathBuf>,
+    pub credentials: Bytes,
+    pub is_finished: bool,
+}
+
 pub(super) struct Task {
-    pub aggregator: Arc<Aggregator>,
+    pub uploader: Arc<Uploader>,
     pub dirs: Arc<ApplicationDirs>,
     pub terms: Terms,
     pub policy: Policy,
@@ -35,19 +67,18 @@ pub(super) struct Task {
 
 impl Task {
     pub async fn run(self) {
-        let interval = self.terms.rolling.as_ref().and(self.aggregator.settings.roll_interval);
+        let interval = self.terms.rolling.as_ref().and(self.uploader.settings.roll_interval);
         while timeout(interval.unwrap_or(Duration::MAX), self.is_over()).await.is_err() {
             self.roll().await;
         }
         self.dirs.delete_local();
         self.finish().await;
-        self.aggregator.applications().remove(&self.dirs.id);
     }
 
     async fn is_over(&self) {
         let mut course = self.course.subscribe();
         let over = async { drop(course.wait_for(|course| course.is_finished && course.running.is_empty()).await) };
-        self.aggregator.closing.run_until_cancelled(over).await;
+        self.uploader.closing.run_until_cancelled(over).await;
     }
 
     async fn roll(&self) {
@@ -66,7 +97,7 @@ impl Task {
     }
 
     async fn finish(&self) {
-        let (Aggregator { closing, disks, .. }, began) = (&*self.aggregator, Instant::now());
+        let (Uploader { closing, disks, .. }, began) = (&*self.uploader, Instant::now());
         let (mut pause, mut settled) = (FIRST_PAUSE, BTreeSet::new());
         loop {
             match self.upload_rest(&mut settled).await {
@@ -88,7 +119,7 @@ impl Task {
 
     /// Uploads and deletes what is in the log directories that work, and adds those to `settled`.
     async fn upload_rest(&self, settled: &mut BTreeSet<PathBuf>) -> Result<String, String> {
-        let Aggregator { disks, local_life, .. } = &*self.aggregator;
+        let Uploader { disks, local_life, .. } = &*self.uploader;
         let (roots, mut news) = (&self.readable_roots() - settled, String::new());
         if !roots.is_empty() || settled.is_empty() {
             let scope = Scope::AllBut(names(&self.course.borrow().unwanted));
@@ -101,7 +132,7 @@ impl Task {
     }
 
     fn readable_roots(&self) -> BTreeSet<PathBuf> {
-        self.aggregator.disks.logs.readable().map(Path::to_owned).collect()
+        self.uploader.disks.logs.readable().map(Path::to_owned).collect()
     }
 
     fn dirs_in(&self, roots: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
@@ -110,7 +141,7 @@ impl Task {
 
     /// Returns what to tell the ResourceManager.
     async fn upload(&self, roots: &BTreeSet<PathBuf>, scope: Scope) -> Result<String, String> {
-        let (Aggregator { turns, workers, has_root, node, .. }, dirs) = (&*self.aggregator, self.dirs_in(roots));
+        let (Uploader { turns, workers, has_root, node, .. }, dirs) = (&*self.uploader, self.dirs_in(roots));
         if dirs.is_empty() {
             return Err("every log directory has failed".into());
         }
@@ -130,7 +161,7 @@ impl Task {
     }
 
     async fn prepare_root(&self) -> Result<(), String> {
-        let Aggregator { workers, settings, place, .. } = &*self.aggregator;
+        let Uploader { workers, settings, place, .. } = &*self.uploader;
         let own_group = tokio::task::spawn_blocking(|| Some(Group::from_gid(getegid()).ok()??.name));
         let job =
             PrepareRoot { root: place.root.clone(), group: settings.group.clone().or(own_group.await.ok().flatten()) };
@@ -143,14 +174,14 @@ impl Task {
         if !news.is_empty() {
             tracing::info!("{}: {news}", self.dirs.id);
         }
-        self.aggregator.reports.add(self.dirs.id, status, news);
+        self.uploader.reports.add(self.dirs.id, status, news);
     }
 
     fn report_failure(&self, status: Status, cause: &str, outlook: &str) {
-        let (id, node) = (self.dirs.id, &self.aggregator.node);
+        let (id, node) = (self.dirs.id, &self.uploader.node);
         let news = format!("The logs on {node} could not be uploaded, and stay there: {cause}. {outlook}.");
         tracing::warn!("{id}: {news:?}");
-        self.aggregator.reports.add(id, status, &news);
+        self.uploader.reports.add(id, status, &news);
     }
 }
 

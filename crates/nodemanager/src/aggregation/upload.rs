@@ -17,7 +17,7 @@ use tokio::task::block_in_place;
 
 use super::choice::Patterns;
 use super::local::{self, Fingerprint, LocalLog};
-use crate::now;
+use crate::clock::now;
 use crate::worker::{Job, Session};
 
 const WRITE_BYTES: usize = 256 << 10;

@@ -7,23 +7,28 @@ use bytes::Bytes;
 use heddle_model::{ContainerId, Timestamp};
 use heddle_wire::{Exception, proto};
 
+use super::Containers;
 use super::course::Course;
+use super::error::ContainerError;
 use super::late::{Progress, status_of};
 use super::life::Life;
 use super::record::{Phase, Record};
 use super::retry::Retries;
-use super::{Application, ContainerError, Containers, Grant, Outcome, State};
+use super::state::{Application, State};
 use crate::authority::Authority;
+use crate::clock::now;
 use crate::disk::{ApplicationDirs, ContainerDirs};
-use crate::now;
+use crate::exit::Outcome;
+use crate::grant::Grant;
 use crate::plan::{Plan, read_file, read_plan};
-use crate::process::Process;
 use crate::recovery::{ApplicationRecord, ContainerRecord, StoredApplication};
+use crate::runtime::ContainerProcess;
+use crate::stop::Stop;
 use crate::users::Account;
 
 impl Containers {
     pub fn start(self: &Arc<Self>, grant: Grant, account: Account, plan: Plan) -> Result<(), ContainerError> {
-        let (id, mut state) = (grant.id, self.state());
+        let (id, mut state) = (grant.id, self.shared.state());
         if state.is_closed {
             return Err(ContainerError::ShuttingDown);
         }
@@ -49,7 +54,7 @@ impl Containers {
             log_dir: Some(dirs.log.to_string_lossy().into_owned()),
             ..Default::default()
         };
-        self.journal.create_container(id, &record);
+        self.shared.journal.create_container(id, &record);
         let (user, size) = (Arc::clone(&grant.user), self.types.describe(&grant.resources));
         self.give_life(&mut state, Record::new(grant, Phase::Localising), dirs, Course::new(plan), None);
         drop(state);
@@ -70,7 +75,7 @@ impl Containers {
         application.started.extend(stored.containers.iter().map(|(id, _)| *id));
         self.announce(&mut application, grant, &plan);
         let dirs = Arc::clone(&application.dirs);
-        self.state().applications.insert(stored.id, application);
+        self.shared.state().applications.insert(stored.id, application);
         for (id, record) in stored.containers.into_iter().filter_map(|(id, record)| Some((id, record?))) {
             if let Err(cause) = self.restore_container(id, record, &dirs, authority) {
                 tracing::warn!("cannot recover {id}, so it ends with its application at the latest: {cause}");
@@ -90,10 +95,14 @@ impl Containers {
         authority: &Authority,
     ) -> Result<(), Exception> {
         let (grant, mut course) = (authority.read_claims(record.grant())?, self.read_course(&record, application)?);
-        let anchor = self.journal.anchor(id).filter(|_| record.end.is_none());
-        let process = anchor.as_ref().map(Process::adopt).transpose().map_err(Exception::yarn)?.flatten();
+        let anchor = self.shared.journal.anchor(id).filter(|_| record.end.is_none());
+        let process = anchor
+            .map(|files| self.shared.launcher.runtime.adopt(&files))
+            .transpose()
+            .map_err(Exception::yarn)?
+            .flatten();
         let dirs = application.container_at(id, record.work_dir().into(), record.log_dir().into());
-        let mut state = self.state();
+        let mut state = self.shared.state();
         if let Some(outcome) = record.end.map(Outcome::from) {
             if let Some(aggregator) = &self.aggregator {
                 aggregator.container_started(&grant, &Bytes::new());
@@ -128,7 +137,7 @@ impl Containers {
             ..Course::new(Plan::decode(record.context())?)
         };
         let files = course.plan.files.clone().into_iter().chain(record.other_files.iter().cloned().flat_map(read_file));
-        course.hold(files.filter_map(|(_, resource)| self.cache.hold(&resource, application)));
+        course.hold(files.filter_map(|(_, resource)| self.shared.cache.hold(&resource, application)));
         Ok(course)
     }
 
@@ -165,14 +174,14 @@ impl Containers {
                 is_finished: Some(false),
                 ..Default::default()
             };
-            self.journal.amend_application(grant.id.application(), &record);
+            self.shared.journal.amend_application(grant.id.application(), &record);
         }
     }
 
     fn announce(&self, application: &mut Application, grant: &Grant, plan: &Plan) {
         application.tokens_expire = application.tokens_expire.max(grant.expires);
         self.aggregator.iter().for_each(|aggregator| aggregator.start_application(&application.dirs, grant, plan));
-        self.services().start_application(&application.dirs, &plan.services);
+        self.shared.services.start_application(&application.dirs, &plan.services);
     }
 
     fn give_life(
@@ -181,12 +190,14 @@ impl Containers {
         record: Record,
         dirs: ContainerDirs,
         course: Course,
-        adopted: Option<Process>,
+        adopted: Option<Arc<dyn ContainerProcess>>,
     ) {
         let (id, grant, credentials) = (dirs.id, &record.grant, &course.plan.program.credentials);
         self.aggregator.iter().for_each(|aggregator| aggregator.container_started(grant, credentials));
-        self.services().start_container(grant);
-        let (life, controls) = Life::new(self, dirs, grant.resources, course);
+        self.shared.services.start_container(grant);
+        let stop = Stop::new(id, &self.shared.journal);
+        let allowance = self.limits.admit(id, grant.resources, Arc::clone(&stop));
+        let (life, controls) = Life::new(Arc::clone(&self.shared), dirs, allowance, course, stop);
         state.live.insert(id, controls);
         state.records.insert(id, record);
         let containers = Arc::clone(self);

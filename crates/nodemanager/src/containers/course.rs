@@ -4,16 +4,16 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use heddle_model::ContainerId;
 use heddle_wire::proto;
 use nix::sys::signal::Signal;
-use tokio::sync::{SetOnce, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 
+use super::error::ContainerError;
 use super::retry::Retries;
-use super::{ContainerError, Outcome};
-use crate::files::{Localised, Resource};
+use crate::files::Localised;
 use crate::plan::Plan;
-use crate::recovery::{ContainerRecord, Journal};
+use crate::resource::Resource;
+use crate::stop::Stop;
 
 /// A change to what a running container runs.
 pub(crate) enum Change {
@@ -31,36 +31,6 @@ pub(crate) enum Change {
 pub(super) enum Order {
     Signal(Signal),
     Change(Change, oneshot::Sender<Result<(), ContainerError>>),
-}
-
-/// Why a container is to end, once someone has said so.
-pub(crate) struct Stop {
-    id: ContainerId,
-    reason: SetOnce<Outcome>,
-    journal: Journal,
-}
-
-impl Stop {
-    pub(super) fn new(id: ContainerId, journal: &Journal) -> Arc<Self> {
-        Arc::new(Self { id, reason: SetOnce::new(), journal: journal.clone() })
-    }
-
-    /// The first reason given is the one reported, also by the next daemon.
-    pub fn set(&self, reason: Outcome) {
-        if self.get().is_none() {
-            let change = ContainerRecord { stop_reason: Some((&reason).into()), ..Default::default() };
-            self.journal.amend_container(self.id, &change);
-            let _ = self.reason.set(reason);
-        }
-    }
-
-    pub fn get(&self) -> Option<&Outcome> {
-        self.reason.get()
-    }
-
-    pub(super) async fn wait(&self) -> &Outcome {
-        self.reason.wait().await
-    }
 }
 
 pub(super) struct Controls {

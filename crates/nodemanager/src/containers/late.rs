@@ -1,11 +1,11 @@
-//! Files that a master adds to a container that is already running.
+//! How far each of a container's files has come, including those that its master adds while it runs.
 
 use std::collections::BTreeMap;
 
 use heddle_model::ContainerId;
-use heddle_wire::proto::{self, LocalisationState, LocalisationStatus};
+use heddle_wire::proto::{LocalisationState, LocalisationStatus};
 
-use super::{ContainerError, Containers};
+use super::error::ContainerError;
 
 /// The most names that one container's files may have, once its master has added to them.
 const MAX_FILES: usize = 10_000;
@@ -29,24 +29,15 @@ impl Progress {
         self.0.extend(statuses.into_iter().map(|status| (status.resource_key().to_owned(), status)));
     }
 
+    pub fn statuses(&self) -> Vec<LocalisationStatus> {
+        self.0.values().cloned().collect()
+    }
+
     pub fn is_pending(&self, name: &str) -> bool {
         self.0.get(name).is_some_and(|status| status.localization_state() == LocalisationState::Pending)
     }
 
     pub fn check_room(&self, id: ContainerId, more: usize) -> Result<(), ContainerError> {
         if self.0.len() + more > MAX_FILES { Err(ContainerError::TooManyFiles { id, most: MAX_FILES }) } else { Ok(()) }
-    }
-}
-
-impl Containers {
-    pub fn localisation_statuses(&self, id: ContainerId) -> Result<proto::LocalisationStatuses, ContainerError> {
-        let state = self.state();
-        let Progress(files) = &state.records.get(&id).ok_or_else(|| state.missing(id))?.files;
-        let localization_statuses = files.values().cloned().collect();
-        Ok(proto::LocalisationStatuses { container_id: Some(id.into()), localization_statuses })
-    }
-
-    pub(super) fn with_progress<T>(&self, id: ContainerId, act: impl FnOnce(&mut Progress) -> T) -> Option<T> {
-        self.state().records.get_mut(&id).map(|record| act(&mut record.files))
     }
 }

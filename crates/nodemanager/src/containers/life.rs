@@ -6,23 +6,27 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::future::{BoxFuture, OptionFuture};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use heddle_model::Resources;
+use heddle_model::ContainerId;
 use tokio::sync::mpsc;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
-use super::course::{Change, Controls, Course, Order, Stop};
-use super::late::status_of;
+use super::course::{Change, Controls, Course, Order};
+use super::error::ContainerError;
+use super::late::{Progress, status_of};
 use super::record::Phase;
-use super::{ContainerError, Containers, Outcome};
+use super::state::Shared;
+use crate::clock::now;
 use crate::disk::ContainerDirs;
-use crate::files::{Localised, Resource};
+use crate::exit::Outcome;
+use crate::files::Localised;
 use crate::launch::add_links;
 use crate::limits::Allowance;
-use crate::now;
 use crate::plan::Plan;
-use crate::process::{Anchor, Custody, Process};
 use crate::recovery::ContainerRecord;
+use crate::resource::Resource;
+use crate::runtime::{Anchor, ContainerProcess};
+use crate::stop::Stop;
 
 /// Orders that may wait for one container. Equal signals merge in the kernel anyway.
 const ORDER_BACKLOG: usize = 8;
@@ -43,7 +47,7 @@ struct Upgrade {
 }
 
 pub(super) struct Life {
-    containers: Arc<Containers>,
+    shared: Arc<Shared>,
     dirs: Arc<ContainerDirs>,
     allowance: Arc<Allowance>,
     course: Course,
@@ -54,27 +58,21 @@ pub(super) struct Life {
 }
 
 impl Life {
-    pub fn new(containers: &Arc<Containers>, dirs: ContainerDirs, size: Resources, course: Course) -> (Self, Controls) {
-        let stop = Stop::new(dirs.id, &containers.journal);
+    pub fn new(
+        shared: Arc<Shared>,
+        dirs: ContainerDirs,
+        allowance: Allowance,
+        course: Course,
+        stop: Arc<Stop>,
+    ) -> (Self, Controls) {
         let (sender, orders) = mpsc::channel(ORDER_BACKLOG);
         let controls = Controls { stop: Arc::clone(&stop), orders: sender };
-        let allowance = Arc::new(containers.limits.admit(dirs.id, size, Arc::clone(&stop)));
-        (
-            Self {
-                containers: Arc::clone(containers),
-                dirs: Arc::new(dirs),
-                allowance,
-                course,
-                stop,
-                orders,
-                additions: JoinSet::new(),
-            },
-            controls,
-        )
+        let (dirs, allowance) = (Arc::new(dirs), Arc::new(allowance));
+        (Self { shared, dirs, allowance, course, stop, orders, additions: JoinSet::new() }, controls)
     }
 
     /// Returns once none of the container's processes is left.
-    pub async fn run(mut self, mut adopted: Option<Process>) -> Outcome {
+    pub async fn run(mut self, mut adopted: Option<Arc<dyn ContainerProcess>>) -> Outcome {
         loop {
             let launched = match adopted.take() {
                 Some(process) => Ok(process),
@@ -102,7 +100,7 @@ impl Life {
         }
         let (id, now, Course { plan, retries, previous, .. }) = (self.dirs.id, now(), &mut self.course);
         if let Some(pause) = (status > 0).then(|| retries.take(&plan.retry, status, now)).flatten() {
-            let pause = pause.max(self.containers.limits.settings.least_retry_interval);
+            let pause = pause.max(self.shared.least_retry_interval);
             tracing::info!("{id} ended with status {status}, and will be launched again in {pause:?}");
             self.enter(Phase::Localising);
             self.course.is_changing = true;
@@ -116,18 +114,18 @@ impl Life {
         true
     }
 
-    async fn launch(&mut self) -> Result<Process, Outcome> {
+    async fn launch(&mut self) -> Result<Arc<dyn ContainerProcess>, Outcome> {
         let (links, anchor) = tokio::select! {
             biased;
             reason = self.stop.wait() => return Err(reason.clone()),
             prepared = self.prepare() => prepared?,
         };
-        let (containers, dirs, allowance) = self.parts();
+        let (shared, dirs, allowance) = self.parts();
         let (program, stop) = (self.course.plan.program.clone(), Arc::clone(&self.stop));
         let launching = spawn_blocking(move || {
             let launch = |cgroups| {
-                let custody = Custody { cgroups, anchor, stop };
-                containers.launcher.launch(&dirs, program, &links, custody).map_err(not_launched)
+                let is_stopped = || stop.get().is_some();
+                shared.launcher.launch(&dirs, program, &links, cgroups, anchor, &is_stopped).map_err(not_launched)
             };
             let process = allowance.open().map_err(not_launched).and_then(launch);
             (process.inspect_err(|_| allowance.close(false)), links)
@@ -147,7 +145,7 @@ impl Life {
     async fn prepare(&self) -> Result<(Links, Option<Anchor>), Outcome> {
         if self.course.is_recovered {
             // The ResourceManager may have given the container up while no daemon ran.
-            self.containers.first_orders.wait().await;
+            self.shared.first_orders.wait().await;
         }
         if !self.dirs.application.has_room() {
             return Err(Outcome::new(Outcome::DISKS_FAILED, "The node has no good local or log directory left."));
@@ -157,8 +155,8 @@ impl Life {
         let links = self.localise(&plan.files, &plan.program.credentials).await;
         self.report(&plan.files, Some(verdict(&links)));
         let links = links?;
-        self.containers.services().ready_for(&plan.services).await.map_err(not_launched)?;
-        Ok((links, self.containers.journal.anchor_for_launch(self.dirs.id).await))
+        self.shared.services.ready_for(&plan.services).await.map_err(not_launched)?;
+        Ok((links, self.shared.journal.anchor_for_launch(self.dirs.id).await))
     }
 
     fn localise(
@@ -168,7 +166,7 @@ impl Life {
     ) -> impl Future<Output = Result<Links, Outcome>> + use<> {
         let begin = |(name, resource): (String, Resource)| {
             let location = resource.location.clone();
-            let fetch = self.containers.cache.localise(resource, &self.dirs.application, credentials);
+            let fetch = self.shared.cache.localise(resource, &self.dirs.application, credentials);
             async move {
                 let failure = |cause| Outcome::new(Outcome::UNSET, format!("Cannot localise {location}: {cause}."));
                 Ok((name, fetch.await.map_err(failure)?))
@@ -179,9 +177,9 @@ impl Life {
     }
 
     /// `None` if the node ended the process, to stop the container or to launch it anew.
-    async fn watch(&mut self, process: Process) -> Option<Outcome> {
-        self.allowance.watch(process.slot());
-        let has_ended = self.serve_orders(&process).await;
+    async fn watch(&mut self, process: Arc<dyn ContainerProcess>) -> Option<Outcome> {
+        self.allowance.watch(Arc::clone(&process));
+        let has_ended = self.serve_orders(&*process).await;
         if !has_ended {
             process.stop();
         }
@@ -199,15 +197,15 @@ impl Life {
     }
 
     async fn examine_failure(&self, status: i32) -> String {
-        let (containers, dirs, _) = self.parts();
-        let examining = spawn_blocking(move || containers.launcher.examine_failure(&dirs, status));
+        let (shared, dirs, _) = self.parts();
+        let examining = spawn_blocking(move || shared.launcher.examine_failure(&dirs, status));
         let explanation = timeout(DISK_PATIENCE, examining).await.ok().and_then(Result::ok);
         explanation
             .unwrap_or_else(|| format!("Container exited with a non-zero exit code {status}. Its logs cannot be read."))
     }
 
     /// Returns true when the process has ended by itself, and false when it is to be ended.
-    async fn serve_orders(&mut self, process: &Process) -> bool {
+    async fn serve_orders(&mut self, process: &dyn ContainerProcess) -> bool {
         let mut upgrade: Option<Upgrade> = None;
         if !self.course.is_changing {
             self.enter(Phase::Running);
@@ -228,7 +226,7 @@ impl Life {
                 }
             }
         }
-        self.containers.journal.catch_up().await;
+        self.shared.journal.catch_up().await;
         false
     }
 
@@ -244,7 +242,7 @@ impl Life {
                 *upgrade = Some(Upgrade { plan: plan.into(), can_roll_back, links });
             }
             Change::AddFiles(entries, files) => {
-                self.containers.with_progress(id, |progress| progress.check_room(id, files.len())).transpose()?;
+                with_progress(&self.shared, id, |progress| progress.check_room(id, files.len())).transpose()?;
                 let additions = files.iter().map(|(name, _)| status_of(name, None)).collect();
                 self.note(ContainerRecord { other_files: entries, additions, ..Default::default() });
                 self.report(&files, None);
@@ -264,7 +262,7 @@ impl Life {
 
     fn add(&mut self, file: &[(String, Resource)]) {
         let (fetch, name) = (self.localise(file, &self.course.plan.program.credentials), file[0].0.clone());
-        let (containers, dirs, _) = self.parts();
+        let (shared, dirs, _) = self.parts();
         self.additions.spawn(async move {
             let id = dirs.id;
             let link = move |links: Links| {
@@ -275,8 +273,8 @@ impl Life {
             let links = spawn_blocking(move || fetched.and_then(link)).await.map_err(not_launched).flatten();
             let status = status_of(&name, Some(&verdict(&links)));
             let change = ContainerRecord { additions: vec![status.clone()], ..Default::default() };
-            containers.journal.amend_container(id, &change);
-            containers.with_progress(id, |progress| progress.extend([status]));
+            shared.journal.amend_container(id, &change);
+            with_progress(&shared, id, |progress| progress.extend([status]));
             links.unwrap_or_default()
         });
     }
@@ -307,22 +305,26 @@ impl Life {
         self.enter(Phase::Localising);
     }
 
-    fn parts(&self) -> (Arc<Containers>, Arc<ContainerDirs>, Arc<Allowance>) {
-        (Arc::clone(&self.containers), Arc::clone(&self.dirs), Arc::clone(&self.allowance))
+    fn parts(&self) -> (Arc<Shared>, Arc<ContainerDirs>, Arc<Allowance>) {
+        (Arc::clone(&self.shared), Arc::clone(&self.dirs), Arc::clone(&self.allowance))
     }
 
     fn enter(&self, phase: Phase) {
-        self.containers.state().enter(self.dirs.id, phase);
+        self.shared.state().enter(self.dirs.id, phase);
     }
 
     fn report(&self, files: &[(String, Resource)], outcome: Option<Result<(), String>>) {
         let statuses = files.iter().map(|(name, _)| status_of(name, outcome.as_ref()));
-        self.containers.with_progress(self.dirs.id, |progress| progress.extend(statuses));
+        with_progress(&self.shared, self.dirs.id, |progress| progress.extend(statuses));
     }
 
     fn note(&self, change: ContainerRecord) {
-        self.containers.journal.amend_container(self.dirs.id, &change);
+        self.shared.journal.amend_container(self.dirs.id, &change);
     }
+}
+
+fn with_progress<T>(shared: &Shared, id: ContainerId, act: impl FnOnce(&mut Progress) -> T) -> Option<T> {
+    shared.state().records.get_mut(&id).map(|record| act(&mut record.files))
 }
 
 fn verdict(links: &Result<Links, Outcome>) -> Result<(), String> {

@@ -1,72 +1,58 @@
 //! What the node knows of one container, and how it reports that.
 
-use bytes::Bytes;
-use heddle_model::{ContainerId, Name, ResourceTypes, Resources, Timestamp};
+use heddle_model::{ContainerId, Name, ResourceTypes, Resources};
 use heddle_wire::{encode_resources, proto};
 
 use super::late::Progress;
-use crate::recovery::OutcomeRecord;
+use crate::exit::Outcome;
+use crate::grant::Grant;
 
-/// What a container token entitles its holder to.
-#[derive(Clone, Debug)]
-pub(crate) struct Grant {
-    pub id: ContainerId,
-    pub user: Name,
-    pub resources: Resources,
-    /// Rises with each resizing.
-    pub version: i32,
-    pub expires: Timestamp,
-    pub is_master: bool,
-    pub log_context: proto::LogAggregationContext,
-    /// The identifier that it was read from, as it is stored.
-    pub claims: Bytes,
-    /// The rest is only handed back to a ResourceManager that has restarted.
-    pub priority: i32,
-    pub created: Timestamp,
-    pub partition: String,
-    pub request_id: i64,
-}
-
-/// How a container ended.
-#[derive(Clone, Debug)]
-pub(crate) struct Outcome {
-    pub status: i32,
-    pub diagnostics: String,
-}
-
-impl Outcome {
-    pub const NOT_LAUNCHED: i32 = -1;
-    pub const ABORTED: i32 = -100;
-    pub const DISKS_FAILED: i32 = -101;
-    pub const OVER_VIRTUAL_MEMORY: i32 = -103;
-    pub const OVER_MEMORY: i32 = -104;
-    pub const STOPPED_BY_MASTER: i32 = -105;
-    pub const STOPPED_BY_RESOURCE_MANAGER: i32 = -106;
-    pub const APPLICATION_OVER: i32 = -107;
-    /// Also what YARN reports when localisation fails.
-    pub const UNSET: i32 = -1000;
-
-    pub fn new(status: i32, diagnostics: impl Into<String>) -> Self {
-        Self { status, diagnostics: diagnostics.into() }
-    }
-}
-
-impl From<&Outcome> for OutcomeRecord {
-    fn from(outcome: &Outcome) -> Self {
-        Self { status: outcome.status, diagnostics: outcome.diagnostics.clone() }
-    }
-}
-
-impl From<OutcomeRecord> for Outcome {
-    fn from(record: OutcomeRecord) -> Self {
-        Self::new(record.status, record.diagnostics)
-    }
-}
-
-pub(super) enum Phase {
+#[derive(Clone, PartialEq)]
+pub(crate) enum Phase {
     Localising,
     Running,
     Ended(Outcome),
+}
+
+impl Phase {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Localising => "LOCALIZING",
+            Self::Running => "RUNNING",
+            Self::Ended(_) => "DONE",
+        }
+    }
+
+    pub fn exit(&self) -> Option<&Outcome> {
+        if let Self::Ended(exit) = self { Some(exit) } else { None }
+    }
+}
+
+/// A container, as the pages and the REST interface show it.
+pub(crate) struct ContainerInfo {
+    pub id: ContainerId,
+    pub user: Name,
+    pub size: Resources,
+    pub phase: Phase,
+}
+
+/// Containers, since the daemon started.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Totals {
+    pub launched: i64,
+    pub completed: i64,
+    pub failed: i64,
+    pub killed: i64,
+}
+
+impl Totals {
+    pub(super) fn count(&mut self, outcome: &Outcome) {
+        match outcome.status {
+            0 => self.completed += 1,
+            Outcome::APPLICATION_OVER..=Outcome::ABORTED => self.killed += 1,
+            _ => self.failed += 1,
+        }
+    }
 }
 
 pub(super) struct Record {
@@ -80,6 +66,11 @@ pub(super) struct Record {
 impl Record {
     pub fn new(grant: Grant, phase: Phase) -> Self {
         Self { grant, phase, is_dismissed: false, files: Progress::default() }
+    }
+
+    pub fn info(&self) -> ContainerInfo {
+        let Self { grant, phase, .. } = self;
+        ContainerInfo { id: grant.id, user: grant.user.clone(), size: grant.resources, phase: phase.clone() }
     }
 
     pub fn status(&self, types: &ResourceTypes) -> proto::ContainerStatus {

@@ -8,24 +8,16 @@ use std::sync::Arc;
 
 use heddle_model::{ApplicationId, ContainerId, Name};
 use nix::fcntl::OFlag;
-use serde::{Deserialize, Serialize};
 
 use super::claim::set_aside;
 use super::{APP_CACHE, Disks, FILE_CACHE, PRIVATE, PUBLIC, Roots, TreeError, USER_CACHE, create_dirs};
+use crate::resource::Visibility;
 use crate::users::{Account, admit_by_acl};
 
 /// The group can read it, and is that of all that is made in it.
 const GROUP_READS: u32 = 0o2750;
 /// The owner is a fence, and the account comes in by the group.
 const FENCED: u32 = 0o770;
-
-/// Who shares a localised file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) enum Visibility {
-    Public,
-    User,
-    Application,
-}
 
 /// The place of one cached copy.
 #[derive(Clone, Default)]

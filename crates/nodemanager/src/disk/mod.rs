@@ -29,7 +29,7 @@ use std::time::Duration;
 
 use heddle_model::{ApplicationId, Name};
 
-pub(crate) use application::{ApplicationDirs, ContainerDirs, CopyDir, Visibility};
+pub(crate) use application::{ApplicationDirs, ContainerDirs, CopyDir};
 pub use claim::{DiskError, awkward_character, check_custody};
 pub(crate) use janitor::Janitor;
 pub(crate) use roots::{Condition, Roots};

@@ -11,8 +11,9 @@ use regex_lite::Regex;
 use tar::EntryType;
 use zip::ZipArchive;
 
+use super::FetchError;
 use super::output::Output;
-use super::{FetchError, Treatment};
+use crate::resource::Treatment;
 
 /// The most that a tar archive may have between two entries' contents, where a name is read into memory whole.
 const MAX_TAR_HEADERS: u64 = 1 << 20;

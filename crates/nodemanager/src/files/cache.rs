@@ -10,10 +10,11 @@ use heddle_config::FileSettings;
 use heddle_model::{ApplicationId, Name};
 use tokio::sync::SetOnce;
 
+use super::FetchError;
 use super::fetch::{Fetcher, Requester, Turn};
 use super::record::{self, Record};
-use super::{FetchError, Resource};
-use crate::disk::{ApplicationDirs, CopyDir, Disks, Janitor, Visibility};
+use crate::disk::{ApplicationDirs, CopyDir, Disks, Janitor};
+use crate::resource::{Resource, Visibility};
 use crate::worker::Workers;
 
 /// The least that a copy counts for, so that the size limit bounds their number too.

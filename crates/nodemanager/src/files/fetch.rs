@@ -16,8 +16,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::Output;
 use super::source::{Download, Part, unreadable};
-use super::{FetchError, Resource, Treatment, archive};
-use crate::disk::{ApplicationDirs, CopyDir, Visibility};
+use super::{FetchError, archive};
+use crate::disk::{ApplicationDirs, CopyDir};
+use crate::resource::{Resource, Treatment, Visibility};
 use crate::spawns::let_spawns_finish;
 use crate::users::Account;
 use crate::worker::{Event, Principal, Run, Worker, Workers};

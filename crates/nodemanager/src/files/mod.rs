@@ -15,32 +15,13 @@ mod tests;
 use std::io;
 use std::path::PathBuf;
 
-use heddle_filesystem::{FileSystemError, Location};
-use serde::{Deserialize, Serialize};
+use heddle_filesystem::FileSystemError;
 
 pub(crate) use cache::{Cache, Localised};
 pub(crate) use source::Download;
 
-use crate::disk::{TreeError, Visibility};
+use crate::disk::TreeError;
 use crate::worker::WorkerError;
-
-/// A file or directory that a container needs.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Resource {
-    pub location: Location,
-    /// The source's modification time in milliseconds, as the application saw it.
-    pub timestamp: i64,
-    pub treatment: Treatment,
-    pub visibility: Visibility,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) enum Treatment {
-    Copy,
-    Unpack,
-    /// Keeps a jar, and beside it those of its entries whose whole name matches the expression.
-    UnpackMatching(Option<String>),
-}
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum FetchError {

@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::Resource;
 use crate::disk::{CopyDir, Disks};
+use crate::resource::Resource;
 
 /// Copies are not flushed to the disk, so one is trusted only until the machine restarts.
 static BOOT: LazyLock<String> =

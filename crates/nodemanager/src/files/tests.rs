@@ -8,6 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use bytes::Bytes;
 use flate2::write::GzEncoder;
 use heddle_config::{Configuration, NodeManagerSettings};
+use heddle_filesystem::Location;
 use heddle_model::{ApplicationId, Name};
 use tar::EntryType;
 use tempfile::TempDir;
@@ -15,6 +16,7 @@ use zip::write::SimpleFileOptions;
 
 use super::*;
 use crate::disk::{ApplicationDirs, Condition, Disks, Retention};
+use crate::resource::{Resource, Treatment, Visibility};
 use crate::users::{Account, Accounts};
 use crate::worker::Workers;
 

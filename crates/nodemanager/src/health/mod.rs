@@ -7,14 +7,14 @@ mod script;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use crate::web::HealthStatus;
 use heddle_config::{DiskChecks, HealthScript, HealthSettings};
+use heddle_model::Timestamp;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use crate::clock::now;
 use crate::disk::Disks;
-use crate::now;
 use disks::DiskWatch;
 
 /// The least time between checks of the disks that failing containers bring forward.
@@ -31,6 +31,13 @@ impl Finding {
     fn unfit(report: String) -> Self {
         Self { is_unfit: true, report }
     }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct HealthStatus {
+    pub is_healthy: bool,
+    pub report: String,
+    pub checked: Timestamp,
 }
 
 pub(crate) struct Health {

@@ -4,20 +4,21 @@ mod diagnostics;
 mod environment;
 mod script;
 
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use heddle_model::NodeId;
+
+pub(crate) use environment::NodeEnvironment;
 
 use crate::disk::{ContainerDirs, PRIVATE, Tree, TreeError};
 use crate::files::Localised;
-use crate::process::{Custody, Invocation, Process, Spawner};
+use crate::plan::Program;
+use crate::runtime::{Anchor, ContainerProcess, ContainerRuntime, ProcessSpec};
 use crate::services::Services;
-pub(crate) use environment::NodeEnvironment;
 use script::Script;
 
 const SCRIPT: &str = "launch_container.sh";
@@ -41,21 +42,13 @@ pub(crate) enum LaunchError {
     Spawn(io::Error),
 }
 
-/// What a container runs.
-#[derive(Clone)]
-pub(crate) struct Program {
-    pub command: Vec<String>,
-    pub environment: BTreeMap<String, String>,
-    pub credentials: Bytes,
-}
-
 /// What all of a node's launches have in common.
 pub(crate) struct Launcher {
     pub node: NodeId,
     pub http_port: u16,
-    pub spawner: Spawner,
+    pub runtime: Arc<dyn ContainerRuntime>,
     pub environment: NodeEnvironment,
-    pub services: Services,
+    pub services: Arc<Services>,
     pub home: String,
     pub grace: Duration,
     pub tail_bytes: u64,
@@ -68,21 +61,16 @@ impl Launcher {
         dirs: &ContainerDirs,
         program: Program,
         links: &[(String, Localised)],
-        custody: Custody,
-    ) -> Result<Process, LaunchError> {
+        cgroups: Vec<PathBuf>,
+        anchor: Option<Anchor>,
+        is_stopped: &dyn Fn() -> bool,
+    ) -> Result<Arc<dyn ContainerProcess>, LaunchError> {
         dirs.create()?;
         let (stdout, stderr) = dirs.application.account.act(|| self.prepare(dirs, program, links))?;
-        let script = &dirs.work.join(SCRIPT);
-        let invocation = Invocation {
-            script,
-            directory: &dirs.work,
-            stdout,
-            stderr,
-            grace: self.grace,
-            identity: dirs.application.account.identity(),
-            custody,
-        };
-        Process::spawn(&self.spawner, invocation).map_err(LaunchError::Spawn)
+        let (script, directory) = (&dirs.work.join(SCRIPT), &dirs.work);
+        let (identity, grace) = (dirs.application.account.identity(), self.grace);
+        let spec = ProcessSpec { script, directory, identity, stdout, stderr, grace, cgroups, anchor, is_stopped };
+        self.runtime.start(spec).map_err(LaunchError::Spawn)
     }
 
     /// Returns the files for the script's own output and errors.

@@ -1,7 +1,5 @@
 //! Holds containers to their sizes: with cgroups where the node may make them, and otherwise by polling `/proc`.
 
-mod cgroup;
-mod hierarchy;
 mod monitor;
 mod usage;
 mod verdict;
@@ -19,12 +17,9 @@ use heddle_config::{LimitSettings, MemoryPolicy, NodeManagerSettings};
 use heddle_model::{ContainerId, Resources};
 use heddle_wire::proto::ResourceUtilization;
 
-use crate::containers::Stop;
-use crate::process::Slot;
-use cgroup::Cgroup;
-pub(crate) use cgroup::CgroupError;
-pub(crate) use hierarchy::remove_if_unused;
-use hierarchy::{Host, NodeCgroup};
+use crate::cgroups::{Cgroup, CgroupError, Host, NodeCgroup};
+use crate::runtime::ContainerProcess;
+use crate::stop::Stop;
 use monitor::Monitor;
 use verdict::{Evidence, Offence};
 
@@ -47,7 +42,7 @@ struct MemberState {
     /// The size that its cgroups are set for.
     applied: Option<Resources>,
     /// Present while it has processes.
-    slot: Option<Slot>,
+    process: Option<Arc<dyn ContainerProcess>>,
     /// From when it was seen at its largest.
     evidence: Evidence,
     is_exposed: bool,
@@ -147,7 +142,7 @@ impl Limits {
         *lock(&self.utilisation)
     }
 
-    /// The node's own cgroups with their locks, for [`remove_if_unused`].
+    /// The node's own cgroups with their locks, for [`crate::cgroups::remove_if_unused`].
     pub fn cgroups(&self) -> io::Result<Vec<(PathBuf, File)>> {
         self.memory.iter().chain(&self.cpu).map(|node| Ok((node.group.path.clone(), node.lock.try_clone()?))).collect()
     }
@@ -238,9 +233,9 @@ impl Allowance {
         Ok(entrances)
     }
 
-    pub fn watch(&self, slot: Slot) {
+    pub fn watch(&self, process: Arc<dyn ContainerProcess>) {
         let mut state = self.member.state();
-        state.slot = Some(slot);
+        state.process = Some(process);
         // One that was not opened here is adopted, and an earlier daemon may have exposed it.
         state.is_exposed = state.applied.is_none();
         drop(state);

@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, kill};
 use super::usage::{HostMemory, ProcessUse, TICKS_PER_SECOND, host_ticks};
 use super::verdict::{Evidence, Offence, offenders};
 use super::{Limits, Member, Utilisation, bytes_of, lock};
-use crate::process::Census;
+use crate::process_table::Census;
 
 /// How fast containers are expected to take memory, at most.
 const BYTES_PER_SECOND: f64 = 4e9;
@@ -148,7 +148,7 @@ fn make_room(samples: &mut [Sample], total: u64, host: Option<HostMemory>) -> u6
 impl Sample {
     /// Also brings the container's cgroups up to its size. `None` if it has no processes at present.
     fn take(limits: &Limits, member: Arc<Member>, is_due: bool, census: &mut Option<Census>) -> Option<Self> {
-        let supervisor = member.state().slot.clone()?.watcher()?;
+        let ancestor = member.state().process.clone()?.ancestor()?;
         limits.follow_size(&member);
         let size = bytes_of(&member.state().size);
         let group = limits.memory_cgroup(member.id);
@@ -159,7 +159,7 @@ impl Sample {
         let ids = match &group {
             _ if !is_due && !is_suspect => Vec::new(),
             Some(group) if counted.is_some() => group.members(),
-            _ => census.get_or_insert_with(Census::take).descendants(supervisor),
+            _ => census.get_or_insert_with(Census::take).descendants(ancestor),
         };
         let processes: Vec<_> = ids.into_iter().filter_map(ProcessUse::read).collect();
         let used = counted.unwrap_or_else(|| processes.iter().map(|process| process.memory).sum());

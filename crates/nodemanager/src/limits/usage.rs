@@ -5,7 +5,7 @@ use std::io::Read;
 
 use nix::unistd::Pid;
 
-use super::cgroup::field;
+use crate::cgroups::field;
 
 /// The unit of processor time in `/proc`, on every architecture.
 pub(super) const TICKS_PER_SECOND: f64 = 100.0;

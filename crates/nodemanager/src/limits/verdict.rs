@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use super::usage::ProcessUse;
-use crate::containers::Outcome;
+use crate::exit::Outcome;
 
 const LISTED_PROCESSES: usize = 5;
 const LISTED_CHARACTERS: usize = 200;

@@ -18,9 +18,12 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, close, dup2_stderr, dup2_stdin, dup2_stdout, setsid};
 
-use super::request::Request;
+use super::request::{NOT_STARTED, Request};
+use super::slot::Slot;
 use super::supervisor::{KILL_PATIENCE, KILL_ROUND, ended_child, supervise_container};
-use super::{NOT_STARTED, Slot, system, tree};
+use super::system;
+use crate::cgroups::remove_if_unused;
+use crate::process_table::kill_children;
 
 /// Room for a user in thousands of groups.
 const MAX_REQUEST_BYTES: usize = 128 << 10;
@@ -64,7 +67,7 @@ pub(super) fn run(cgroups: &[PathBuf]) -> io::Result<()> {
         nursery.reap();
     }
     drop(nursery);
-    cgroups.iter().for_each(|group| crate::limits::remove_if_unused(group));
+    cgroups.iter().for_each(|group| remove_if_unused(group));
     Ok(())
 }
 
@@ -133,7 +136,7 @@ impl Nursery {
             }
         }
         let is_stray = |child| !self.supervisors.contains(&child);
-        self.orphaned = self.orphaned.filter(|since| tree::kill_children(is_stray) && since.elapsed() < KILL_PATIENCE);
+        self.orphaned = self.orphaned.filter(|since| kill_children(is_stray) && since.elapsed() < KILL_PATIENCE);
     }
 }
 

@@ -11,7 +11,15 @@ use nix::sys::signal::SigSet;
 use nix::sys::stat::{Mode, umask};
 use serde::{Deserialize, Serialize};
 
+use crate::exit::Outcome;
 use crate::users::Identity;
+
+/// The order to end the container. Any other is a signal to pass on.
+pub(super) const STOP: u8 = 0;
+
+/// The statuses that a supervisor gives where the command has none.
+pub(super) const NOT_STARTED: i32 = Outcome::NOT_LAUNCHED;
+pub(super) const ABANDONED: i32 = Outcome::ABORTED;
 
 /// It comes with files: standard output, standard error, the orders, the slot, and the stored slot if there is one.
 #[derive(Serialize, Deserialize)]

@@ -13,58 +13,53 @@ use std::sync::Arc;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::Pid;
 
+use crate::runtime::Anchor;
+
 const SUPERVISOR_AT: u64 = 0;
 const STATUS_AT: u64 = 4;
 
 /// Each of its two numbers is zero until it is known.
 #[derive(Clone)]
-pub(crate) struct Slot {
+pub(super) struct Slot {
     file: Arc<File>,
     /// A supervisor's copy for a later daemon.
     stored: Option<Arc<File>>,
 }
 
 impl Slot {
-    pub const EMPTY: [u8; 8] = [0; 8];
-
-    pub(super) fn new(file: File) -> Self {
+    pub fn new(file: File) -> Self {
         Self { file: Arc::new(file), stored: None }
     }
 
-    pub(super) fn stored_in(self, stored: Option<File>) -> Self {
+    pub fn stored_in(self, stored: Option<File>) -> Self {
         Self { stored: stored.map(Arc::new), ..self }
     }
 
-    pub(super) fn in_memory() -> io::Result<Self> {
+    pub fn in_memory() -> io::Result<Self> {
         Ok(Self::new(memfd_create(c"heddle-status", MFdFlags::MFD_CLOEXEC)?.into()))
     }
 
-    pub(super) fn clear(&self) -> io::Result<()> {
-        self.write(&Self::EMPTY, 0)
+    pub fn clear(&self) -> io::Result<()> {
+        self.write(&Anchor::EMPTY_STATUS, 0)
     }
 
-    /// The supervisor, from just before the command starts until it has ended.
-    pub fn watcher(&self) -> Option<Pid> {
-        self.supervisor().filter(|_| self.status().is_none())
-    }
-
-    pub(super) fn supervisor(&self) -> Option<Pid> {
+    pub fn supervisor(&self) -> Option<Pid> {
         self.read(SUPERVISOR_AT).map(Pid::from_raw)
     }
 
-    pub(super) fn status(&self) -> Option<i32> {
+    pub fn status(&self) -> Option<i32> {
         self.read(STATUS_AT).map(|marked| marked >> 1)
     }
 
-    pub(super) fn set_supervisor(&self, id: Pid) -> io::Result<()> {
+    pub fn set_supervisor(&self, id: Pid) -> io::Result<()> {
         self.write(&id.as_raw().to_le_bytes(), SUPERVISOR_AT)
     }
 
-    pub(super) fn set_status(&self, status: i32) -> io::Result<()> {
+    pub fn set_status(&self, status: i32) -> io::Result<()> {
         self.write(&(status << 1 | 1).to_le_bytes(), STATUS_AT)
     }
 
-    pub(super) fn is_deleted(&self) -> bool {
+    pub fn is_deleted(&self) -> bool {
         self.stored.as_ref().is_none_or(|stored| stored.metadata().is_ok_and(|found| found.nlink() == 0))
     }
 

@@ -13,7 +13,6 @@ use tokio::process::{Child, Command};
 
 use super::request::Request;
 use super::supervisor::{FOR_CONTAINERS, NAME};
-use crate::limits::Limits;
 use crate::spawns::spawning;
 
 struct Nursery {
@@ -29,15 +28,15 @@ pub(crate) struct Spawner {
 }
 
 impl Spawner {
-    /// `program` must call [`super::supervise_if_asked`]. Blocks.
-    pub fn start(program: PathBuf, limits: &Limits) -> io::Result<Self> {
-        let spawner = Self { program, cgroups: limits.cgroups()?, nursery: Mutex::default() };
+    /// `program` must call [`crate::supervise_if_asked`]. Blocks.
+    pub fn start(program: PathBuf, cgroups: Vec<(PathBuf, File)>) -> io::Result<Self> {
+        let spawner = Self { program, cgroups, nursery: Mutex::default() };
         *spawner.nursery() = Some(spawner.start_nursery()?);
         Ok(spawner)
     }
 
     /// Waits for the nursery's end, which comes when no container of this daemon's is left.
-    pub async fn close(&self) {
+    pub(super) async fn close(&self) {
         let Some(Nursery { requests, mut process }) = self.nursery().take() else { return };
         drop(requests);
         let _ = process.wait().await;

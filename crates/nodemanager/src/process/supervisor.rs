@@ -7,7 +7,6 @@ use std::ffi::{CString, OsString};
 use std::io::{self, Write, stderr};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{env, fs, process};
 
@@ -19,8 +18,10 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, read, setpgid, setsid};
 use rustix::process::WaitOptions;
 
-use super::request::Request;
-use super::{ABANDONED, NOT_STARTED, STOP, Slot, nursery, system, tree};
+use super::request::{ABANDONED, NOT_STARTED, Request, STOP};
+use super::slot::Slot;
+use super::system;
+use crate::process_table::signal_descendants;
 
 pub(super) const NAME: &str = "heddle-supervisor";
 pub(super) const FOR_CONTAINERS: &str = "containers";
@@ -36,20 +37,6 @@ pub(super) const KILL_ROUND: Duration = Duration::from_millis(20);
 pub(super) const KILL_PATIENCE: Duration = Duration::from_secs(30);
 /// How often to look whether a daemon is back. Nothing announces the new writer of a FIFO.
 const DAEMON_ROUND: Duration = Duration::from_millis(200);
-
-/// If this process was started as a supervisor, does that job and exits. Call it first in `main`.
-pub fn supervise_if_asked() {
-    let mut arguments = env::args_os();
-    if arguments.next().is_none_or(|name| name != NAME) {
-        return;
-    }
-    let outcome = match arguments.next().as_ref().and_then(|mode| mode.to_str()) {
-        Some(FOR_CONTAINERS) => nursery::run(&arguments.map(PathBuf::from).collect::<Vec<_>>()).map(|()| 0),
-        Some(IN_FOREGROUND) => supervise_foreground(arguments),
-        _ => Err(io::Error::other("a supervisor needs a mode")),
-    };
-    process::exit(outcome.unwrap_or_else(|error| give_up(&error)));
-}
 
 /// Whether this process ignores SIGHUP. Catching that signal would undo `nohup`.
 pub fn is_under_nohup() -> bool {
@@ -71,7 +58,7 @@ pub(super) fn ended_child() -> io::Result<Option<(Pid, i32)>> {
 }
 
 /// On the caller's terminal. A command that ends by itself may leave processes running, as under a shell.
-fn supervise_foreground(mut arguments: env::ArgsOs) -> io::Result<i32> {
+pub(super) fn supervise_foreground(mut arguments: env::ArgsOs) -> io::Result<i32> {
     let grace = arguments.next().and_then(|millis| millis.to_str()?.parse().ok()).map(Duration::from_millis);
     let command: Vec<CString> = arguments.filter_map(c_string).collect();
     let (Some(grace), Some(program)) = (grace, command.first()) else {
@@ -141,7 +128,7 @@ fn complain(message: &str) {
     let _ = writeln!(stderr(), "heddle: {message}");
 }
 
-fn give_up(error: &io::Error) -> i32 {
+pub(super) fn give_up(error: &io::Error) -> i32 {
     complain(&error.to_string());
     if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }
 }
@@ -205,13 +192,13 @@ impl<'a> Supervisor<'a> {
         if self.is_alone_within(Duration::ZERO) {
             return true;
         }
-        tree::signal_descendants(Signal::SIGTERM);
+        signal_descendants(Signal::SIGTERM);
         if self.is_alone_within(grace) {
             return true;
         }
         let began = Instant::now();
         while began.elapsed() < KILL_PATIENCE {
-            tree::signal_descendants(Signal::SIGKILL);
+            signal_descendants(Signal::SIGKILL);
             if self.is_alone_within(KILL_ROUND) {
                 return true;
             }

@@ -19,7 +19,7 @@ use prost::Message;
 use super::RecoveryError;
 use super::records::{self, ApplicationRecord, ContainerRecord, NodeRecord};
 use crate::disk::{PRIVATE, PUBLIC, check_custody, create_dirs};
-use crate::process::Slot;
+use crate::runtime::Anchor;
 
 pub(crate) const DIRECTORY: &str = "heddle-recovery";
 pub(super) const APPLICATION: &str = "application";
@@ -110,7 +110,8 @@ impl Layout {
                 continue;
             };
             let containers = named_children(&self.application_dir(id))?.into_iter();
-            let containers = containers.map(|id| Ok((id, loader.load(self.container(id), Slot::EMPTY.len())?)));
+            let containers =
+                containers.map(|id| Ok((id, loader.load(self.container(id), Anchor::EMPTY_STATUS.len())?)));
             applications.push(StoredApplication {
                 id,
                 record,
@@ -188,7 +189,8 @@ mod tests {
 
     use super::*;
     use crate::plan::Plan;
-    use crate::process::{Anchor, Process};
+    use crate::process::Process;
+    use crate::runtime::ContainerProcess;
 
     /// As a daemon left it when it was killed, with one container dismissed, one stopped, and one yet to end.
     fn format_1() -> (tempfile::TempDir, Layout) {

@@ -19,12 +19,13 @@ use heddle_model::{ApplicationId, ContainerId};
 use tokio::sync::oneshot::{self, error::TryRecvError};
 use tokio::time::timeout;
 
-use crate::disk::DiskError;
-use crate::process::{Anchor, Slot};
-use layout::Layout;
 pub(crate) use layout::{DIRECTORY, Recovered, StoredApplication};
+pub(crate) use records::{ApplicationRecord, ContainerRecord, NodeRecord};
+
+use crate::disk::DiskError;
+use crate::runtime::Anchor;
+use layout::Layout;
 use records::frame;
-pub(crate) use records::{ApplicationRecord, ContainerRecord, NodeRecord, OutcomeRecord};
 use writer::{Order, Writer};
 
 /// How long the node waits for this one disk. After that it works on without it.
@@ -110,7 +111,7 @@ impl Journal {
     }
 
     pub fn create_container(&self, id: ContainerId, record: &ContainerRecord) {
-        self.order(|_| Order::CreateContainer(id, [&Slot::EMPTY[..], &frame(record)].concat()));
+        self.order(|_| Order::CreateContainer(id, [&Anchor::EMPTY_STATUS[..], &frame(record)].concat()));
     }
 
     pub fn amend_container(&self, id: ContainerId, change: &ContainerRecord) {

@@ -7,6 +7,8 @@ use bytes::Bytes;
 use heddle_wire::proto;
 use prost::Message;
 
+use crate::exit::Outcome;
+
 const HEADER_BYTES: usize = 12;
 
 #[derive(Clone, PartialEq, Message)]
@@ -81,6 +83,18 @@ pub(crate) struct OutcomeRecord {
     pub status: i32,
     #[prost(string, required, tag = 2)]
     pub diagnostics: String,
+}
+
+impl From<&Outcome> for OutcomeRecord {
+    fn from(outcome: &Outcome) -> Self {
+        Self { status: outcome.status, diagnostics: outcome.diagnostics.clone() }
+    }
+}
+
+impl From<OutcomeRecord> for Outcome {
+    fn from(record: OutcomeRecord) -> Self {
+        Self::new(record.status, record.diagnostics)
+    }
 }
 
 pub(super) fn frame(message: &impl Message) -> Vec<u8> {

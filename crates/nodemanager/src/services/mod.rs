@@ -9,14 +9,14 @@ use std::net::SocketAddr;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use bytes::Bytes;
 use heddle_config::{NodeManagerSettings, ShuffleSettings};
 use heddle_model::{ApplicationId, ContainerId};
 use heddle_shuffle::{Owner, Shuffle};
 use heddle_wire::{Exception, class, proto};
 
-use crate::containers::Grant;
 use crate::disk::{ApplicationDirs, Roots};
+use crate::grant::Grant;
+use crate::plan::ServiceData;
 use host::Recipe;
 use jvm::{Event, Jvm};
 
@@ -46,9 +46,6 @@ impl From<Unusable> for Exception {
         Self::new(class::INVALID_AUX_SERVICE, error.to_string())
     }
 }
-
-/// What a container has for each service that it names.
-pub(crate) type ServiceData = BTreeMap<String, Bytes>;
 
 /// Nothing here blocks, apart from [`Self::bind`].
 pub(crate) struct Services {

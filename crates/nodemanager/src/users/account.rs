@@ -2,10 +2,8 @@
 
 use std::cell::RefCell;
 use std::fs::{File, Metadata};
-use std::num::ParseIntError;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
-use std::str::FromStr;
 use std::sync::{Arc, LazyLock};
 use std::{fmt, io};
 
@@ -59,17 +57,6 @@ impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let groups: Vec<_> = self.groups.iter().map(u32::to_string).collect();
         write!(f, "{}:{}:{}", self.uid, self.gid, groups.join(","))
-    }
-}
-
-impl FromStr for Identity {
-    type Err = ParseIntError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let mut parts = text.splitn(3, ':');
-        let mut next = || parts.next().unwrap_or_default();
-        let (uid, gid) = (next().parse()?, next().parse()?);
-        Ok(Self { uid, gid, groups: next().split_terminator(',').map(str::parse).collect::<Result<_, _>>()? })
     }
 }
 

@@ -9,13 +9,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use axum::http::StatusCode;
+use heddle_http::error::{Answer, Failure};
 use heddle_model::{ApplicationId, ContainerId};
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::{Mode, fstat};
 use tokio::io::{AsyncReadExt, Take};
 use tokio::task::spawn_blocking;
-
-use heddle_http::error::{Answer, Failure};
 
 const MAX_FILES: usize = 1000;
 

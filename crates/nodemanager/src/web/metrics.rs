@@ -6,12 +6,13 @@ use axum::Router;
 use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::routing::get;
-use heddle_model::Resources;
-
-use super::{Phase, Shared, Site, Totals, allocated};
 use heddle_http::call::Call;
 use heddle_http::error::Answer;
 use heddle_http::metrics::{Beans, Exposition, Figure, bytes_of};
+use heddle_model::Resources;
+
+use super::{Shared, Site, allocated};
+use crate::containers::{Phase, Totals};
 
 struct Load {
     totals: Totals,
@@ -59,14 +60,14 @@ async fn jmx(State(site): Shared, call: Call) -> Answer {
 }
 
 fn load(site: &Site) -> Load {
-    let containers = site.view.containers();
+    let containers = site.containers.list();
     let count = |phase| containers.iter().filter(|container| container.phase == phase).count() as i64;
     let used = allocated(&containers);
     Load {
-        totals: site.view.totals(),
+        totals: site.containers.totals(),
         localising: count(Phase::Localising),
         running: count(Phase::Running),
-        applications: site.view.applications().len() as i64,
+        applications: site.containers.applications().len() as i64,
         used,
         free: site.capacity.remaining_after(&used),
     }

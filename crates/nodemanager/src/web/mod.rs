@@ -3,104 +3,58 @@
 mod logs;
 mod metrics;
 mod pages;
-pub(crate) mod port;
 mod rest;
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::response::Redirect;
 use axum::routing::get;
-use heddle_config::Address;
-use heddle_model::{Acl, ApplicationId, Caller, ContainerId, Name, NodeId, ResourceTypes, Resources, Timestamp};
-
+use heddle_config::{Address, AggregationSettings, NodeManagerSettings};
 use heddle_http::Server;
 use heddle_http::call::Call;
 use heddle_http::error::{Answer, Failure};
 use heddle_http::page::{self, Daemon};
+use heddle_model::{Acl, ApplicationId, Caller, ContainerId, NodeId, ResourceTypes, Resources, Timestamp};
+use nix::unistd::{User, geteuid};
+
+use crate::clock::now;
+use crate::containers::{ContainerInfo, Containers};
+use crate::context::NodeContext;
+use crate::disk::Roots;
+use crate::error::NodeError;
+use crate::health::Health;
+use crate::limits::Limits;
 use logs::LogDirs;
 
 const DAEMON: Daemon = Daemon { name: "NodeManager", sections: &[("Node", "/node")] };
 
-/// What a NodeManager shows. Nothing here may block.
-pub trait View: Send + Sync + 'static {
-    /// The live containers, and those that have ended and are still remembered.
-    fn containers(&self) -> Vec<Container>;
-    fn container(&self, id: ContainerId) -> Option<Container>;
-    /// The unfinished applications that have had containers here, with their users.
-    fn applications(&self) -> Vec<(ApplicationId, Name)>;
-    fn totals(&self) -> Totals;
-    fn health(&self) -> HealthStatus;
-    /// Those whose disks have not failed.
-    fn log_dirs(&self) -> Vec<PathBuf>;
-}
-
-#[derive(Clone, Debug)]
-pub struct HealthStatus {
-    pub is_healthy: bool,
-    pub report: String,
-    pub checked: Timestamp,
-}
-
-/// Where logs go when they leave the node.
-#[derive(Clone, Debug)]
-pub struct Aggregated {
-    pub root: String,
-    pub server_url: Option<String>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Container {
-    pub id: ContainerId,
-    pub user: Name,
-    pub size: Resources,
-    pub phase: Phase,
-    pub exit_status: i32,
-    pub diagnostics: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
-    Localising,
-    Running,
-    Done,
-}
-
-/// Containers, since the daemon started.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Totals {
-    pub launched: i64,
-    pub completed: i64,
-    pub failed: i64,
-    pub killed: i64,
-}
-
-/// How containers are held to their sizes.
-#[derive(Default)]
-pub struct Limits {
-    pub summary: String,
-    pub checks_physical_memory: bool,
-    pub checks_virtual_memory: bool,
-}
-
-pub struct Site {
-    pub view: Arc<dyn View>,
-    pub id: NodeId,
-    pub http_port: u16,
-    pub started: Timestamp,
-    pub capacity: Resources,
-    pub limits: Limits,
-    pub types: ResourceTypes,
-    pub aggregated: Option<Aggregated>,
+pub(crate) struct Site {
+    containers: Arc<Containers>,
+    health: Arc<Health>,
+    limits: Arc<Limits>,
+    log_dirs: Roots,
+    id: NodeId,
+    http_port: u16,
+    started: Timestamp,
+    capacity: Resources,
+    types: ResourceTypes,
+    aggregation: AggregationSettings,
     /// Who may read the logs of other users' containers.
-    pub log_readers: Acl,
+    log_readers: Acl,
 }
 
 type Shared = axum::extract::State<Arc<Site>>;
 
+pub(crate) fn bind(settings: &NodeManagerSettings, id: &NodeId, address: SocketAddr) -> Result<Server, NodeError> {
+    let hosts = [&*id.host, &settings.web.address.host];
+    Ok(Server::bind(address, "yarn.nodemanager.webapp.address", &hosts, &settings.authentication, &settings.http)?)
+}
+
 /// Serves until the future is dropped.
-pub async fn serve(server: Server, site: Site) {
+pub(crate) async fn serve(server: Server, site: Site) {
     let routes = Router::new()
         .route("/", get(Redirect::temporary("/node")))
         .route("/health", get("ok\n"))
@@ -111,25 +65,39 @@ pub async fn serve(server: Server, site: Site) {
 }
 
 impl Site {
+    pub fn new(settings: &NodeManagerSettings, context: &NodeContext, containers: &Arc<Containers>) -> Self {
+        let NodeContext { id, http_port, types, health, limits, disks, .. } = context.clone();
+        let mut log_readers =
+            if settings.users.acls_enabled { settings.users.admin_acl.clone() } else { Acl::everyone() };
+        log_readers.users.extend(User::from_uid(geteuid()).ok().flatten().map(|own| own.name.into()));
+        Self {
+            containers: Arc::clone(containers),
+            health,
+            limits,
+            log_dirs: disks.logs.clone(),
+            id,
+            http_port,
+            started: now(),
+            capacity: settings.capacity,
+            types,
+            aggregation: settings.aggregation.clone(),
+            log_readers,
+        }
+    }
+
     fn http_address(&self) -> Address {
         Address { host: self.id.host.to_string(), port: self.http_port }
     }
 
-    fn containers(&self) -> Vec<Container> {
-        let mut containers = self.view.containers();
-        containers.sort_by_key(|container| container.id);
-        containers
-    }
-
     fn logs(&self, call: &Call, container: ContainerId) -> Answer<LogDirs> {
-        let moved_to = self.aggregated.as_ref().map(|aggregated| aggregated.root.clone());
+        let moved_to = self.aggregation.upload_place().map(|place| place.root.clone());
         self.log_roots(call, container.application()).map(|roots| LogDirs { roots, container, moved_to })
     }
 
     fn log_roots(&self, call: &Call, id: ApplicationId) -> Answer<Vec<PathBuf>> {
-        let is_owner = || self.view.applications().contains(&(id, call.identity.user.clone()));
+        let is_owner = || self.containers.applications().contains(&(id, call.identity.user.clone()));
         if self.log_readers.allows(&Caller { user: call.identity.user.clone(), groups: Vec::new() }) || is_owner() {
-            return Ok(self.view.log_dirs());
+            return Ok(self.log_dirs.readable().map(Into::into).collect());
         }
         Err(Failure::forbidden(format_args!(
             "the user {} may not read the logs of {id}; see yarn.admin.acl",
@@ -138,16 +106,6 @@ impl Site {
     }
 }
 
-impl Phase {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Localising => "LOCALIZING",
-            Self::Running => "RUNNING",
-            Self::Done => "DONE",
-        }
-    }
-}
-
-fn allocated(containers: &[Container]) -> Resources {
-    containers.iter().filter(|container| container.phase != Phase::Done).map(|container| container.size).sum()
+fn allocated(containers: &[ContainerInfo]) -> Resources {
+    containers.iter().filter(|container| container.phase.exit().is_none()).map(|container| container.size).sum()
 }

@@ -8,15 +8,17 @@ use axum::Router;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
-use heddle_model::ContainerId;
-use tokio::io::AsyncReadExt;
-
-use super::logs::{Excerpt, LogFile, position, unreadable};
-use super::{Container, DAEMON, HealthStatus, Phase, Shared, Site, allocated};
 use heddle_http::call::Call;
 use heddle_http::error::Answer;
 use heddle_http::page::Tile;
 use heddle_http::words;
+use heddle_model::ContainerId;
+use tokio::io::AsyncReadExt;
+
+use super::logs::{Excerpt, LogFile, position, unreadable};
+use super::{DAEMON, Shared, Site, allocated};
+use crate::containers::ContainerInfo;
+use crate::health::HealthStatus;
 
 /// The most of a log that one page shows.
 const WINDOW: u64 = 512 << 10;
@@ -38,22 +40,27 @@ pub(super) fn routes() -> Router<Arc<Site>> {
 struct Overview<'a> {
     site: &'a Site,
     tiles: [Tile; 4],
-    containers: Vec<Container>,
+    containers: Vec<ContainerInfo>,
     health: HealthStatus,
 }
 
 async fn overview(State(site): Shared) -> Response {
-    let (mut containers, totals) = (site.containers(), site.view.totals());
-    containers.sort_by_key(|container| container.phase == Phase::Done);
-    let (used, live) = (allocated(&containers), containers.partition_point(|container| container.phase != Phase::Done));
+    let (mut containers, totals) = (site.containers.list(), site.containers.totals());
+    containers.sort_by_key(|container| container.phase.exit().is_some());
+    let (used, live) =
+        (allocated(&containers), containers.partition_point(|container| container.phase.exit().is_none()));
     let ends = format!("{} succeeded, {} failed, {} stopped", totals.completed, totals.failed, totals.killed);
     let tiles = [
         Tile::share("Memory", used.memory_mb(), site.capacity.memory_mb(), words::memory),
         Tile::share("Vcores", used.vcores(), site.capacity.vcores(), words::count),
-        Tile::count("Containers", live, format_args!("of {} applications", site.view.applications().len())),
+        Tile::count("Containers", live, format_args!("of {} applications", site.containers.applications().len())),
         Tile::count("Started in all", totals.launched, ends),
     ];
-    DAEMON.page("Node", &site.id.to_string(), &Overview { site: &site, tiles, containers, health: site.view.health() })
+    DAEMON.page(
+        "Node",
+        &site.id.to_string(),
+        &Overview { site: &site, tiles, containers, health: site.health.status() },
+    )
 }
 
 #[derive(serde::Deserialize)]
@@ -69,7 +76,7 @@ struct Logs {
     id: ContainerId,
     /// The path of this page without a file.
     base: String,
-    container: Option<Container>,
+    container: Option<ContainerInfo>,
     files: Vec<LogFile>,
     shown: Option<Shown>,
 }
@@ -85,14 +92,14 @@ struct Shown {
 async fn logs(State(site): Shared, call: Call, Path(LogPath { id, user, file }): Path<LogPath>) -> Answer {
     let id = id.parse()?;
     let (container, user) = (
-        site.view.container(id),
+        site.containers.info(id),
         heddle_http::url::encoded(user.as_deref().unwrap_or(&call.identity.user)).to_string(),
     );
     let listed = async {
         let dirs = site.logs(&call, id)?;
         dirs.clone().list().await.map(|files| (dirs, files))
     };
-    let server = site.aggregated.as_ref().and_then(|aggregated| aggregated.server_url.as_deref());
+    let server = site.aggregation.upload_place().and(site.aggregation.server_url.as_deref());
     let (dirs, files) = match (listed.await, server) {
         (Err(_), Some(server)) if container.is_none() => {
             let file = file.map(|name| format!("/{}", heddle_http::url::encoded(&name))).unwrap_or_default();

@@ -9,16 +9,19 @@ use axum::extract::{Path, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use heddle_config::MemoryPolicy;
+use heddle_http::call::Call;
+use heddle_http::document::Document;
+use heddle_http::error::{Answer, Failure};
+use heddle_http::{BUILD, HADOOP_VERSION, words};
 use heddle_model::{ApplicationId, ContainerId, Name};
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
 use super::logs::{Excerpt, LogFile, containers_with_logs, position};
-use super::{Container, Phase, Shared, Site};
-use heddle_http::call::Call;
-use heddle_http::document::Document;
-use heddle_http::error::{Answer, Failure};
-use heddle_http::{BUILD, HADOOP_VERSION, words};
+use super::{Shared, Site};
+use crate::containers::{ContainerInfo, Phase};
+use crate::exit::Outcome;
 
 /// An application is on a node only while it is `RUNNING`.
 const APPLICATION_STATES: [&str; 6] =
@@ -45,15 +48,16 @@ async fn info(State(site): Shared, call: Call) -> Response {
         "" => kind.name.to_string(),
         unit => format!("{} (unit={unit})", kind.name),
     });
-    let health = site.view.health();
+    let health = site.health.status();
     call.format.named("nodeInfo", |node| {
         node.text("id", &site.id).text("nodeHostName", &site.id.host).plain("nmStartupTime", site.started.0);
         node.plain("nodeHealthy", health.is_healthy).text("healthReport", &health.report);
         node.plain("lastNodeUpdateTime", health.checked.0);
         node.plain("totalPmemAllocatedContainersMB", site.capacity.memory_mb());
         node.plain("totalVCoresAllocatedContainers", site.capacity.vcores());
-        node.plain("vmemCheckEnabled", site.limits.checks_virtual_memory);
-        node.plain("pmemCheckEnabled", site.limits.checks_physical_memory).text("limits", &site.limits.summary);
+        node.plain("vmemCheckEnabled", site.limits.settings.virtual_ratio.is_some());
+        node.plain("pmemCheckEnabled", site.limits.settings.memory != MemoryPolicy::Unlimited);
+        node.text("limits", &site.limits.summary);
         node.text("resourceTypes", kinds.collect::<Vec<_>>().join(", "));
         node.text("nodeManagerVersion", HADOOP_VERSION).text("nodeManagerBuildVersion", BUILD);
         node.text("hadoopVersion", HADOOP_VERSION).text("hadoopBuildVersion", BUILD);
@@ -62,7 +66,7 @@ async fn info(State(site): Shared, call: Call) -> Response {
 
 async fn applications(State(site): Shared, call: Call) -> Answer {
     let states = call.query.choices("state", &APPLICATION_STATES)?;
-    let (mut applications, containers) = (site.view.applications(), site.containers());
+    let (mut applications, containers) = (site.containers.applications(), site.containers.list());
     applications.retain(|(_, user)| call.query.get("user").is_none_or(|wanted| wanted == &**user));
     applications.retain(|_| states.is_empty() || states.contains(&"RUNNING"));
     applications.sort();
@@ -72,19 +76,19 @@ async fn applications(State(site): Shared, call: Call) -> Answer {
 
 async fn application(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
     let id: ApplicationId = id.parse()?;
-    let entry = site.view.applications().into_iter().find(|(known, _)| *known == id);
+    let entry = site.containers.applications().into_iter().find(|(known, _)| *known == id);
     let entry = entry.ok_or_else(|| Failure::not_found(format_args!("{id} is not running on this node")))?;
-    Ok(call.format.named("app", |app| describe_application(app, entry, &site.containers())))
+    Ok(call.format.named("app", |app| describe_application(app, entry, &site.containers.list())))
 }
 
-fn describe_application(app: &mut Document, (id, user): (ApplicationId, Name), containers: &[Container]) {
+fn describe_application(app: &mut Document, (id, user): (ApplicationId, Name), containers: &[ContainerInfo]) {
     let own = containers.iter().map(|container| container.id).filter(|container| container.application() == id);
     app.text("id", id).text("state", "RUNNING").text("user", user).texts("containerids", own);
 }
 
 async fn containers(State(site): Shared, call: Call) -> Response {
     let mut entries = Vec::new();
-    for container in site.containers() {
+    for container in site.containers.list() {
         entries.push((file_names(&site, &call, container.id).await, container));
     }
     let describe = move |document: &mut Document, (files, container)| describe(document, &site, &container, files);
@@ -94,7 +98,7 @@ async fn containers(State(site): Shared, call: Call) -> Response {
 async fn container(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
     let id = id.parse()?;
     let container =
-        site.view.container(id).ok_or_else(|| Failure::not_found(format_args!("{id} is not on this node")))?;
+        site.containers.info(id).ok_or_else(|| Failure::not_found(format_args!("{id} is not on this node")))?;
     let files = file_names(&site, &call, id).await;
     Ok(call.format.named("container", |document| describe(document, &site, &container, files)))
 }
@@ -104,9 +108,10 @@ async fn file_names(site: &Site, call: &Call, id: ContainerId) -> Vec<String> {
     files.await.into_iter().flatten().map(|file| file.name).collect()
 }
 
-fn describe(document: &mut Document, site: &Site, container: &Container, files: Vec<String>) {
-    let Container { id, user, size, phase, exit_status, diagnostics } = container;
-    document.text("id", id).text("state", phase.name()).plain("exitCode", *exit_status);
+fn describe(document: &mut Document, site: &Site, container: &ContainerInfo, files: Vec<String>) {
+    let ContainerInfo { id, user, size, phase } = container;
+    let (status, diagnostics) = phase.exit().map_or((Outcome::UNSET, ""), |exit| (exit.status, &exit.diagnostics));
+    document.text("id", id).text("state", phase.name()).plain("exitCode", status);
     document.text("diagnostics", diagnostics).text("user", user).text("nodeId", &site.id);
     document.plain("totalMemoryNeededMB", size.memory_mb()).plain("totalVCoresNeeded", size.vcores());
     document.text("executionType", "GUARANTEED").texts("containerLogFiles", files);
@@ -159,7 +164,7 @@ async fn log(State(site): Shared, call: Call, Path((id, name)): Path<(String, St
 /// Scripts cut the output of `yarn logs` at these lines.
 fn frame(site: &Site, id: ContainerId, LogFile { name, length, modified }: &LogFile) -> [String; 2] {
     let (title, end) = (format!("Container: {id} on {}", site.id), format!("End of LogType:{name}"));
-    let is_running = site.view.container(id).is_some_and(|container| container.phase == Phase::Running);
+    let is_running = site.containers.info(id).is_some_and(|container| container.phase == Phase::Running);
     let caveat = format!("This log file belongs to a running container ({id}) and so may not be complete.");
     [
         format!(

@@ -20,30 +20,20 @@ use bytes::Bytes;
 use heddle_filesystem::FileSystems;
 use heddle_model::Name;
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::process::{Child, Command};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use serve::{Session, serve_if_asked};
+pub(crate) use serve::{Job, Session, perform, serve_if_asked};
 
 use crate::users::Account;
 use link::{Header, Hello, Kind};
-
-const NAME: &str = "heddle-worker";
+use serve::NAME;
 
 /// How often a wait for a worker looks at whether its job is still wanted.
 const GLANCE: Duration = Duration::from_millis(100);
 /// A worker reads its orders at once, unless its user has stopped it.
 const ORDER_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// Something that a worker can do. Each kind has a line in `serve::dispatch`.
-pub(crate) trait Job: Serialize + DeserializeOwned + Send + 'static {
-    const KIND: &str;
-    type Output: Serialize + DeserializeOwned + Send;
-
-    async fn run(self, session: &mut Session) -> Result<Self::Output, String>;
-}
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum WorkerError {

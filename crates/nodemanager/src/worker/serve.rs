@@ -16,17 +16,15 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::link::{self, Hello, Kind};
-use super::{Job, NAME};
-use crate::aggregation::{PrepareRoot, Upload};
-use crate::files::Download;
 
-async fn dispatch(kind: &str, job: Value, session: &mut Session) -> io::Result<()> {
-    match kind {
-        Download::KIND => perform::<Download>(job, session).await,
-        PrepareRoot::KIND => perform::<PrepareRoot>(job, session).await,
-        Upload::KIND => perform::<Upload>(job, session).await,
-        _ => Err(io::Error::other(format!("there is no job called {kind}"))),
-    }
+pub(super) const NAME: &str = "heddle-worker";
+
+/// Something that a worker can do. Each kind has a line in `crate::run_job`.
+pub(crate) trait Job: Serialize + DeserializeOwned + Send + 'static {
+    const KIND: &str;
+    type Output: Serialize + DeserializeOwned + Send;
+
+    async fn run(self, session: &mut Session) -> Result<Self::Output, String>;
 }
 
 /// What a job has to work with. The process already has the account's rights, and no others.
@@ -78,13 +76,13 @@ fn or_exit<T>(outcome: io::Result<T>) -> T {
     outcome.unwrap_or_else(|_| process::exit(0))
 }
 
-/// If this process was started as a worker, does that job and exits.
-pub(crate) fn serve_if_asked() {
+/// If this process was started as a worker, does that job and exits. `dispatch` calls [`perform`] for a job's kind.
+pub(crate) fn serve_if_asked(dispatch: impl AsyncFn(&str, Value, &mut Session) -> io::Result<()>) {
     if env::args_os().next().is_none_or(|name| name != NAME) {
         return;
     }
     std::panic::set_hook(Box::new(|panic| fail(panic)));
-    if let Err(error) = serve() {
+    if let Err(error) = serve(dispatch) {
         fail(&error);
     }
     process::exit(0);
@@ -101,7 +99,7 @@ fn link_to_daemon() -> io::Result<UnixStream> {
     stdout().as_fd().try_clone_to_owned().map(UnixStream::from)
 }
 
-fn serve() -> io::Result<()> {
+fn serve(dispatch: impl AsyncFn(&str, Value, &mut Session) -> io::Result<()>) -> io::Result<()> {
     let link = link_to_daemon()?;
     let Hello { user, identity, file_systems } = or_exit(read_order(&link));
     identity.map_or(Ok(()), |identity| identity.assume())?;
@@ -126,7 +124,7 @@ fn read_order<T: DeserializeOwned>(link: &UnixStream) -> io::Result<T> {
     link::read_message(link, link::read_header(link)?)
 }
 
-async fn perform<J: Job>(job: Value, session: &mut Session) -> io::Result<()> {
+pub(crate) async fn perform<J: Job>(job: Value, session: &mut Session) -> io::Result<()> {
     let outcome = serde_json::from_value::<J>(job)?.run(session).await;
     link::write_message(&session.link, Kind::Done, &outcome)
 }

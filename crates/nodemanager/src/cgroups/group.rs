@@ -35,19 +35,19 @@ pub(crate) enum CgroupError {
 }
 
 impl CgroupError {
-    pub(super) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
+    pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::Io { path: path.to_owned(), cause }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Version {
+pub(crate) enum Version {
     One = 1,
     Two = 2,
 }
 
 /// In bytes, without the page cache, which the kernel takes back as it needs.
-pub(super) struct Used {
+pub(crate) struct Used {
     pub total: u64,
     /// It includes files in memory, which outlive their writers.
     pub shared: u64,
@@ -55,7 +55,7 @@ pub(super) struct Used {
 
 /// Every method but [`Self::child`] and [`Self::entrance`] blocks briefly.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Cgroup {
+pub(crate) struct Cgroup {
     pub version: Version,
     pub path: PathBuf,
 }
@@ -184,7 +184,7 @@ impl Cgroup {
 }
 
 /// The number after a name at the start of a line, as the kernel lists its counters.
-pub(super) fn field(text: &str, name: &str) -> Option<u64> {
+pub(crate) fn field(text: &str, name: &str) -> Option<u64> {
     text.lines().map(str::split_whitespace).find_map(|mut words| {
         words.next().filter(|word| *word == name)?;
         words.next()?.parse().ok()

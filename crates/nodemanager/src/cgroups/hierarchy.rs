@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use heddle_config::LimitSettings;
 
-use super::cgroup::{Cgroup, CgroupError, Version};
+use super::group::{Cgroup, CgroupError, Version};
 
 /// Version 2 lets a cgroup have either processes or controlled children, so the daemon steps down into this one.
 const DAEMON_LEAF: &str = "heddle-daemon";
@@ -17,7 +17,7 @@ const YARN_HIERARCHY: &str = "hadoop-yarn";
 const NODE_MODE: u32 = 0o711;
 
 /// What `/proc/self` says of cgroups.
-pub(super) struct Host {
+pub(crate) struct Host {
     pub mounts: String,
     pub memberships: String,
     pub process: u32,
@@ -26,7 +26,7 @@ pub(super) struct Host {
 }
 
 /// The cgroup that holds all of a node's containers. The daemon and its nursery share a lock on it while they use it.
-pub(super) struct NodeCgroup {
+pub(crate) struct NodeCgroup {
     pub group: Cgroup,
     pub lock: File,
 }

@@ -60,17 +60,17 @@ impl Census {
 }
 
 /// Signals every process below this one.
-pub(super) fn signal_descendants(signal: Signal) {
+pub(crate) fn signal_descendants(signal: Signal) {
     signal_families(signal, |entry| entry.parent == Pid::this());
 }
 
 /// Kills what a supervisor that was itself killed has left: the members of its session, and their descendants.
-pub(super) fn kill_session(session: Pid) {
+pub(crate) fn kill_session(session: Pid) {
     signal_families(Signal::SIGKILL, |entry| entry.session == session);
 }
 
 /// Kills some of this process's children, with their descendants, and says whether there were any.
-pub(super) fn kill_children(is_doomed: impl Fn(Pid) -> bool) -> bool {
+pub(crate) fn kill_children(is_doomed: impl Fn(Pid) -> bool) -> bool {
     signal_families(Signal::SIGKILL, |entry| entry.parent == Pid::this() && is_doomed(entry.id))
 }
 

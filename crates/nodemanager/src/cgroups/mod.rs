@@ -1,0 +1,7 @@
+//! The kernel's control groups, in versions 1 and 2.
+
+mod group;
+mod hierarchy;
+
+pub(crate) use group::{Cgroup, CgroupError, field};
+pub(crate) use hierarchy::{Host, NodeCgroup, remove_if_unused};

@@ -1,0 +1,26 @@
+use heddle_model::{ApplicationId, ContainerId};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ContainerError {
+    #[error("the token for {0} has already been used to start it")]
+    AlreadyStarted(ContainerId),
+    #[error("{0} has finished, so no more of its containers can start")]
+    ApplicationOver(ApplicationId),
+    #[error("the ResourceManager has taken {0} back")]
+    Revoked(ContainerId),
+    #[error("this NodeManager is shutting down")]
+    ShuttingDown,
+    // Masters look for these two phrases.
+    #[error("Container {0} is not handled by this NodeManager")]
+    Unknown(ContainerId),
+    #[error("Container {0} was recently stopped on node manager")]
+    Stopped(ContainerId),
+    #[error("{id} is at version {current}, so an update to version {offered} is out of date")]
+    StaleUpdate { id: ContainerId, current: i32, offered: i32 },
+    #[error("{0} is not running, or is already being changed")]
+    NotRunning(ContainerId),
+    #[error("{0} has no re-initialisation to commit or to roll back")]
+    NothingPending(ContainerId),
+    #[error("{id} cannot have more than {most} local resources")]
+    TooManyFiles { id: ContainerId, most: usize },
+}

@@ -1,0 +1,91 @@
+//! A node from its first heartbeat to its shutdown.
+
+use std::sync::Arc;
+
+use heddle_model::{ApplicationId, NodeId};
+use heddle_wire::Server;
+use tokio_util::sync::CancellationToken;
+
+use crate::containers::Containers;
+use crate::context::NodeContext;
+use crate::error::NodeError;
+use crate::heartbeat::Heartbeat;
+use crate::service::ContainerManager;
+use crate::web::{self, Site};
+
+pub struct NodeManager {
+    pub(crate) context: NodeContext,
+    pub(crate) containers: Arc<Containers>,
+    pub(crate) server: Server,
+    pub(crate) heartbeat: Heartbeat,
+    pub(crate) web: heddle_http::Server,
+    pub(crate) site: Site,
+    /// Whether another daemon is expected to take its place.
+    pub(crate) is_supervised: bool,
+}
+
+impl NodeManager {
+    pub fn id(&self) -> &NodeId {
+        &self.context.id
+    }
+
+    /// Completes once the ResourceManager has first accepted the node.
+    pub fn registered(&self) -> impl Future<Output = ()> + use<> {
+        let registered = Arc::clone(&self.heartbeat.registered);
+        async move { *registered.wait().await }
+    }
+
+    /// Serves until `stop` fires, or the ResourceManager dismisses the node or stays away too long. By the time this
+    /// returns, every container's processes have ended, unless the node is supervised and was not dismissed.
+    pub async fn run(self, stop: CancellationToken) -> Result<(), NodeError> {
+        let registered = self.registered();
+        let Self { context, containers, server, mut heartbeat, web, site, is_supervised } = self;
+        let serve = async {
+            // Until there are keys to check them with, callers wait in the port's backlog.
+            registered.await;
+            server.serve(ContainerManager::new(&context, &containers), stop.clone()).await;
+        };
+        let report = async {
+            context.services.serve(&context.disks.local)?;
+            // The node takes no work until it knows every service's metadata.
+            context.services.settle().await;
+            heartbeat.run().await
+        };
+        let outcome = tokio::select! {
+            () = stop.cancelled() => Ok(()),
+            () = serve => Ok(()),
+            () = web::serve(web, site) => Ok(()),
+            Err(error) = report => Err(error),
+        };
+        if is_supervised && !matches!(outcome, Err(NodeError::Dismissed(_))) {
+            let running = containers.refuse_starts();
+            context.disks.janitor.retire();
+            context.journal.close().await;
+            tracing::info!("leaving {running} containers running, as yarn.nodemanager.recovery.supervised asks");
+            return outcome;
+        }
+        containers.close().await;
+        if outcome.is_ok() {
+            heartbeat.unregister().await;
+        }
+        clean_up(&context, &containers).await;
+        outcome
+    }
+}
+
+/// Deletes all but the logs, once no container is left. An application whose logs are yet to be uploaded stays stored.
+async fn clean_up(context: &NodeContext, containers: &Containers) {
+    let NodeContext { services, aggregator, cache, disks, journal, limits, launcher, .. } = context;
+    services.close().await;
+    if let Some(aggregator) = aggregator {
+        aggregator.close().await;
+    }
+    cache.close().await;
+    let stored = containers.release_applications();
+    disks.janitor.catch_up().await;
+    let has_logs = |id: &ApplicationId| disks.logs.readable().any(|root| root.join(id.to_string()).exists());
+    stored.into_iter().filter(|id| aggregator.is_none() || !has_logs(id)).for_each(|id| journal.forget_application(id));
+    journal.close().await;
+    limits.release();
+    launcher.runtime.close().await;
+}

@@ -1,0 +1,36 @@
+use heddle_config::ConfigError;
+use heddle_wire::{BindError, Invalid};
+
+use crate::disk::DiskError;
+use crate::recovery::RecoveryError;
+use crate::services::ServiceError;
+use crate::tracker::TrackerError;
+use crate::users::AccountError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum NodeError {
+    #[error(transparent)]
+    Account(#[from] AccountError),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Bind(#[from] BindError),
+    #[error("this node's containers know it by the port that it had before the restart, and it {0}")]
+    PortTaken(Box<NodeError>),
+    #[error(transparent)]
+    Recovery(#[from] RecoveryError),
+    #[error("cannot start what launches and watches containers: {0}")]
+    Helper(std::io::Error),
+    #[error("cannot tell this machine's name ({0}); set yarn.nodemanager.hostname")]
+    Hostname(nix::Error),
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+    #[error(transparent)]
+    Service(#[from] ServiceError),
+    #[error(transparent)]
+    Tracker(#[from] TrackerError),
+    #[error("the ResourceManager's answer to the registration cannot be used: {0}")]
+    Registration(Invalid),
+    #[error("the ResourceManager told this node to shut down: {0}")]
+    Dismissed(String),
+}
