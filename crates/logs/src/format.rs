@@ -23,7 +23,7 @@ const MAX_ENTRIES: usize = 1 << 20;
 const MEASURING_STEP: u64 = 64 << 10;
 
 /// Whose the logs are, and who else may see them on the history server.
-pub struct Heading<'a> {
+pub struct LogHeader<'a> {
     pub owner: &'a str,
     pub view_acl: Option<&'a str>,
     pub modify_acl: Option<&'a str>,
@@ -35,19 +35,19 @@ pub struct LogWriter<W> {
 }
 
 impl<W: Write> LogWriter<W> {
-    pub fn new(out: W, compression: Compression, heading: &Heading) -> io::Result<Self> {
+    pub fn new(out: W, compression: Compression, header: &LogHeader) -> io::Result<Self> {
         let mut file = Writer::new(out, compression)?;
         file.begin_record(&java_text(VERSION)?)?;
         file.write_all(&1_i32.to_be_bytes())?;
         file.begin_record(&java_text(ACLS)?)?;
-        for (access, acl) in [("VIEW_APP", heading.view_acl), ("MODIFY_APP", heading.modify_acl)] {
+        for (access, acl) in [("VIEW_APP", header.view_acl), ("MODIFY_APP", header.modify_acl)] {
             if let Some(acl) = acl {
                 // One that is too long for the format admits nobody, which is better than losing the logs.
                 file.write_all(&[java_text(access)?, java_text(acl).or_else(|_| java_text(" "))?].concat())?;
             }
         }
         file.begin_record(&java_text(OWNER)?)?;
-        file.write_all(&java_text(heading.owner)?)?;
+        file.write_all(&java_text(header.owner)?)?;
         Ok(Self { file, container: None })
     }
 

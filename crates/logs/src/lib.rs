@@ -8,7 +8,7 @@ mod retention;
 mod store;
 mod tfile;
 
-pub use format::{Entry, Heading, LogReader, LogWriter};
+pub use format::{Entry, LogHeader, LogReader, LogWriter};
 pub use layout::{ApplicationDir, NodeFile, prepare_root};
 pub use retention::{Expired, find_expired};
 pub use store::{PendingFile, Store, StoreError, file_systems};

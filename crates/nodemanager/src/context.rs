@@ -2,15 +2,15 @@ use std::sync::Arc;
 
 use heddle_model::{NodeId, ResourceTypes};
 
-use crate::aggregation::Aggregator;
-use crate::authority::Authority;
+use crate::aggregation::LogAggregator;
+use crate::aux_services::AuxServices;
 use crate::disk::Disks;
-use crate::files::Cache;
 use crate::health::Health;
 use crate::launch::Launcher;
 use crate::limits::Limits;
-use crate::recovery::Journal;
-use crate::services::Services;
+use crate::localiser::ResourceCache;
+use crate::recovery::StateStore;
+use crate::tokens::TokenVerifier;
 use crate::users::Accounts;
 
 /// The node's subsystems. The containers, the RPC service, the heartbeat and the pages each keep only those they use.
@@ -20,14 +20,14 @@ pub(crate) struct NodeContext {
     pub http_port: u16,
     pub types: ResourceTypes,
     pub accounts: Arc<Accounts>,
-    pub authority: Arc<Authority>,
+    pub verifier: Arc<TokenVerifier>,
     pub disks: Arc<Disks>,
-    pub cache: Arc<Cache>,
+    pub cache: Arc<ResourceCache>,
     pub launcher: Arc<Launcher>,
-    pub services: Arc<Services>,
+    pub services: Arc<AuxServices>,
     pub limits: Arc<Limits>,
-    pub journal: Journal,
+    pub store: StateStore,
     pub health: Arc<Health>,
     /// Absent if logs stay on the node.
-    pub aggregator: Option<Arc<Aggregator>>,
+    pub aggregator: Option<Arc<LogAggregator>>,
 }

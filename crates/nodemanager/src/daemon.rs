@@ -6,11 +6,11 @@ use heddle_model::{ApplicationId, NodeId};
 use heddle_wire::Server;
 use tokio_util::sync::CancellationToken;
 
+use crate::container_manager::ContainerManager;
 use crate::containers::Containers;
 use crate::context::NodeContext;
 use crate::error::NodeError;
 use crate::heartbeat::Heartbeat;
-use crate::service::ContainerManager;
 use crate::web::{self, Site};
 
 pub struct NodeManager {
@@ -35,8 +35,8 @@ impl NodeManager {
         async move { *registered.wait().await }
     }
 
-    /// Serves until `stop` fires, or the ResourceManager dismisses the node or stays away too long. By the time this
-    /// returns, every container's processes have ended, unless the node is supervised and was not dismissed.
+    /// Serves until `stop` fires, or the ResourceManager shuts the node down or stays away too long. By the time this
+    /// returns, every container's processes have ended, unless the node is supervised and was not shut down.
     pub async fn run(self, stop: CancellationToken) -> Result<(), NodeError> {
         let registered = self.registered();
         let Self { context, containers, server, mut heartbeat, web, site, is_supervised } = self;
@@ -48,7 +48,7 @@ impl NodeManager {
         let report = async {
             context.services.serve(&context.disks.local)?;
             // The node takes no work until it knows every service's metadata.
-            context.services.settle().await;
+            context.services.flush().await;
             heartbeat.run().await
         };
         let outcome = tokio::select! {
@@ -57,10 +57,10 @@ impl NodeManager {
             () = web::serve(web, site) => Ok(()),
             Err(error) = report => Err(error),
         };
-        if is_supervised && !matches!(outcome, Err(NodeError::Dismissed(_))) {
+        if is_supervised && !matches!(outcome, Err(NodeError::ShutdownOrdered(_))) {
             let running = containers.refuse_starts();
-            context.disks.janitor.retire();
-            context.journal.close().await;
+            context.disks.deletion.stop();
+            context.store.close().await;
             tracing::info!("leaving {running} containers running, as yarn.nodemanager.recovery.supervised asks");
             return outcome;
         }
@@ -75,17 +75,17 @@ impl NodeManager {
 
 /// Deletes all but the logs, once no container is left. An application whose logs are yet to be uploaded stays stored.
 async fn clean_up(context: &NodeContext, containers: &Containers) {
-    let NodeContext { services, aggregator, cache, disks, journal, limits, launcher, .. } = context;
+    let NodeContext { services, aggregator, cache, disks, store, limits, launcher, .. } = context;
     services.close().await;
     if let Some(aggregator) = aggregator {
         aggregator.close().await;
     }
     cache.close().await;
     let stored = containers.release_applications();
-    disks.janitor.catch_up().await;
+    disks.deletion.flush().await;
     let has_logs = |id: &ApplicationId| disks.logs.readable().any(|root| root.join(id.to_string()).exists());
-    stored.into_iter().filter(|id| aggregator.is_none() || !has_logs(id)).for_each(|id| journal.forget_application(id));
-    journal.close().await;
+    stored.into_iter().filter(|id| aggregator.is_none() || !has_logs(id)).for_each(|id| store.forget_application(id));
+    store.close().await;
     limits.release();
     launcher.runtime.close().await;
 }

@@ -1,9 +1,9 @@
 use heddle_config::ConfigError;
 use heddle_wire::{BindError, Invalid};
 
+use crate::aux_services::ServiceError;
 use crate::disk::DiskError;
 use crate::recovery::RecoveryError;
-use crate::services::ServiceError;
 use crate::tracker::TrackerError;
 use crate::users::AccountError;
 
@@ -28,9 +28,9 @@ pub enum NodeError {
     #[error(transparent)]
     Service(#[from] ServiceError),
     #[error(transparent)]
-    Tracker(#[from] TrackerError),
+    TrackerClient(#[from] TrackerError),
     #[error("the ResourceManager's answer to the registration cannot be used: {0}")]
     Registration(Invalid),
     #[error("the ResourceManager told this node to shut down: {0}")]
-    Dismissed(String),
+    ShutdownOrdered(String),
 }

@@ -1,11 +1,11 @@
 /// How a container ended.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Outcome {
+pub(crate) struct Exit {
     pub status: i32,
     pub diagnostics: String,
 }
 
-impl Outcome {
+impl Exit {
     pub const NOT_LAUNCHED: i32 = -1;
     pub const ABORTED: i32 = -100;
     pub const DISKS_FAILED: i32 = -101;

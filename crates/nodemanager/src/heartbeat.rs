@@ -8,23 +8,23 @@ use futures::future::OptionFuture;
 use heddle_config::NodeManagerSettings;
 use heddle_model::{ApplicationId, ContainerId, NodeId, ResourceTypes, Resources};
 use heddle_wire::proto::{self, NodeAction};
-use heddle_wire::protocols::tracker::{HEARTBEAT, REGISTER, UNREGISTER};
+use heddle_wire::protocols::tracker::{HEARTBEAT, REGISTER};
 use heddle_wire::{Exception, decode_resources, encode_resources};
 use tokio::sync::SetOnce;
 use tokio::time::{sleep, timeout};
 
-use crate::aggregation::{Aggregator, Reports};
-use crate::authority::Authority;
+use crate::aggregation::{LogAggregator, Reports};
 use crate::clock::now;
+use crate::container_manager::read_signal;
 use crate::containers::Containers;
 use crate::context::NodeContext;
 use crate::error::NodeError;
-use crate::exit::Outcome;
+use crate::exit::Exit;
 use crate::health::Health;
 use crate::limits::Limits;
-use crate::recovery::Journal;
-use crate::service::read_signal;
-use crate::tracker::Tracker;
+use crate::recovery::StateStore;
+use crate::tokens::TokenVerifier;
+use crate::tracker::TrackerClient;
 
 /// ResourceManagers compare this with Hadoop's version numbers.
 const VERSION: &str = concat!("3.5.0-heddle-", env!("CARGO_PKG_VERSION"));
@@ -34,36 +34,36 @@ const PAUSE_BEFORE_RESYNC: Duration = Duration::from_millis(50);
 
 pub(crate) struct Heartbeat {
     containers: Arc<Containers>,
-    authority: Arc<Authority>,
+    verifier: Arc<TokenVerifier>,
     health: Arc<Health>,
     limits: Arc<Limits>,
-    journal: Journal,
-    aggregator: Option<Arc<Aggregator>>,
+    store: StateStore,
+    aggregator: Option<Arc<LogAggregator>>,
     id: NodeId,
     http_port: u16,
     capacity: Resources,
     types: ResourceTypes,
     keeps_work_on_resync: bool,
-    tracker: Tracker,
+    tracker: TrackerClient,
     pub registered: Arc<SetOnce<()>>,
 }
 
 impl Heartbeat {
     pub fn new(settings: &NodeManagerSettings, context: &NodeContext, containers: &Arc<Containers>) -> Self {
-        let NodeContext { id, http_port, types, authority, health, limits, journal, aggregator, .. } = context.clone();
+        let NodeContext { id, http_port, types, verifier, health, limits, store, aggregator, .. } = context.clone();
         Self {
             containers: Arc::clone(containers),
-            authority,
+            verifier,
             health,
             limits,
-            journal,
+            store,
             aggregator,
             id,
             http_port,
             capacity: settings.capacity,
             types,
             keeps_work_on_resync: settings.keeps_work_on_resync,
-            tracker: Tracker::new(&settings.cluster),
+            tracker: TrackerClient::new(&settings.cluster),
             registered: Arc::default(),
         }
     }
@@ -73,11 +73,11 @@ impl Heartbeat {
         let _checks = self.health.watch().await;
         loop {
             self.register().await?;
-            self.beat_until_resync().await?;
+            self.run_until_resync().await?;
             if !self.keeps_work_on_resync {
                 let reason = "Container killed as its node must register again, and work is not to be preserved.";
-                self.authority.begin_registration();
-                self.containers.end_all(&Outcome::new(Outcome::ABORTED, reason)).await;
+                self.verifier.begin_registration();
+                self.containers.end_all(&Exit::new(Exit::ABORTED, reason)).await;
             }
             sleep(PAUSE_BEFORE_RESYNC).await;
         }
@@ -85,13 +85,12 @@ impl Heartbeat {
 
     pub async fn unregister(&mut self) {
         if self.registered.initialized() {
-            let request = proto::UnregisterNodeManagerRequest { node_id: Some((&self.id).into()) };
-            self.tracker.bid_farewell(&UNREGISTER, &request).await;
+            self.tracker.unregister(&self.id).await;
         }
     }
 
     async fn register(&mut self) -> Result<(), NodeError> {
-        self.authority.begin_registration();
+        self.verifier.begin_registration();
         let (container_statuses, running_applications) = self.containers.inventory();
         let request = proto::RegisterNodeManagerRequest {
             node_id: Some((&self.id).into()),
@@ -106,26 +105,26 @@ impl Heartbeat {
         };
         let answer = self.tracker.call(&REGISTER, &request, |error| !error.is_transient()).await?;
         if answer.node_action() == NodeAction::Shutdown {
-            return Err(NodeError::Dismissed(answer.diagnostics_message().to_owned()));
+            return Err(NodeError::ShutdownOrdered(answer.diagnostics_message().to_owned()));
         }
-        self.authority.complete_registration(&answer).map_err(NodeError::Registration)?;
-        self.adopt_size(answer.resource.as_ref());
+        self.verifier.complete_registration(&answer).map_err(NodeError::Registration)?;
+        self.set_capacity(answer.resource.as_ref());
         let size = self.types.describe(&self.capacity);
         tracing::info!("registered with the ResourceManager at {} as {}, with {size}", self.tracker.address(), self.id);
         let _ = self.registered.set(());
         Ok(())
     }
 
-    async fn beat_until_resync(&mut self) -> Result<(), NodeError> {
+    async fn run_until_resync(&mut self) -> Result<(), NodeError> {
         let mut response_id = 0;
         loop {
-            let news = self.containers.news(now());
-            self.journal.catch_up().await;
-            let (container_key, node_key) = self.authority.newest_keys().unzip();
+            let report = self.containers.report(now());
+            self.store.flush().await;
+            let (container_key, node_key) = self.verifier.newest_keys().unzip();
             let request = proto::NodeHeartbeatRequest {
                 node_status: Some(proto::NodeStatus {
-                    containers_statuses: news.statuses,
-                    increased_containers: news.increased,
+                    containers_statuses: report.statuses,
+                    increased_containers: report.increased,
                     ..self.status(response_id)
                 }),
                 last_known_container_token_master_key: container_key,
@@ -135,32 +134,34 @@ impl Heartbeat {
             };
             let answer = self.tracker.call(&HEARTBEAT, &request, |_| false).await?;
             match answer.node_action() {
-                NodeAction::Normal => self.containers.mark_reported(&news.ended),
-                NodeAction::Shutdown => return Err(NodeError::Dismissed(answer.diagnostics_message().to_owned())),
+                NodeAction::Normal => self.containers.mark_reported(&report.ended),
+                NodeAction::Shutdown => {
+                    return Err(NodeError::ShutdownOrdered(answer.diagnostics_message().to_owned()));
+                }
                 NodeAction::Resync => {
                     tracing::warn!("registering again, as the ResourceManager asks: {}", answer.diagnostics_message());
                     return Ok(());
                 }
             }
-            self.obey(&answer);
+            self.handle_response(&answer);
             self.containers.mark_heartbeat_handled();
             response_id = answer.response_id();
             let interval = u64::try_from(answer.next_heart_beat_interval()).ok().filter(|millis| *millis > 0);
             let interval = interval.map_or(DEFAULT_INTERVAL, Duration::from_millis);
-            let _ = timeout(interval, self.urgent_news()).await;
+            let _ = timeout(interval, self.urgent_change()).await;
         }
     }
 
-    async fn urgent_news(&self) {
+    async fn urgent_change(&self) {
         tokio::select! {
-            () = self.containers.urgent_news() => {}
+            () = self.containers.urgent_change() => {}
             () = self.health.changed() => {}
             Some(()) = OptionFuture::from(self.log_reports().map(Reports::added)) => {}
         }
     }
 
     fn log_reports(&self) -> Option<&Reports> {
-        self.aggregator.as_deref().map(Aggregator::reports)
+        self.aggregator.as_deref().map(LogAggregator::reports)
     }
 
     fn status(&self, response_id: i32) -> proto::NodeStatus {
@@ -180,37 +181,37 @@ impl Heartbeat {
         }
     }
 
-    fn obey(&mut self, answer: &proto::NodeHeartbeatResponse) {
-        let Self { containers, authority, .. } = &*self;
-        authority.roll_keys(answer);
-        let reason = Outcome::new(Outcome::STOPPED_BY_RESOURCE_MANAGER, "Container killed by the ResourceManager.");
+    fn handle_response(&mut self, answer: &proto::NodeHeartbeatResponse) {
+        let Self { containers, verifier, .. } = &*self;
+        verifier.roll_keys(answer);
+        let reason = Exit::new(Exit::STOPPED_BY_RESOURCE_MANAGER, "Container killed by the ResourceManager.");
         for_each(&answer.containers_to_cleanup, |&id| {
             let id = ContainerId::try_from(id)?;
             containers.revoke(id, reason.clone(), now());
             Ok(())
         });
         for_each(&answer.containers_to_be_removed_from_nm, |&id| {
-            containers.dismiss(id.try_into()?);
+            containers.remove(id.try_into()?);
             Ok(())
         });
         for_each(&answer.applications_to_cleanup, |&id| {
             let id = ApplicationId::try_from(id)?;
             containers.finish_application(id, now());
-            authority.forget(id);
+            verifier.forget_application(id);
             Ok(())
         });
         for_each(&answer.containers_to_update, |container| {
-            Ok(containers.resize(&authority.read_grant(container.container_token.as_ref())?)?)
+            Ok(containers.resize(&verifier.read_grant(container.container_token.as_ref())?)?)
         });
         for_each(&answer.containers_to_signal, |request| {
             let (id, signal) = read_signal(request)?;
             Ok(containers.signal(id, signal)?)
         });
-        self.adopt_size(answer.resource.as_ref());
+        self.set_capacity(answer.resource.as_ref());
     }
 
     /// An operator can resize a node at the ResourceManager. It keeps that size if it registers again.
-    fn adopt_size(&mut self, size: Option<&proto::Resource>) {
+    fn set_capacity(&mut self, size: Option<&proto::Resource>) {
         if let Some(Ok(size)) = size.map(|size| decode_resources(size, &self.types)) {
             self.capacity = size;
             self.limits.resize_node(size);
@@ -218,9 +219,9 @@ impl Heartbeat {
     }
 }
 
-/// An order may have been overtaken by its container's end, and must not hold up the others.
-fn for_each<Order>(orders: &[Order], carry_out: impl Fn(&Order) -> Result<(), Exception>) {
-    for error in orders.iter().map(carry_out).filter_map(Result::err) {
+/// One may have been overtaken by its container's end, and must not hold up the others.
+fn for_each<Item>(items: &[Item], handle: impl Fn(&Item) -> Result<(), Exception>) {
+    for error in items.iter().map(handle).filter_map(Result::err) {
         tracing::info!("passed over an order from the ResourceManager: {error}");
     }
 }

@@ -3,32 +3,32 @@
 //! [`NodeManager::bind`] takes the port and the directories, and [`NodeManager::run`] serves until it is told to stop.
 
 mod aggregation;
-mod assembly;
-mod authority;
+mod aux_services;
 mod cgroups;
 mod clock;
+mod container_manager;
 mod containers;
 mod context;
 mod daemon;
 mod disk;
 mod error;
 mod exit;
-mod files;
 mod grant;
 mod health;
 mod heartbeat;
 mod launch;
+mod launch_context;
 mod limits;
-mod plan;
+mod localiser;
 mod process;
 mod process_table;
 mod recovery;
 mod resource;
 mod runtime;
-mod service;
-mod services;
-mod spawns;
+mod spawn_lock;
+mod startup;
 mod stop;
+mod tokens;
 mod tracker;
 mod users;
 mod web;
@@ -36,18 +36,18 @@ mod worker;
 
 use std::io;
 
-pub use assembly::Host;
+pub use aux_services::ServiceError;
 pub use daemon::NodeManager;
-pub use disk::{DiskError, awkward_character, check_custody};
+pub use disk::{DiskError, check_ownership, unsafe_character};
 pub use error::NodeError;
 pub use process::{foreground_command, is_under_nohup};
 pub use recovery::RecoveryError;
-pub use services::ServiceError;
+pub use startup::Host;
 pub use tracker::TrackerError;
 pub use users::AccountError;
 
 use aggregation::{PrepareRoot, Upload};
-use files::Download;
+use localiser::Download;
 use worker::{Job, Session, perform};
 
 /// If this process was started as a container's supervisor or as a worker, does that job and exits. Call it first in

@@ -31,9 +31,9 @@ fn all() -> impl Iterator<Item = Entry> {
 }
 
 /// Every process on the host, at one moment.
-pub(crate) struct Census(HashMap<Pid, Vec<Entry>>);
+pub(crate) struct ProcessTable(HashMap<Pid, Vec<Entry>>);
 
-impl Census {
+impl ProcessTable {
     /// Blocks.
     pub fn take() -> Self {
         let mut children: HashMap<Pid, Vec<Entry>> = HashMap::new();
@@ -41,13 +41,13 @@ impl Census {
         Self(children)
     }
 
-    /// Takes all the processes below `ancestor` out of the census.
+    /// Takes all the processes below `ancestor` out of the table.
     pub fn descendants(&mut self, ancestor: Pid) -> Vec<Pid> {
-        self.families(|entry| entry.parent == ancestor).iter().map(|entry| entry.id).collect()
+        self.subtrees(|entry| entry.parent == ancestor).iter().map(|entry| entry.id).collect()
     }
 
     /// Each ancestor and all below it, once.
-    fn families(&mut self, is_ancestor: impl Fn(&Entry) -> bool) -> Vec<Entry> {
+    fn subtrees(&mut self, is_ancestor: impl Fn(&Entry) -> bool) -> Vec<Entry> {
         let siblings = self.0.values_mut();
         let mut found: Vec<_> = siblings.flat_map(|all| all.extract_if(.., |entry| is_ancestor(entry))).collect();
         let mut visited = 0;
@@ -61,24 +61,24 @@ impl Census {
 
 /// Signals every process below this one.
 pub(crate) fn signal_descendants(signal: Signal) {
-    signal_families(signal, |entry| entry.parent == Pid::this());
+    signal_subtrees(signal, |entry| entry.parent == Pid::this());
 }
 
 /// Kills what a supervisor that was itself killed has left: the members of its session, and their descendants.
 pub(crate) fn kill_session(session: Pid) {
-    signal_families(Signal::SIGKILL, |entry| entry.session == session);
+    signal_subtrees(Signal::SIGKILL, |entry| entry.session == session);
 }
 
 /// Kills some of this process's children, with their descendants, and says whether there were any.
-pub(crate) fn kill_children(is_doomed: impl Fn(Pid) -> bool) -> bool {
-    signal_families(Signal::SIGKILL, |entry| entry.parent == Pid::this() && is_doomed(entry.id))
+pub(crate) fn kill_children(is_chosen: impl Fn(Pid) -> bool) -> bool {
+    signal_subtrees(Signal::SIGKILL, |entry| entry.parent == Pid::this() && is_chosen(entry.id))
 }
 
 /// It goes by groups where it can, as no fork slips past that.
-fn signal_families(signal: Signal, is_ancestor: impl Fn(&Entry) -> bool) -> bool {
-    let (family, own_group) = (Census::take().families(is_ancestor), getpgrp());
+fn signal_subtrees(signal: Signal, is_ancestor: impl Fn(&Entry) -> bool) -> bool {
+    let (members, own_group) = (ProcessTable::take().subtrees(is_ancestor), getpgrp());
     let mut signalled_groups = BTreeSet::new();
-    for member in &family {
+    for member in &members {
         // Group 0 is one outside this namespace. An error means that the process is gone, or is another user's.
         if member.group == own_group || member.group.as_raw() <= 1 {
             let _ = kill(member.id, signal);
@@ -86,7 +86,7 @@ fn signal_families(signal: Signal, is_ancestor: impl Fn(&Entry) -> bool) -> bool
             let _ = killpg(member.group, signal);
         }
     }
-    !family.is_empty()
+    !members.is_empty()
 }
 
 #[cfg(test)]

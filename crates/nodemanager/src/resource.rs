@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// A file or directory that a container needs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Resource {
+pub(crate) struct LocalResource {
     pub location: Location,
     /// The source's modification time in milliseconds, as the application saw it.
     pub timestamp: i64,

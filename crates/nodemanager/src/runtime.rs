@@ -10,13 +10,13 @@ use futures::future::BoxFuture;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
-use crate::users::Identity;
+use crate::users::UnixUser;
 
 pub(crate) trait ContainerRuntime: Send + Sync {
     /// Blocks briefly, and does not wait for the command to start.
     fn start(&self, spec: ProcessSpec<'_>) -> io::Result<Arc<dyn ContainerProcess>>;
     /// The process that an earlier daemon started, running or not. `None` if it never got as far as its command.
-    fn adopt(&self, anchor: &Anchor) -> io::Result<Option<Arc<dyn ContainerProcess>>>;
+    fn adopt(&self, recovery_files: &RecoveryFiles) -> io::Result<Option<Arc<dyn ContainerProcess>>>;
     /// Ends what the runtime itself runs, once no container of this daemon's is left.
     fn close(&self) -> BoxFuture<'_, ()>;
 }
@@ -38,28 +38,28 @@ pub(crate) struct ProcessSpec<'a> {
     pub script: &'a Path,
     pub directory: &'a Path,
     /// Absent for the daemon's own user.
-    pub identity: Option<&'a Identity>,
+    pub unix_user: Option<&'a UnixUser>,
     pub stdout: File,
     pub stderr: File,
     pub grace: Duration,
     /// For each cgroup, the file that a process writes to, to join it.
     pub cgroups: Vec<PathBuf>,
     /// Without these, the container ends with the daemon.
-    pub anchor: Option<Anchor>,
+    pub recovery_files: Option<RecoveryFiles>,
     /// Asked after the last call to a disk, which may have held the launch up until long after a stop.
     pub is_stopped: &'a dyn Fn() -> bool,
 }
 
 /// The files through which a later daemon finds a container's process.
-pub(crate) struct Anchor {
+pub(crate) struct RecoveryFiles {
     /// A file that exists, and begins with [`Self::EMPTY_STATUS`] for the runtime to overwrite.
-    pub slot: PathBuf,
+    pub status_file: PathBuf,
     /// A name that the runtime may make a FIFO of.
-    pub orders: PathBuf,
+    pub control: PathBuf,
     /// How long the container waits for such a daemon.
-    pub patience: Duration,
+    pub adoption_timeout: Duration,
 }
 
-impl Anchor {
+impl RecoveryFiles {
     pub const EMPTY_STATUS: [u8; 8] = [0; 8];
 }

@@ -3,20 +3,21 @@
 use std::time::Duration;
 
 use heddle_config::ClientSettings;
-use heddle_wire::protocols::tracker::PROTOCOL;
-use heddle_wire::{Auth, Client, Method, RpcError};
+use heddle_model::NodeId;
+use heddle_wire::protocols::tracker::{PROTOCOL, UNREGISTER};
+use heddle_wire::{Auth, Client, Method, RpcError, proto};
 use nix::unistd::{User, geteuid};
 use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const FIRST_BACKOFF: Duration = Duration::from_millis(20);
 /// A refused connection costs little, and a node should not sit idle long after its ResourceManager is back.
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
 const TIME_BETWEEN_WARNINGS: Duration = Duration::from_mins(1);
 /// A leader that hangs closes no connection, and its successor waits only briefly for the nodes.
 const FAILOVER_TIMEOUT: Duration = Duration::from_secs(10);
-/// The most that a farewell may hold up a shutdown.
-const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
+/// The most that unregistering may hold up a shutdown.
+const UNREGISTER_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum TrackerError {
@@ -26,14 +27,14 @@ pub enum TrackerError {
     GaveUp { waited: Duration, cause: RpcError },
 }
 
-pub(crate) struct Tracker {
+pub(crate) struct TrackerClient {
     /// The first is the one that answered last.
     clients: Vec<Client>,
     max_wait: Option<Duration>,
     longest_pause: Duration,
 }
 
-impl Tracker {
+impl TrackerClient {
     /// Blocks, to look the user up.
     pub fn new(cluster: &ClientSettings) -> Self {
         let user = User::from_uid(geteuid()).ok().flatten().map_or_else(|| geteuid().to_string(), |user| user.name);
@@ -46,7 +47,7 @@ impl Tracker {
                 .map(|client| if has_standby { client.with_timeout(FAILOVER_TIMEOUT) } else { client })
                 .collect(),
             max_wait: cluster.connect_max_wait,
-            longest_pause: cluster.connect_retry_interval.clamp(FIRST_PAUSE, LONGEST_PAUSE),
+            longest_pause: cluster.connect_retry_interval.clamp(FIRST_BACKOFF, MAX_BACKOFF),
         }
     }
 
@@ -62,7 +63,7 @@ impl Tracker {
         request: &Request,
         is_final: impl Fn(&RpcError) -> bool,
     ) -> Result<Response, TrackerError> {
-        let (began, mut pause, mut warned) = (Instant::now(), FIRST_PAUSE, None::<Instant>);
+        let (began, mut pause, mut warned) = (Instant::now(), FIRST_BACKOFF, None::<Instant>);
         loop {
             let cause = match self.clients[0].call(method, request).await {
                 Ok(response) => {
@@ -88,12 +89,9 @@ impl Tracker {
     }
 
     /// Tries once, briefly.
-    pub async fn bid_farewell<Request: Message, Response: Message + Default>(
-        &mut self,
-        method: &Method<Request, Response>,
-        request: &Request,
-    ) {
-        match timeout(FAREWELL_TIMEOUT, self.clients[0].call(method, request)).await {
+    pub async fn unregister(&mut self, node: &NodeId) {
+        let request = proto::UnregisterNodeManagerRequest { node_id: Some(node.into()) };
+        match timeout(UNREGISTER_TIMEOUT, self.clients[0].call(&UNREGISTER, &request)).await {
             Ok(Ok(_)) => {}
             Ok(Err(cause)) => tracing::warn!("cannot unregister: {cause}"),
             Err(_) => tracing::warn!("cannot unregister: no answer from {}", self.address()),

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use heddle_filesystem::RandomAccess;
 use heddle_logs::{Compression, Entry, FormatError, LogReader, LogWriter};
 
-use crate::{HEADING, container};
+use crate::{HEADER, container};
 
 type Logs = Vec<(i64, &'static str, Vec<u8>)>;
 
@@ -32,7 +32,7 @@ fn memory(bytes: Vec<u8>) -> Arc<Memory> {
 }
 
 fn written(logs: &Logs, compression: Compression) -> Vec<u8> {
-    let mut writer = LogWriter::new(Vec::new(), compression, &HEADING).unwrap();
+    let mut writer = LogWriter::new(Vec::new(), compression, &HEADER).unwrap();
     for (number, name, bytes) in logs {
         writer.add(container(*number), name, bytes.len() as u64, &bytes[..]).unwrap();
     }
@@ -85,7 +85,7 @@ fn listing_an_uncompressed_file_fetches_little_of_it() {
 
 #[test]
 fn a_log_that_shrinks_fails_the_write() {
-    let mut writer = LogWriter::new(Vec::new(), Compression::None, &HEADING).unwrap();
+    let mut writer = LogWriter::new(Vec::new(), Compression::None, &HEADER).unwrap();
     assert!(writer.add(container(1), "stdout", 10, &b"short"[..]).unwrap_err().to_string().contains("shrank"));
 }
 

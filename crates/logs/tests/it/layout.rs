@@ -7,7 +7,7 @@ use heddle_logs::{ApplicationDir, Compression, LogWriter, Store, find_expired, p
 use heddle_model::{ApplicationId, NodeId, Timestamp};
 use tempfile::TempDir;
 
-use crate::{APPLICATION, HEADING};
+use crate::{APPLICATION, HEADER};
 
 fn store() -> (TempDir, Store) {
     let dir = tempfile::tempdir().unwrap();
@@ -17,7 +17,7 @@ fn store() -> (TempDir, Store) {
 
 fn upload(dir: &ApplicationDir, host: &str, stamp: Option<i64>) {
     let file = dir.create_file(&NodeId { host: host.into(), port: 45 }, stamp.map(Timestamp)).unwrap();
-    LogWriter::new(file, Compression::None, &HEADING).unwrap().finish(b"").unwrap().commit().unwrap();
+    LogWriter::new(file, Compression::None, &HEADER).unwrap().finish(b"").unwrap().commit().unwrap();
 }
 
 #[test]

@@ -1,11 +1,11 @@
 mod format;
 mod layout;
 
-use heddle_logs::Heading;
+use heddle_logs::LogHeader;
 use heddle_model::{ApplicationId, ContainerId};
 
 const APPLICATION: ApplicationId = ApplicationId { cluster_timestamp: 7, sequence: 10_042 };
-const HEADING: Heading = Heading { owner: "ada", view_acl: Some("bob ops"), modify_acl: None };
+const HEADER: LogHeader = LogHeader { owner: "ada", view_acl: Some("bob ops"), modify_acl: None };
 
 fn container(number: i64) -> ContainerId {
     APPLICATION.attempt(1).container(number)

@@ -1,9 +1,9 @@
 //! Uploads each application's logs, and deletes them here only when that has succeeded.
 
-mod choice;
+mod application;
 mod local;
+mod policy;
 mod reports;
-mod task;
 mod upload;
 
 use std::collections::HashMap;
@@ -25,27 +25,27 @@ pub(crate) use upload::{PrepareRoot, Upload};
 
 use crate::disk::{ApplicationDirs, Disks};
 use crate::grant::Grant;
-use crate::plan::Plan;
+use crate::launch_context::LaunchContext;
 use crate::worker::Workers;
-use choice::{Patterns, Policy};
-use task::{Course, Task, Uploader};
-use upload::{Rolling, Terms};
+use application::{AppLogAggregator, LogState, Uploader};
+use policy::{Patterns, Policy};
+use upload::{Rolling, UploadSpec};
 
 /// How long a node that is shutting down waits for its uploads.
-const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(30);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Application {
     policy: Policy,
-    course: watch::Sender<Course>,
+    state: watch::Sender<LogState>,
 }
 
-pub(crate) struct Aggregator {
+pub(crate) struct LogAggregator {
     uploader: Arc<Uploader>,
     applications: Mutex<HashMap<ApplicationId, Application>>,
-    abandoned: CancellationToken,
+    cancelled: CancellationToken,
 }
 
-impl Aggregator {
+impl LogAggregator {
     /// `None` if logs stay on the node.
     pub fn new(
         settings: &NodeManagerSettings,
@@ -59,85 +59,88 @@ impl Aggregator {
             place: own.upload_place()?.clone(),
             settings: own.clone(),
             node: node.clone(),
-            local_life: if own.deletes_uploaded { debug_delay } else { settings.log_retention },
+            local_retention: if own.deletes_uploaded { debug_delay } else { settings.log_retention },
             disks: Arc::clone(disks),
             workers: Arc::new(Workers {
                 program: workers.program.clone(),
                 file_systems: heddle_logs::file_systems(settings.files.file_systems.properties.clone()),
             }),
-            turns: Semaphore::new(own.uploads_at_once),
+            permits: Semaphore::new(own.uploads_at_once),
             has_root: AtomicBool::new(false),
             closing: CancellationToken::new(),
             reports: Reports::new(own.status_timeout),
         });
-        Some(Arc::new(Self { uploader, applications: Mutex::default(), abandoned: CancellationToken::new() }))
+        Some(Arc::new(Self { uploader, applications: Mutex::default(), cancelled: CancellationToken::new() }))
     }
 
     pub fn reports(&self) -> &Reports {
         &self.uploader.reports
     }
 
-    /// Only the first call for an application counts. Its directories are held until its logs are settled.
-    pub fn start_application(self: &Arc<Self>, dirs: &Arc<ApplicationDirs>, grant: &Grant, plan: &Plan) {
+    /// Only the first call for an application counts. Its directories are held until its last upload has ended.
+    pub fn start_application(self: &Arc<Self>, dirs: &Arc<ApplicationDirs>, grant: &Grant, context: &LaunchContext) {
         self.applications().entry(dirs.id).or_insert_with(|| {
-            let course =
-                watch::Sender::new(Course { credentials: plan.program.credentials.clone(), ..Course::default() });
+            let state = watch::Sender::new(LogState {
+                credentials: context.program.credentials.clone(),
+                ..LogState::default()
+            });
             let policy = Policy::new(&self.uploader.settings, &grant.log_context);
-            let (terms, dirs) = (self.terms(dirs.id, &grant.log_context, &plan.acls), Arc::clone(dirs));
-            let task = Task { uploader: Arc::clone(&self.uploader), dirs, terms, policy, course: course.clone() };
+            let (spec, dirs) = (self.spec(dirs.id, &grant.log_context, &context.acls), Arc::clone(dirs));
+            let task =
+                AppLogAggregator { uploader: Arc::clone(&self.uploader), dirs, spec, policy, state: state.clone() };
             let (aggregator, id) = (Arc::clone(self), task.dirs.id);
-            tokio::spawn(self.abandoned.clone().run_until_cancelled_owned(async move {
+            tokio::spawn(self.cancelled.clone().run_until_cancelled_owned(async move {
                 task.run().await;
                 aggregator.applications().remove(&id);
             }));
-            Application { policy, course }
+            Application { policy, state }
         });
     }
 
     pub fn container_started(&self, grant: &Grant, credentials: &Bytes) {
-        self.update(grant.id.application(), |course, _| {
-            course.running.insert(grant.id, grant.is_master);
-            course.roots.extend(self.uploader.disks.logs.readable().map(Path::to_owned));
+        self.update(grant.id.application(), |state, _| {
+            state.running.insert(grant.id, grant.is_master);
+            state.roots.extend(self.uploader.disks.logs.readable().map(Path::to_owned));
             // A later container of a long job has the fresher tokens.
             if !credentials.is_empty() {
-                course.credentials = credentials.clone();
+                state.credentials = credentials.clone();
             }
         });
     }
 
     pub fn container_ended(&self, id: ContainerId, status: i32) {
-        self.update(id.application(), |course, policy| {
-            let Some(is_master) = course.running.remove(&id) else { return };
-            if policy.wants(id, is_master, status) { &mut course.ended } else { &mut course.unwanted }.insert(id);
+        self.update(id.application(), |state, policy| {
+            let Some(is_master) = state.running.remove(&id) else { return };
+            if policy.wants(id, is_master, status) { &mut state.ended } else { &mut state.unwanted }.insert(id);
         });
     }
 
     /// The last upload begins when its containers have ended.
     pub fn finish_application(&self, id: ApplicationId) {
-        self.update(id, |course, _| course.is_finished = true);
+        self.update(id, |state, _| state.is_finished = true);
     }
 
     /// Gives every application one more try, once no container is left.
     pub async fn close(&self) {
         self.uploader.closing.cancel();
-        let courses: Vec<_> = self.applications().values().map(|known| known.course.subscribe()).collect();
-        let all_settled = async {
-            for mut course in courses {
-                while course.changed().await.is_ok() {}
+        let states: Vec<_> = self.applications().values().map(|known| known.state.subscribe()).collect();
+        let all_done = async {
+            for mut state in states {
+                while state.changed().await.is_ok() {}
             }
         };
-        if timeout(SHUTDOWN_PATIENCE, all_settled).await.is_err() {
-            tracing::warn!("some logs could not be uploaded in {SHUTDOWN_PATIENCE:?}, and stay on this node");
+        if timeout(SHUTDOWN_TIMEOUT, all_done).await.is_err() {
+            tracing::warn!("some logs could not be uploaded in {SHUTDOWN_TIMEOUT:?}, and stay on this node");
         }
-        self.abandoned.cancel();
+        self.cancelled.cancel();
     }
 
-    fn terms(&self, id: ApplicationId, context: &LogAggregationContext, acls: &[ApplicationAcl]) -> Terms {
+    fn spec(&self, id: ApplicationId, context: &LogAggregationContext, acls: &[ApplicationAcl]) -> UploadSpec {
         let (Uploader { settings, place, node, .. }, mut faults) = (&*self.uploader, Vec::new());
         let (patterns, rolled) = Patterns::of(context, &mut faults);
         faults.iter().for_each(|fault| tracing::warn!("{id}: {fault}"));
         let acl = |access: AccessType| acls.iter().find(|acl| acl.access_type() == access).map(|acl| acl.acl().into());
-        Terms {
+        UploadSpec {
             root: place.root.clone(),
             suffix: place.suffix.clone(),
             node: (node.host.to_string(), node.port),
@@ -154,11 +157,11 @@ impl Aggregator {
         }
     }
 
-    fn update(&self, id: ApplicationId, change: impl FnOnce(&mut Course, &Policy)) {
-        if let Some(Application { policy, course }) = self.applications().get(&id) {
-            course.send_if_modified(|course| {
-                change(course, policy);
-                course.is_finished
+    fn update(&self, id: ApplicationId, change: impl FnOnce(&mut LogState, &Policy)) {
+        if let Some(Application { policy, state }) = self.applications().get(&id) {
+            state.send_if_modified(|state| {
+                change(state, policy);
+                state.is_finished
             });
         }
     }

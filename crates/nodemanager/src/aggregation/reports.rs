@@ -18,13 +18,13 @@ struct State {
 pub(crate) struct Reports {
     state: Mutex<State>,
     /// How long a report is repeated at registration.
-    memory: Duration,
+    retention: Duration,
     added: Notify,
 }
 
 impl Reports {
-    pub(super) fn new(memory: Duration) -> Self {
-        Self { state: Mutex::default(), memory, added: Notify::new() }
+    pub(super) fn new(retention: Duration) -> Self {
+        Self { state: Mutex::default(), retention, added: Notify::new() }
     }
 
     pub(super) fn add(&self, id: ApplicationId, status: LogAggregationStatus, diagnostics: &str) {
@@ -46,7 +46,7 @@ impl Reports {
 
     pub fn for_heartbeat(&self) -> Vec<LogAggregationReport> {
         let mut state = self.state();
-        state.latest.retain(|_, (made, _)| made.elapsed() < self.memory);
+        state.latest.retain(|_, (made, _)| made.elapsed() < self.retention);
         std::mem::take(&mut state.unsent)
     }
 

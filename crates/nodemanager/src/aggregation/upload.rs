@@ -9,14 +9,14 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use heddle_logs::{
-    ApplicationDir, Compression, FormatError, Heading, LogWriter, NodeFile, Store, StoreError, prepare_root,
+    ApplicationDir, Compression, FormatError, LogHeader, LogWriter, NodeFile, Store, StoreError, prepare_root,
 };
 use heddle_model::{NodeId, Timestamp};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
-use super::choice::Patterns;
 use super::local::{self, Fingerprint, LocalLog};
+use super::policy::Patterns;
 use crate::clock::now;
 use crate::worker::{Job, Session};
 
@@ -41,7 +41,7 @@ impl Job for PrepareRoot {
 
 /// What is the same for all of an application's uploads.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Terms {
+pub(super) struct UploadSpec {
     pub root: String,
     pub suffix: String,
     pub node: (String, u16),
@@ -69,7 +69,7 @@ pub(super) enum Scope {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Upload {
-    pub(super) terms: Terms,
+    pub(super) spec: UploadSpec,
     pub(super) dirs: Vec<PathBuf>,
     pub(super) scope: Scope,
 }
@@ -94,8 +94,8 @@ impl Upload {
     }
 
     fn due(&self) -> impl Fn(&LocalLog) -> bool {
-        let is_included = self.terms.patterns.matcher();
-        let rolled = self.terms.rolling.as_ref().map(|rolling| rolling.patterns.matcher());
+        let is_included = self.spec.patterns.matcher();
+        let rolled = self.spec.rolling.as_ref().map(|rolling| rolling.patterns.matcher());
         // To upload and delete a file that is still being written would lose the rest of it.
         let open = if let Scope::Roll { .. } = self.scope { local::open_paths() } else { HashSet::new() };
         move |log| {
@@ -117,13 +117,13 @@ impl Upload {
         session: &Session,
         faults: &mut Vec<String>,
     ) -> Result<Option<String>, Box<dyn Error>> {
-        let Terms { root, suffix, node: (host, port), application, rolling, .. } = &self.terms;
+        let UploadSpec { root, suffix, node: (host, port), application, rolling, .. } = &self.spec;
         let store = Store::open(&session.file_systems, root, &session.user)?;
         let dir = ApplicationDir::new(&store, &session.user, suffix, application.parse()?);
         let node = NodeId { host: host.as_str().into(), port: *port };
         let earlier = dir.files_of(&node)?;
         let receipt = read_receipt(&store, earlier.last())?;
-        let (mut safe, mut fresh): (Vec<_>, Vec<_>) =
+        let (mut uploaded, mut fresh): (Vec<_>, Vec<_>) =
             logs.into_iter().partition(|log| receipt.contains(&log.fingerprint));
         fresh.retain(&is_due);
         let fresh = readable(fresh, faults);
@@ -133,41 +133,44 @@ impl Upload {
             let last = earlier.last().and_then(|file| file.stamp).unwrap_or_default();
             let stamp =
                 (rolling.is_some() || !earlier.is_empty()).then(|| now().max(Timestamp(last.0.saturating_add(1))));
-            let out = BufWriter::with_capacity(WRITE_BYTES, Progress(dir.create_file(&node, stamp)?, session));
-            let out = self.write(out, fresh, &mut safe, session)?;
+            let out = BufWriter::with_capacity(WRITE_BYTES, UploadProgress(dir.create_file(&node, stamp)?, session));
+            let out = self.write(out, fresh, &mut uploaded, session)?;
             url = Some(out.into_inner().map_err(io::IntoInnerError::into_error)?.0.commit()?);
         }
         if let Some(rolling) = rolling {
             // A file may have been opened again meanwhile.
             let is_due = self.due();
-            safe.iter().filter(|log| rolling.deletes_uploaded && is_due(log)).for_each(LocalLog::delete_if_unchanged);
+            uploaded
+                .iter()
+                .filter(|log| rolling.deletes_uploaded && is_due(log))
+                .for_each(LocalLog::delete_if_unchanged);
             let surplus = (earlier.len() + usize::from(url.is_some())).saturating_sub(rolling.max_files);
             earlier[..surplus].iter().try_for_each(|file| store.delete(&file.path))?;
         }
         Ok(url)
     }
 
-    /// Moves each log that it writes from `fresh` to `safe`.
+    /// Moves each log that it writes from `fresh` to `uploaded`.
     fn write<W: Write>(
         &self,
         out: W,
         fresh: Vec<LocalLog>,
-        safe: &mut Vec<LocalLog>,
+        uploaded: &mut Vec<LocalLog>,
         session: &Session,
     ) -> io::Result<W> {
-        let Terms { view_acl, modify_acl, is_compressed, .. } = &self.terms;
-        let heading =
-            Heading { owner: &session.user, view_acl: view_acl.as_deref(), modify_acl: modify_acl.as_deref() };
+        let UploadSpec { view_acl, modify_acl, is_compressed, .. } = &self.spec;
+        let header =
+            LogHeader { owner: &session.user, view_acl: view_acl.as_deref(), modify_acl: modify_acl.as_deref() };
         let mut writer =
-            LogWriter::new(out, if *is_compressed { Compression::Gz } else { Compression::None }, &heading)?;
+            LogWriter::new(out, if *is_compressed { Compression::Gz } else { Compression::None }, &header)?;
         for mut log in fresh {
             let path = log.path.clone();
             let named = |cause| io::Error::other(format!("at {}: {cause}", path.display()));
             let Some((file, length)) = log.open().map_err(named)? else { continue };
             writer.add(log.container, &log.name(), length, file).map_err(named)?;
-            safe.push(log);
+            uploaded.push(log);
         }
-        writer.finish(&safe.iter().flat_map(|log| log.fingerprint).collect::<Vec<_>>())
+        writer.finish(&uploaded.iter().flat_map(|log| log.fingerprint).collect::<Vec<_>>())
     }
 }
 
@@ -178,7 +181,7 @@ fn readable(mut logs: Vec<LocalLog>, faults: &mut Vec<String>) -> Vec<LocalLog> 
     logs
 }
 
-/// A damaged file vouches for nothing.
+/// A damaged file counts as holding nothing.
 fn read_receipt(store: &Store, file: Option<&NodeFile>) -> Result<HashSet<Fingerprint>, Box<dyn Error>> {
     let receipt = match file.map(|file| store.read(&file.path)) {
         Some(Ok(reader)) => reader.receipt(),
@@ -193,11 +196,11 @@ fn read_receipt(store: &Store, file: Option<&NodeFile>) -> Result<HashSet<Finger
 }
 
 /// Tells the daemon of each write.
-struct Progress<'a, W>(W, &'a Session);
+struct UploadProgress<'a, W>(W, &'a Session);
 
-impl<W: Write> Write for Progress<'_, W> {
+impl<W: Write> Write for UploadProgress<'_, W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.1.progress();
+        self.1.report_progress();
         self.0.write(bytes)
     }
 

@@ -53,7 +53,7 @@ pub(crate) struct Used {
     pub shared: u64,
 }
 
-/// Every method but [`Self::child`] and [`Self::entrance`] blocks briefly.
+/// Every method but [`Self::child`] and [`Self::join_file`] blocks briefly.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Cgroup {
     pub version: Version,
@@ -71,7 +71,7 @@ impl Cgroup {
     }
 
     /// The file through which a process of one thread joins. Version 1 moves a thread far sooner than a process.
-    pub fn entrance(&self) -> PathBuf {
+    pub fn join_file(&self) -> PathBuf {
         self.path.join(self.either("tasks", "cgroup.procs"))
     }
 
@@ -135,7 +135,7 @@ impl Cgroup {
         self.read(self.either("memory.max_usage_in_bytes", "memory.peak")).trim().parse().ok()
     }
 
-    pub fn has_lost_a_process_for_memory(&self) -> bool {
+    pub fn has_oom_kill(&self) -> bool {
         field(&self.read(self.either("memory.oom_control", "memory.events")), "oom_kill").is_some_and(|kills| kills > 0)
     }
 
@@ -150,7 +150,7 @@ impl Cgroup {
     }
 
     /// Kernels differ in which of these they have, and no limit depends on them.
-    pub fn guide_reclaim(&self, protected_bytes: u64, swappiness: u8) {
+    pub fn set_reclaim_hints(&self, protected_bytes: u64, swappiness: u8) {
         let _ = self.write(self.either("memory.soft_limit_in_bytes", "memory.low"), protected_bytes);
         let _ = match self.version {
             Version::One => self.write("memory.swappiness", swappiness),
@@ -158,7 +158,7 @@ impl Cgroup {
         };
     }
 
-    pub fn weigh(&self, vcores: i64) -> Result<(), CgroupError> {
+    pub fn set_cpu_weight(&self, vcores: i64) -> Result<(), CgroupError> {
         let (file, each, most) = self.either(("cpu.shares", 1024, 262_144), ("cpu.weight", 10, 10_000));
         self.write(file, vcores.max(1).saturating_mul(each).min(most))
     }

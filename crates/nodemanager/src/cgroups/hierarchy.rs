@@ -10,22 +10,23 @@ use heddle_config::LimitSettings;
 
 use super::group::{Cgroup, CgroupError, Version};
 
-/// Version 2 lets a cgroup have either processes or controlled children, so the daemon steps down into this one.
+/// Version 2 lets a cgroup have either processes or controlled children, so the daemon moves down into this one.
 const DAEMON_LEAF: &str = "heddle-daemon";
 const YARN_HIERARCHY: &str = "hadoop-yarn";
 /// A JVM looks for its limits below it, and no other user can take its lock.
 const NODE_MODE: u32 = 0o711;
 
 /// What `/proc/self` says of cgroups.
-pub(crate) struct Host {
+pub(crate) struct CgroupHost {
     pub mounts: String,
     pub memberships: String,
     pub process: u32,
     /// Whether systemd started it, and may have to start the next while its containers run.
-    pub is_lasting_service: bool,
+    pub is_restartable_unit: bool,
 }
 
-/// The cgroup that holds all of a node's containers. The daemon and its nursery share a lock on it while they use it.
+/// The cgroup that holds all of a node's containers. The daemon and its fork server share a lock on it while they use
+/// it.
 pub(crate) struct NodeCgroup {
     pub group: Cgroup,
     pub lock: File,
@@ -38,14 +39,14 @@ struct Mount {
     point: PathBuf,
 }
 
-impl Host {
+impl CgroupHost {
     pub fn this_process(has_recovery: bool) -> Self {
         let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
         Self {
             mounts: read("/proc/self/mountinfo"),
             memberships: read("/proc/self/cgroup"),
             process: std::process::id(),
-            is_lasting_service: has_recovery && std::env::var_os("INVOCATION_ID").is_some(),
+            is_restartable_unit: has_recovery && std::env::var_os("INVOCATION_ID").is_some(),
         }
     }
 
@@ -60,7 +61,7 @@ impl Host {
         let mount = self.mount_for(settings, controller).ok_or(CgroupError::NotMounted(controller))?;
         let (own, is_unified) = (self.own_cgroup(&mount, controller), mount.version == Version::Two);
         let claim_in = |path: &Path| {
-            own.iter().filter(|_| is_unified).try_for_each(|own| check_passage(own, path))?;
+            own.iter().filter(|_| is_unified).try_for_each(|own| check_can_move(own, path))?;
             self.claim_in(&Cgroup { version: mount.version, path: path.to_owned() }, controller, name)
         };
         let create_and_claim_in = |hierarchy: &str| {
@@ -77,7 +78,7 @@ impl Host {
             return create_and_claim_in(hierarchy);
         }
         let is_bare_unit = |own: &&PathBuf| self.is_alone_in(&Cgroup { version: Version::Two, path: own.into() });
-        if let Some(unit) = own.as_ref().filter(|_| is_unified && self.is_lasting_service).filter(is_bare_unit) {
+        if let Some(unit) = own.as_ref().filter(|_| is_unified && self.is_restartable_unit).filter(is_bare_unit) {
             return create_and_claim_in(YARN_HIERARCHY).map_err(|_| CgroupError::BareUnit(unit.clone()));
         }
         let in_own = own.as_deref().ok_or(CgroupError::NotMounted(controller)).and_then(claim_in);
@@ -128,7 +129,7 @@ impl Host {
             if !offers(&parent.path, controller) {
                 return Err(CgroupError::NotDelegated { controller, path: parent.path.clone() });
             }
-            self.vacate(parent)?;
+            self.move_daemon_to_leaf(parent)?;
             parent.enable(controller)?;
         }
         let group = parent.child(name);
@@ -138,7 +139,7 @@ impl Host {
     }
 
     /// The daemon moves only itself. The root, which has no type, is exempt from the rule.
-    fn vacate(&self, parent: &Cgroup) -> Result<(), CgroupError> {
+    fn move_daemon_to_leaf(&self, parent: &Cgroup) -> Result<(), CgroupError> {
         if parent.members().is_empty() || !parent.path.join("cgroup.type").exists() {
             return Ok(());
         }
@@ -164,14 +165,14 @@ impl Mount {
 }
 
 impl NodeCgroup {
-    /// Lets the nursery remove it.
+    /// Lets the fork server remove it.
     pub fn release(&self) {
         let _ = self.lock.unlock();
     }
 }
 
 /// Version 2 moves a process only for one who may write the `cgroup.procs` of a cgroup that holds both places.
-fn check_passage(from: &Path, to: &Path) -> Result<(), CgroupError> {
+fn check_can_move(from: &Path, to: &Path) -> Result<(), CgroupError> {
     let common = from.ancestors().find(|above| to.starts_with(above)).unwrap_or(from).join("cgroup.procs");
     match File::options().write(true).open(&common) {
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(CgroupError::at(&common)(cause)),
@@ -187,7 +188,7 @@ fn offers(cgroup: &Path, controller: &str) -> bool {
     fs::read_to_string(cgroup.join("cgroup.controllers")).is_ok_and(|list| names(&list, controller))
 }
 
-/// An earlier daemon's nursery may be removing it at this moment.
+/// An earlier daemon's fork server may be removing it at this moment.
 fn create_locked(path: &Path) -> io::Result<File> {
     loop {
         match DirBuilder::new().mode(NODE_MODE).create(path) {
@@ -210,7 +211,7 @@ fn is_still_at(directory: &File, path: &Path) -> bool {
     directory.metadata().is_ok_and(|locked| path.metadata().is_ok_and(|found| found.ino() == locked.ino()))
 }
 
-/// Removes a node's cgroup with its empty children, unless a daemon or another nursery has it locked.
+/// Removes a node's cgroup with its empty children, unless a daemon or another fork server has it locked.
 pub(crate) fn remove_if_unused(path: &Path) {
     let Ok(directory) = File::open(path) else { return };
     // A daemon that is dying closes its files one by one.
@@ -236,7 +237,7 @@ mod tests {
     const SERVICE: &str = "system.slice/heddle.service";
 
     /// A directory tree that looks like version 2, with a service to which memory is delegated.
-    fn unified(members: &str, own: &str) -> (tempfile::TempDir, Host) {
+    fn unified(members: &str, own: &str) -> (tempfile::TempDir, CgroupHost) {
         let root = tempfile::tempdir().unwrap();
         let service = root.path().join(SERVICE);
         fs::create_dir_all(&service).unwrap();
@@ -245,10 +246,10 @@ mod tests {
             fs::write(service.join(format!("cgroup.{file}")), text).unwrap();
         }
         let mounts = format!("30 24 0:26 / {} rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n", root.path().display());
-        (root, Host { mounts, memberships: format!("0::/{own}\n"), process: 41, is_lasting_service: false })
+        (root, CgroupHost { mounts, memberships: format!("0::/{own}\n"), process: 41, is_restartable_unit: false })
     }
 
-    fn claim(host: &Host, controller: &'static str) -> Result<NodeCgroup, CgroupError> {
+    fn claim(host: &CgroupHost, controller: &'static str) -> Result<NodeCgroup, CgroupError> {
         host.claim(&LimitSettings::default(), controller, "node", None)
     }
 
@@ -261,7 +262,7 @@ mod tests {
     }
 
     #[test]
-    fn in_a_delegated_cgroup_the_daemon_steps_aside_and_hands_the_controller_down() {
+    fn in_a_delegated_cgroup_the_daemon_moves_to_a_leaf_and_hands_the_controller_down() {
         let (root, host) = unified("41\n", SERVICE);
         let (node, service) = (claim(&host, "memory").unwrap(), root.path().join(SERVICE));
         let read = |file: &str| fs::read_to_string(service.join(file)).unwrap();
@@ -280,7 +281,7 @@ mod tests {
     #[test]
     fn a_unit_without_a_subgroup_is_kept_free_for_the_next_daemon() {
         let (root, host) = unified("41\n", SERVICE);
-        let (host, hierarchy) = (Host { is_lasting_service: true, ..host }, yarn_hierarchy(root.path()));
+        let (host, hierarchy) = (CgroupHost { is_restartable_unit: true, ..host }, yarn_hierarchy(root.path()));
         assert_eq!(claim(&host, "memory").unwrap().group.path, hierarchy.join("node"));
         fs::remove_dir_all(hierarchy).unwrap();
         assert!(matches!(claim(&host, "memory"), Err(CgroupError::BareUnit(_))));
@@ -321,11 +322,11 @@ mod tests {
             "1 0 0:1 / /nowhere rw - cgroup cgroup rw,cpuset\n2 0 0:2 /box {} rw - cgroup cgroup rw,cpu,cpuacct\n",
             root.path().display()
         );
-        let host = Host {
+        let host = CgroupHost {
             mounts,
             memberships: "3:cpuset:/\n2:cpu,cpuacct:/box/yarn\n0::/\n".into(),
             process: 41,
-            is_lasting_service: false,
+            is_restartable_unit: false,
         };
         assert!(matches!(claim(&host, "memory"), Err(CgroupError::NotMounted("memory"))));
         let node = claim(&host, "cpu").unwrap();

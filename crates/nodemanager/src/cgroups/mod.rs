@@ -4,4 +4,4 @@ mod group;
 mod hierarchy;
 
 pub(crate) use group::{Cgroup, CgroupError, field};
-pub(crate) use hierarchy::{Host, NodeCgroup, remove_if_unused};
+pub(crate) use hierarchy::{CgroupHost, NodeCgroup, remove_if_unused};

@@ -1,12 +1,12 @@
-//! The node's containers and applications. Nothing here blocks: each container's life is a task of its own.
+//! The node's containers and applications. Nothing here blocks: each container has a task of its own.
 
-mod admission;
-mod course;
+mod container;
+mod control;
 mod error;
-mod late;
-mod life;
-mod record;
+mod localisation;
 mod retry;
+mod runner;
+mod start;
 mod state;
 
 use std::sync::Arc;
@@ -17,27 +17,27 @@ use heddle_wire::proto;
 use nix::sys::signal::Signal;
 use tokio::sync::Notify;
 
-pub(crate) use course::Change;
+pub(crate) use container::{ContainerInfo, Phase, Totals};
+pub(crate) use control::Change;
 pub(crate) use error::ContainerError;
-pub(crate) use record::{ContainerInfo, Phase, Totals};
 
-use crate::aggregation::Aggregator;
+use crate::aggregation::LogAggregator;
 use crate::context::NodeContext;
 use crate::disk::Disks;
-use crate::exit::Outcome;
+use crate::exit::Exit;
 use crate::grant::Grant;
 use crate::health::Health;
 use crate::limits::Limits;
 use crate::recovery::{ApplicationRecord, ContainerRecord};
-use course::Controls;
-use record::Record;
+use container::Container;
+use control::RunnerHandle;
 use state::{Application, Shared, State};
 
-/// The default life of a container token, and so how long a late start is watched for.
-const TOKEN_LIFE: Duration = Duration::from_mins(10);
+/// The default lifetime of a container token, and so how long a late start is watched for.
+const TOKEN_LIFETIME: Duration = Duration::from_mins(10);
 
 /// What a heartbeat tells of the containers.
-pub(crate) struct News {
+pub(crate) struct HeartbeatReport {
     pub statuses: Vec<proto::ContainerStatus>,
     pub increased: Vec<proto::Container>,
     /// For [`Containers::mark_reported`].
@@ -50,74 +50,76 @@ pub(crate) struct Containers {
     disks: Arc<Disks>,
     limits: Arc<Limits>,
     health: Arc<Health>,
-    aggregator: Option<Arc<Aggregator>>,
-    news: Notify,
+    aggregator: Option<Arc<LogAggregator>>,
+    changed: Notify,
 }
 
 impl Containers {
     pub fn new(context: &NodeContext) -> Arc<Self> {
-        let NodeContext { types, disks, cache, launcher, services, limits, journal, health, aggregator, .. } =
+        let NodeContext { types, disks, cache, launcher, services, limits, store, health, aggregator, .. } =
             context.clone();
-        let (least_retry_interval, (state, first_orders)) = (limits.settings.least_retry_interval, Default::default());
-        let shared = Arc::new(Shared { cache, launcher, services, journal, least_retry_interval, state, first_orders });
-        Arc::new(Self { shared, types, disks, limits, health, aggregator, news: Notify::new() })
+        let (least_retry_interval, (state, first_heartbeat)) =
+            (limits.settings.least_retry_interval, Default::default());
+        let shared =
+            Arc::new(Shared { cache, launcher, services, store, least_retry_interval, state, first_heartbeat });
+        Arc::new(Self { shared, types, disks, limits, health, aggregator, changed: Notify::new() })
     }
 
-    pub fn stop(&self, id: ContainerId, reason: Outcome) -> Result<(), ContainerError> {
-        self.control(id, |controls| controls.stop.set(reason))
+    pub fn stop(&self, id: ContainerId, reason: Exit) -> Result<(), ContainerError> {
+        self.control(id, |handle| handle.stop.set(reason))
     }
 
     /// Says whether there were any.
-    pub fn stop_all(&self, reason: &Outcome) -> bool {
+    pub fn stop_all(&self, reason: &Exit) -> bool {
         let state = self.shared.state();
-        state.live.values().for_each(|controls| controls.stop.set(reason.clone()));
+        state.live.values().for_each(|handle| handle.stop.set(reason.clone()));
         !state.live.is_empty()
     }
 
     /// Stops a container that the ResourceManager has taken back, or refuses its start if that is yet to come.
-    pub fn revoke(&self, id: ContainerId, reason: Outcome, now: Timestamp) {
+    pub fn revoke(&self, id: ContainerId, reason: Exit, now: Timestamp) {
         let mut state = self.shared.state();
-        if let Some(controls) = state.live.get(&id) {
-            controls.stop.set(reason);
+        if let Some(handle) = state.live.get(&id) {
+            handle.stop.set(reason);
         } else if let ContainerError::Unknown(_) = state.missing(id) {
-            state.revoked.insert(id, now + TOKEN_LIFE);
+            state.revoked.insert(id, now + TOKEN_LIFETIME);
         }
     }
 
     /// A container that is still localising gets the signal as it starts.
     pub fn signal(&self, id: ContainerId, signal: Signal) -> Result<(), ContainerError> {
-        self.control(id, |controls| controls.signal(signal))
+        self.control(id, |handle| handle.signal(signal))
     }
 
     /// Returns once the change is under way.
     pub async fn change(&self, id: ContainerId, change: Change) -> Result<(), ContainerError> {
         let answer = {
             let state = self.shared.state();
-            let controls = state.live.get(&id).ok_or_else(|| state.missing(id))?;
-            let is_running = state.records.get(&id).is_some_and(|record| matches!(record.phase, Phase::Running));
-            is_running.then(|| controls.change(change)).ok_or(ContainerError::NotRunning(id))?
+            let handle = state.live.get(&id).ok_or_else(|| state.missing(id))?;
+            let is_running = state.containers.get(&id).is_some_and(|record| matches!(record.phase, Phase::Running));
+            is_running.then(|| handle.change(change)).ok_or(ContainerError::NotRunning(id))?
         };
         answer.await.unwrap_or(Err(ContainerError::NotRunning(id)))
     }
 
     pub fn status(&self, id: ContainerId) -> Result<proto::ContainerStatus, ContainerError> {
         let state = self.shared.state();
-        state.records.get(&id).map(|record| record.status(&self.types)).ok_or_else(|| state.missing(id))
+        state.containers.get(&id).map(|record| record.status(&self.types)).ok_or_else(|| state.missing(id))
     }
 
     pub fn localisation_statuses(&self, id: ContainerId) -> Result<proto::LocalisationStatuses, ContainerError> {
         let state = self.shared.state();
-        let localization_statuses = state.records.get(&id).ok_or_else(|| state.missing(id))?.files.statuses();
+        let localization_statuses = state.containers.get(&id).ok_or_else(|| state.missing(id))?.files.statuses();
         Ok(proto::LocalisationStatuses { container_id: Some(id.into()), localization_statuses })
     }
 
     pub fn info(&self, id: ContainerId) -> Option<ContainerInfo> {
-        self.shared.state().records.get(&id).map(Record::info)
+        self.shared.state().containers.get(&id).map(Container::info)
     }
 
     /// The live containers, and those that have ended and are still remembered, by id.
     pub fn list(&self) -> Vec<ContainerInfo> {
-        let mut containers: Vec<_> = self.shared.state().records.values().map(Record::info).collect();
+        let mut containers: Vec<_> = self.shared.state().containers.values().map(Container::info).collect();
         containers.sort_by_key(|container| container.id);
         containers
     }
@@ -136,17 +138,17 @@ impl Containers {
     pub fn resize(&self, &Grant { id, resources, version, ref claims, .. }: &Grant) -> Result<(), ContainerError> {
         let mut state = self.shared.state();
         let (is_live, missing) = (state.live.contains_key(&id), state.missing(id));
-        let grant = &mut state.records.get_mut(&id).filter(|_| is_live).ok_or(missing)?.grant;
+        let grant = &mut state.containers.get_mut(&id).filter(|_| is_live).ok_or(missing)?.grant;
         if version <= grant.version {
             return Err(ContainerError::StaleUpdate { id, current: grant.version, offered: version });
         }
         let has_grown = !resources.fits_in(&grant.resources);
         (grant.resources, grant.version) = (resources, version);
         self.limits.resize(id, resources);
-        self.shared.journal.amend_container(id, &ContainerRecord { grant: Some(claims.clone()), ..Default::default() });
+        self.shared.store.amend_container(id, &ContainerRecord { grant: Some(claims.clone()), ..Default::default() });
         if has_grown {
             state.unreported_increases.insert(id);
-            self.news.notify_one();
+            self.changed.notify_one();
         }
         Ok(())
     }
@@ -157,21 +159,19 @@ impl Containers {
         let known = state.applications.remove(&application);
         if let Some(Application { dirs, .. }) = &known {
             self.shared
-                .journal
+                .store
                 .amend_application(application, &ApplicationRecord { is_finished: Some(true), ..Default::default() });
-            state.lingering.insert(application, Arc::downgrade(dirs));
+            state.awaiting_cleanup.insert(application, Arc::downgrade(dirs));
         }
         let tokens_expire = known.map_or(now, |known| known.tokens_expire);
         let remember_until = state.finished.entry(application).or_default();
-        *remember_until = tokens_expire.max(now + TOKEN_LIFE).max(*remember_until);
-        let own: Vec<_> = state.records.keys().copied().filter(|id| id.application() == application).collect();
+        *remember_until = tokens_expire.max(now + TOKEN_LIFETIME).max(*remember_until);
+        let own: Vec<_> = state.containers.keys().copied().filter(|id| id.application() == application).collect();
         for id in own {
-            if let Some(controls) = state.live.get(&id) {
-                controls
-                    .stop
-                    .set(Outcome::new(Outcome::APPLICATION_OVER, "Container killed as its application has ended."));
+            if let Some(handle) = state.live.get(&id) {
+                handle.stop.set(Exit::new(Exit::APPLICATION_OVER, "Container killed as its application has ended."));
             }
-            state.dismiss(id, &self.shared.journal);
+            state.remove(id, &self.shared.store);
         }
         drop(state);
         self.shared.cache.forget_application(application);
@@ -180,27 +180,27 @@ impl Containers {
     }
 
     /// Forgets a container whose end its master has seen.
-    pub fn dismiss(&self, id: ContainerId) {
-        self.shared.state().dismiss(id, &self.shared.journal);
+    pub fn remove(&self, id: ContainerId) {
+        self.shared.state().remove(id, &self.shared.store);
     }
 
     /// Waits until there is something that should not wait for the next heartbeat.
-    pub async fn urgent_news(&self) {
-        self.news.notified().await;
+    pub async fn urgent_change(&self) {
+        self.changed.notified().await;
     }
 
-    pub fn news(&self, now: Timestamp) -> News {
+    pub fn report(&self, now: Timestamp) -> HeartbeatReport {
         let mut state = self.shared.state();
         state.finished.retain(|_, remember_until| *remember_until >= now);
         state.revoked.retain(|_, remember_until| *remember_until >= now);
         state
-            .lingering
+            .awaiting_cleanup
             .extract_if(|_, dirs| dirs.strong_count() == 0)
-            .for_each(|(id, _)| self.shared.journal.forget_application(id));
+            .for_each(|(id, _)| self.shared.store.forget_application(id));
         let increased = std::mem::take(&mut state.unreported_increases);
-        let listed = state.live.keys().chain(&state.unreported_ends).filter_map(|id| state.records.get(id));
-        let increased = increased.iter().filter_map(|id| state.records.get(id));
-        News {
+        let listed = state.live.keys().chain(&state.unreported_ends).filter_map(|id| state.containers.get(id));
+        let increased = increased.iter().filter_map(|id| state.containers.get(id));
+        HeartbeatReport {
             statuses: listed.map(|record| record.status(&self.types)).collect(),
             increased: increased.map(|record| record.as_increased(&self.types)).collect(),
             ended: state.unreported_ends.iter().copied().collect(),
@@ -211,36 +211,36 @@ impl Containers {
         let mut state = self.shared.state();
         for id in ended {
             state.unreported_ends.remove(id);
-            if state.records.get(id).is_some_and(|record| record.is_dismissed) {
-                state.dismiss(*id, &self.shared.journal);
+            if state.containers.get(id).is_some_and(|record| record.is_removed) {
+                state.remove(*id, &self.shared.store);
             }
         }
     }
 
     /// Lets recovered containers be launched, once the ResourceManager has had its chance to take them back.
     pub fn mark_heartbeat_handled(&self) {
-        let _ = self.shared.first_orders.set(());
+        let _ = self.shared.first_heartbeat.set(());
     }
 
     /// All that a ResourceManager needs to know when the node registers.
     pub fn inventory(&self) -> (Vec<proto::RecoveredContainer>, Vec<proto::ApplicationId>) {
         let state = self.shared.state();
-        let containers = state.records.values().map(|record| record.for_registration(&self.types));
+        let containers = state.containers.values().map(|record| record.for_registration(&self.types));
         (containers.collect(), state.applications.keys().map(|&id| id.into()).collect())
     }
 
     /// Stops containers until none is left, as a start may be under way. It takes the wake-ups of
-    /// [`Self::urgent_news`], so one task calls both.
-    pub async fn end_all(&self, reason: &Outcome) {
+    /// [`Self::urgent_change`], so one task calls both.
+    pub async fn end_all(&self, reason: &Exit) {
         while self.stop_all(reason) {
-            self.news.notified().await;
+            self.changed.notified().await;
         }
     }
 
     /// Stops every container, refuses new ones, and waits until their processes are gone.
     pub async fn close(&self) {
         self.refuse_starts();
-        self.end_all(&Outcome::new(Outcome::ABORTED, "Container killed as its NodeManager is shutting down.")).await;
+        self.end_all(&Exit::new(Exit::ABORTED, "Container killed as its NodeManager is shutting down.")).await;
     }
 
     /// Refuses new containers, and returns how many are running.
@@ -252,44 +252,42 @@ impl Containers {
 
     /// Lets go of every application, which deletes its files, and returns those that are still stored.
     pub fn release_applications(&self) -> Vec<ApplicationId> {
-        let State { applications, lingering, .. } =
+        let State { applications, awaiting_cleanup, .. } =
             std::mem::replace(&mut *self.shared.state(), State { is_closed: true, ..Default::default() });
-        applications.into_keys().chain(lingering.into_keys()).collect()
+        applications.into_keys().chain(awaiting_cleanup.into_keys()).collect()
     }
 
     /// That a container has just ended is no fault of the caller's.
-    fn control(&self, id: ContainerId, act: impl FnOnce(&Controls)) -> Result<(), ContainerError> {
+    fn control(&self, id: ContainerId, act: impl FnOnce(&RunnerHandle)) -> Result<(), ContainerError> {
         let state = self.shared.state();
         match (state.live.get(&id), state.missing(id)) {
-            (Some(controls), _) => act(controls),
+            (Some(handle), _) => act(handle),
             (None, ContainerError::Stopped(_)) => {}
             (None, unknown) => return Err(unknown),
         }
         Ok(())
     }
 
-    fn record_end(&self, id: ContainerId, outcome: Outcome) {
-        match outcome.diagnostics.lines().next() {
-            Some(cause) => tracing::info!("{id} ended with status {}: {cause:?}", outcome.status),
-            None => tracing::info!("{id} ended with status {}", outcome.status),
+    fn record_end(&self, id: ContainerId, exit: Exit) {
+        match exit.diagnostics.lines().next() {
+            Some(cause) => tracing::info!("{id} ended with status {}: {cause:?}", exit.status),
+            None => tracing::info!("{id} ended with status {}", exit.status),
         }
-        if self.shared.first_orders.initialized() {
+        if self.shared.first_heartbeat.initialized() {
             // Until then, not every recovered container may have taken hold of its files.
             self.shared.cache.trim();
         }
-        self.shared
-            .journal
-            .amend_container(id, &ContainerRecord { end: Some((&outcome).into()), ..Default::default() });
-        self.aggregator.iter().for_each(|aggregator| aggregator.container_ended(id, outcome.status));
+        self.shared.store.amend_container(id, &ContainerRecord { end: Some((&exit).into()), ..Default::default() });
+        self.aggregator.iter().for_each(|aggregator| aggregator.container_ended(id, exit.status));
         self.shared.services.end_container(id);
-        if outcome.status != 0 {
-            self.health.doubt_disks();
+        if exit.status != 0 {
+            self.health.check_disks_soon();
         }
         let mut state = self.shared.state();
-        state.ends.count(&outcome);
-        state.enter(id, Phase::Ended(outcome));
+        state.ends.count(&exit);
+        state.enter(id, Phase::Ended(exit));
         state.live.remove(&id);
         state.unreported_ends.insert(id);
-        self.news.notify_one();
+        self.changed.notify_one();
     }
 }

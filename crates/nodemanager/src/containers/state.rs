@@ -7,24 +7,24 @@ use std::time::Duration;
 use heddle_model::{ApplicationId, ContainerId, Timestamp};
 use tokio::sync::SetOnce;
 
-use super::course::Controls;
+use super::container::{Container, Phase, Totals};
+use super::control::RunnerHandle;
 use super::error::ContainerError;
-use super::record::{Phase, Record, Totals};
+use crate::aux_services::AuxServices;
 use crate::disk::ApplicationDirs;
-use crate::files::Cache;
 use crate::launch::Launcher;
-use crate::recovery::Journal;
-use crate::services::Services;
+use crate::localiser::ResourceCache;
+use crate::recovery::StateStore;
 
 pub(super) struct Shared {
-    pub cache: Arc<Cache>,
+    pub cache: Arc<ResourceCache>,
     pub launcher: Arc<Launcher>,
-    pub services: Arc<Services>,
-    pub journal: Journal,
+    pub services: Arc<AuxServices>,
+    pub store: StateStore,
     pub least_retry_interval: Duration,
     pub state: Mutex<State>,
     /// Set when the answer to this daemon's first heartbeat has been carried out.
-    pub first_orders: SetOnce<()>,
+    pub first_heartbeat: SetOnce<()>,
 }
 
 impl Shared {
@@ -45,15 +45,15 @@ pub(super) struct Application {
 #[derive(Default)]
 pub(super) struct State {
     /// Live containers, and ended ones that a restarted ResourceManager would need to hear of again.
-    pub records: HashMap<ContainerId, Record>,
-    pub live: HashMap<ContainerId, Controls>,
+    pub containers: HashMap<ContainerId, Container>,
+    pub live: HashMap<ContainerId, RunnerHandle>,
     pub unreported_ends: HashSet<ContainerId>,
     pub unreported_increases: HashSet<ContainerId>,
     pub applications: HashMap<ApplicationId, Application>,
     /// Each is kept until its tokens have expired.
     pub finished: HashMap<ApplicationId, Timestamp>,
     /// Finished, and stored until nothing needs their directories, as an upload of logs does.
-    pub lingering: HashMap<ApplicationId, Weak<ApplicationDirs>>,
+    pub awaiting_cleanup: HashMap<ApplicationId, Weak<ApplicationDirs>>,
     /// Taken back before they were started.
     pub revoked: HashMap<ContainerId, Timestamp>,
     pub ends: Totals,
@@ -72,16 +72,16 @@ impl State {
     }
 
     pub fn enter(&mut self, id: ContainerId, phase: Phase) {
-        if let Some(record) = self.records.get_mut(&id) {
+        if let Some(record) = self.containers.get_mut(&id) {
             record.phase = phase;
         }
     }
 
-    pub fn dismiss(&mut self, id: ContainerId, journal: &Journal) {
+    pub fn remove(&mut self, id: ContainerId, store: &StateStore) {
         if !self.live.contains_key(&id) && !self.unreported_ends.contains(&id) {
-            self.records.remove(&id).inspect(|_| journal.dismiss_container(id));
-        } else if let Some(record) = self.records.get_mut(&id) {
-            record.is_dismissed = true;
+            self.containers.remove(&id).inspect(|_| store.clear_container(id));
+        } else if let Some(record) = self.containers.get_mut(&id) {
+            record.is_removed = true;
         }
     }
 }

@@ -9,15 +9,15 @@ use std::sync::Arc;
 use heddle_model::{ApplicationId, ContainerId, Name};
 use nix::fcntl::OFlag;
 
-use super::claim::set_aside;
+use super::claim::rename_for_deletion;
 use super::{APP_CACHE, Disks, FILE_CACHE, PRIVATE, PUBLIC, Roots, TreeError, USER_CACHE, create_dirs};
 use crate::resource::Visibility;
-use crate::users::{Account, admit_by_acl};
+use crate::users::{Account, grant_by_acl};
 
 /// The group can read it, and is that of all that is made in it.
 const GROUP_READS: u32 = 0o2750;
-/// The owner is a fence, and the account comes in by the group.
-const FENCED: u32 = 0o770;
+/// The owner is an isolation id, and the account comes in by the group.
+const ISOLATED: u32 = 0o770;
 
 /// The place of one cached copy.
 #[derive(Clone, Default)]
@@ -56,13 +56,13 @@ impl ApplicationDirs {
 
     pub fn new(disks: &Arc<Disks>, id: ApplicationId, user: Name, account: Account) -> Arc<Self> {
         let dirs = Self { id, user, account, disks: Arc::clone(disks) };
-        disks.logs.all().for_each(|root| disks.janitor.spare(dirs.log_dir(root)));
+        disks.logs.all().for_each(|root| disks.deletion.cancel(dirs.log_dir(root)));
         Arc::new(dirs)
     }
 
     /// A place for a new cached copy. Its name cannot be guessed, so only those who are given it can read it.
     pub fn new_copy_dir(&self, visibility: Visibility) -> CopyDir {
-        let root = in_turn(&self.disks.local, self.disks.next_turn());
+        let root = round_robin(&self.disks.local, self.disks.next_turn());
         let owner = match visibility {
             Visibility::Public => root.to_owned(),
             Visibility::User => self.user_dir(root),
@@ -80,13 +80,13 @@ impl ApplicationDirs {
             self.create_local_dir(&copy.root)?;
             (self.account.clone(), PRIVATE)
         };
-        writer.act(|| create_dirs(&copy.path, mode)).map_err(TreeError::at(&copy.path))?;
+        writer.run_as(|| create_dirs(&copy.path, mode)).map_err(TreeError::at(&copy.path))?;
         Ok(writer)
     }
 
     pub fn container(self: &Arc<Self>, id: ContainerId) -> ContainerDirs {
         let (Disks { local, logs, .. }, turn, name) = (&*self.disks, self.disks.next_turn(), id.to_string());
-        let (work, log) = (self.local_dir(in_turn(local, turn)), self.log_dir(in_turn(logs, turn)));
+        let (work, log) = (self.local_dir(round_robin(local, turn)), self.log_dir(round_robin(logs, turn)));
         self.container_at(id, work.join(&name), log.join(name))
     }
 
@@ -102,8 +102,8 @@ impl ApplicationDirs {
 
     /// Deletes all but the logs now, as a drop would. A disk that has failed is included, as it may only be slow.
     pub fn delete_local(&self) {
-        let Disks { janitor, retention, local, .. } = &*self.disks;
-        local.all().for_each(|root| janitor.delete_after(retention.local, self.local_dir(root)));
+        let Disks { deletion, retention, local, .. } = &*self.disks;
+        local.all().for_each(|root| deletion.delete_after(retention.local, self.local_dir(root)));
     }
 
     /// Whether there is a good disk of each kind.
@@ -127,35 +127,38 @@ impl ApplicationDirs {
         let (user_dir, local_dir) = (self.user_dir(root), self.local_dir(root));
         let mode = if self.disks.group.is_some() { GROUP_READS } else { PRIVATE };
         // The user's containers ran under another account before a restart, and this one could not use what they left.
-        let evict = || set_aside(&user_dir, root, USER_CACHE).map(|doomed| self.disks.janitor.delete(doomed));
-        self.hand_over(root, &user_dir, self.disks.group, evict).map_err(TreeError::at(&user_dir))?;
-        self.account.act(|| create_dirs(&local_dir, mode)).map_err(TreeError::at(&local_dir))
+        let evict =
+            || rename_for_deletion(&user_dir, root, USER_CACHE).map(|renamed| self.disks.deletion.delete(renamed));
+        self.create_account_dir(root, &user_dir, self.disks.group, evict).map_err(TreeError::at(&user_dir))?;
+        self.account.run_as(|| create_dirs(&local_dir, mode)).map_err(TreeError::at(&local_dir))
     }
 
     /// Makes a directory of the account's within one of the daemon's, which `readers` may read too.
-    fn hand_over(
+    fn create_account_dir(
         &self,
         root: &Path,
         path: &Path,
         readers: Option<u32>,
         if_foreign: impl Fn() -> io::Result<()>,
     ) -> io::Result<()> {
-        let fence = self.account.fence();
-        let (uid, gid) = (fence.unwrap_or(self.account.uid()), readers.unwrap_or(self.account.gid()));
+        let isolation_id = self.account.isolation_id();
+        let (uid, gid) = (isolation_id.unwrap_or(self.account.uid()), readers.unwrap_or(self.account.gid()));
         let is_ready = |found: Metadata| found.uid() == uid && (!self.disks.is_shared || found.gid() == gid);
         if path.symlink_metadata().is_ok_and(is_ready) {
             return Ok(());
         }
-        let _alone = self.disks.handing_over[root].lock();
+        let _lock = self.disks.creation_locks[root].lock();
         if path.symlink_metadata().is_ok_and(|found| found.uid() != uid) {
             if_foreign()?;
         }
         create_dirs(path, PRIVATE)?;
         if self.disks.is_shared {
-            let mode = readers.map(|_| GROUP_READS).or(fence.map(|_| FENCED)).unwrap_or(PRIVATE);
+            let mode = readers.map(|_| GROUP_READS).or(isolation_id.map(|_| ISOLATED)).unwrap_or(PRIVATE);
             fs::set_permissions(path, Permissions::from_mode(mode))?;
-            fence.filter(|_| readers.is_some()).map_or(Ok(()), |fence| admit_by_acl(path, fence))?;
-            readers.map_or(Ok(()), |readers| self.regroup(&path.join(APP_CACHE), readers))?;
+            isolation_id
+                .filter(|_| readers.is_some())
+                .map_or(Ok(()), |isolation_id| grant_by_acl(path, isolation_id))?;
+            readers.map_or(Ok(()), |readers| self.change_group(&path.join(APP_CACHE), readers))?;
             // This comes last, as it makes the directory count as ready. A directory keeps its set-group bit.
             lchown(path, Some(uid), Some(gid))?;
         }
@@ -163,7 +166,7 @@ impl ApplicationDirs {
     }
 
     /// Gives a directory that was made before a restart the group that has been configured since. The user could not.
-    fn regroup(&self, path: &Path, readers: u32) -> io::Result<()> {
+    fn change_group(&self, path: &Path, readers: u32) -> io::Result<()> {
         let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW;
         let Ok(directory) = File::options().read(true).custom_flags(flags.bits()).open(path) else { return Ok(()) };
         if directory.metadata()?.uid() == self.account.uid() {
@@ -176,9 +179,9 @@ impl ApplicationDirs {
 
 impl Drop for ApplicationDirs {
     fn drop(&mut self) {
-        let Disks { janitor, retention, logs, .. } = &*self.disks;
+        let Disks { deletion, retention, logs, .. } = &*self.disks;
         self.delete_local();
-        logs.all().for_each(|root| janitor.delete_after(retention.logs, self.log_dir(root)));
+        logs.all().for_each(|root| deletion.delete_after(retention.logs, self.log_dir(root)));
     }
 }
 
@@ -204,22 +207,24 @@ impl ContainerDirs {
         self.local_roots.iter().try_for_each(|root| application.create_local_dir(root))?;
         for root in &self.log_roots {
             let logs = application.log_dir(root);
-            application.hand_over(root, &logs, None, || Ok(())).map_err(TreeError::at(&logs))?;
+            application.create_account_dir(root, &logs, None, || Ok(())).map_err(TreeError::at(&logs))?;
         }
         let mut own = [self.work.join("tmp")].into_iter().chain(self.log_dirs());
-        application.account.act(|| own.try_for_each(|path| create_dirs(&path, PRIVATE).map_err(TreeError::at(&path))))
+        application
+            .account
+            .run_as(|| own.try_for_each(|path| create_dirs(&path, PRIVATE).map_err(TreeError::at(&path))))
     }
 }
 
 impl Drop for ContainerDirs {
     fn drop(&mut self) {
         let disks = &self.application.disks;
-        disks.janitor.delete_after(disks.retention.local, std::mem::take(&mut self.work));
+        disks.deletion.delete_after(disks.retention.local, std::mem::take(&mut self.work));
     }
 }
 
 /// One of the good disks. If there is none, [`ApplicationDirs::has_room`] keeps the choice from being used.
-fn in_turn(roots: &Roots, turn: usize) -> &Path {
+fn round_robin(roots: &Roots, turn: usize) -> &Path {
     let good: Vec<_> = roots.writable().collect();
     good.get(turn % good.len().max(1)).copied().or_else(|| roots.all().next()).expect("each kind has a directory")
 }

@@ -10,10 +10,10 @@ use heddle_model::ApplicationId;
 use heddle_security::{foreign_step, is_open_to_all};
 use nix::unistd::geteuid;
 
-use super::{APP_CACHE, Disks, FILE_CACHE, PASSAGE, PRIVATE, PUBLIC, RECORDS, USER_CACHE, children, create_dirs};
+use super::{APP_CACHE, Disks, FILE_CACHE, PRIVATE, PUBLIC, RECORDS, TRAVERSE_ONLY, USER_CACHE, children, create_dirs};
 
 /// Stock marks what it is about to delete in the same way, so its leftovers go too.
-pub(super) const DOOMED: &str = "_DEL_";
+pub(super) const DELETION_MARK: &str = "_DEL_";
 
 #[derive(Debug, thiserror::Error)]
 pub enum DiskError {
@@ -35,7 +35,7 @@ pub enum DiskError {
     #[error("the directory {0} is in use by another NodeManager; give each its own local-dirs and log-dirs")]
     InUse(PathBuf),
     #[error("cannot start the thread that deletes files: {0}")]
-    Janitor(io::Error),
+    DeletionService(io::Error),
 }
 
 fn unusable(path: &Path) -> impl Fn(io::Error) -> DiskError {
@@ -50,24 +50,24 @@ pub(super) fn absolute(roots: &[PathBuf], setting: &'static str) -> Result<Vec<P
 }
 
 /// A character that would change the path's meaning in a shell command, a list or a URL.
-pub fn awkward_character(path: &Path) -> Option<char> {
+pub fn unsafe_character(path: &Path) -> Option<char> {
     path.to_string_lossy().chars().find(|c| !c.is_alphanumeric() && !"/._-+@=~".contains(*c))
 }
 
 /// Refuses a directory that another user could change or swap.
-pub fn check_custody(directory: &Path) -> Result<(), DiskError> {
+pub fn check_ownership(directory: &Path) -> Result<(), DiskError> {
     let foreign = foreign_step(directory).map_err(unusable(directory))?;
     foreign.map_or(Ok(()), |(path, owner)| Err(DiskError::Foreign { path, owner }))
 }
 
 impl Disks {
     /// Makes a configured directory ready for use, as at start or when its disk has come back. Blocks.
-    pub fn adopt(&self, root: &Path) -> Result<(), DiskError> {
-        if let Some(character) = awkward_character(root) {
+    pub fn prepare_root(&self, root: &Path) -> Result<(), DiskError> {
+        if let Some(character) = unsafe_character(root) {
             return Err(DiskError::UnsafeName { path: root.to_owned(), character });
         }
         create_dirs(root, PUBLIC).map_err(unusable(root))?;
-        check_custody(root)?;
+        check_ownership(root)?;
         if self.is_shared {
             check_shareable(root)?;
         }
@@ -104,24 +104,24 @@ impl Disks {
     fn clear_local(&self, root: &Path) -> Result<(), DiskError> {
         let caches = [USER_CACHE, FILE_CACHE, RECORDS];
         let is_ours = |cache| root.join(cache).symlink_metadata().is_ok_and(|found| found.uid() == geteuid().as_raw());
-        if self.kept.is_some() && caches.into_iter().all(is_ours) {
+        if self.recovered.is_some() && caches.into_iter().all(is_ours) {
             let applications = children(&root.join(USER_CACHE)).flat_map(|user| children(&user.join(APP_CACHE)));
-            applications.filter(|path| self.is_of_past_application(path)).for_each(|path| self.janitor.delete(path));
+            applications.filter(|path| self.is_of_past_application(path)).for_each(|path| self.deletion.delete(path));
         } else {
             for cache in caches.into_iter().filter(|cache| root.join(cache).symlink_metadata().is_ok()) {
-                set_aside(&root.join(cache), root, cache).map_err(unusable(&root.join(cache)))?;
+                rename_for_deletion(&root.join(cache), root, cache).map_err(unusable(&root.join(cache)))?;
             }
         }
-        let is_doomed =
-            |path: &PathBuf| name_of(path).split_once(DOOMED).is_some_and(|(cache, _)| caches.contains(&cache));
-        children(root).filter(is_doomed).for_each(|path| self.janitor.delete(path));
+        let is_marked =
+            |path: &PathBuf| name_of(path).split_once(DELETION_MARK).is_some_and(|(cache, _)| caches.contains(&cache));
+        children(root).filter(is_marked).for_each(|path| self.deletion.delete(path));
         Ok(())
     }
 
     fn create_caches(&self, root: &Path) -> Result<(), DiskError> {
-        let users = (USER_CACHE, if self.is_shared { PASSAGE } else { PRIVATE });
-        let records = self.kept.as_ref().map(|_| (RECORDS, PRIVATE));
-        [users, (FILE_CACHE, PASSAGE)].into_iter().chain(records).try_for_each(|(cache, mode)| {
+        let users = (USER_CACHE, if self.is_shared { TRAVERSE_ONLY } else { PRIVATE });
+        let records = self.recovered.as_ref().map(|_| (RECORDS, PRIVATE));
+        [users, (FILE_CACHE, TRAVERSE_ONLY)].into_iter().chain(records).try_for_each(|(cache, mode)| {
             let path = root.join(cache);
             create_dirs(&path, mode)
                 .and_then(|()| fs::set_permissions(&path, Permissions::from_mode(mode)))
@@ -133,12 +133,12 @@ impl Disks {
     fn expire_logs(&self, root: &Path) {
         for logs in children(root).filter(|path| self.is_of_past_application(path)) {
             let age = last_change(&logs, 2).and_then(|time| time.elapsed().ok()).unwrap_or_default();
-            self.janitor.delete_after(self.retention.logs.saturating_sub(age), logs);
+            self.deletion.delete_after(self.retention.logs.saturating_sub(age), logs);
         }
     }
 
     fn is_of_past_application(&self, path: &Path) -> bool {
-        name_of(path).parse::<ApplicationId>().is_ok_and(|id| !self.has_kept(id))
+        name_of(path).parse::<ApplicationId>().is_ok_and(|id| !self.is_recovered(id))
     }
 }
 
@@ -154,9 +154,9 @@ fn check_shareable(root: &Path) -> Result<(), DiskError> {
 }
 
 /// Frees a name at once, and leaves what it held under one that the next start would delete too.
-pub(super) fn set_aside(path: &Path, root: &Path, cache: &str) -> io::Result<PathBuf> {
-    let doomed = root.join(format!("{cache}{DOOMED}{}", UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()));
-    fs::rename(path, &doomed).map(|()| doomed)
+pub(super) fn rename_for_deletion(path: &Path, root: &Path, cache: &str) -> io::Result<PathBuf> {
+    let renamed = root.join(format!("{cache}{DELETION_MARK}{}", UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()));
+    fs::rename(path, &renamed).map(|()| renamed)
 }
 
 fn name_of(path: &Path) -> &str {

@@ -13,7 +13,7 @@
 
 mod application;
 mod claim;
-mod janitor;
+mod deletion;
 mod removal;
 mod roots;
 mod tree;
@@ -30,8 +30,8 @@ use std::time::Duration;
 use heddle_model::{ApplicationId, Name};
 
 pub(crate) use application::{ApplicationDirs, ContainerDirs, CopyDir};
-pub use claim::{DiskError, awkward_character, check_custody};
-pub(crate) use janitor::Janitor;
+pub use claim::{DiskError, check_ownership, unsafe_character};
+pub(crate) use deletion::DeletionService;
 pub(crate) use roots::{Condition, Roots};
 pub(crate) use tree::{Tree, TreeError};
 
@@ -40,7 +40,7 @@ use crate::users::Accounts;
 pub(crate) const PRIVATE: u32 = 0o700;
 pub(crate) const PUBLIC: u32 = 0o755;
 /// Others can pass through, if they know a name.
-const PASSAGE: u32 = 0o711;
+const TRAVERSE_ONLY: u32 = 0o711;
 
 const USER_CACHE: &str = "usercache";
 const APP_CACHE: &str = "appcache";
@@ -64,18 +64,18 @@ struct Claims {
 pub(crate) struct Disks {
     pub local: Roots,
     pub logs: Roots,
-    pub janitor: Janitor,
+    pub deletion: DeletionService,
     retention: Retention,
     /// Whether containers run as other users.
     is_shared: bool,
     group: Option<u32>,
     /// The applications that have come through a restart. Absent if nothing outlives this daemon.
-    kept: Option<HashMap<ApplicationId, Name>>,
+    recovered: Option<HashMap<ApplicationId, Name>>,
     /// Spreads new directories over the disks.
     turn: AtomicUsize,
     claims: Mutex<Claims>,
     /// Held while a directory is between being made and being its user's. Each root has its own, as a disk may hang.
-    handing_over: HashMap<PathBuf, Mutex<()>>,
+    creation_locks: HashMap<PathBuf, Mutex<()>>,
 }
 
 impl Disks {
@@ -86,32 +86,32 @@ impl Disks {
         logs: &[PathBuf],
         retention: Retention,
         accounts: &Accounts,
-        kept: Option<&[(ApplicationId, Name)]>,
+        recovered: Option<&[(ApplicationId, Name)]>,
     ) -> Result<Self, DiskError> {
         let (local, logs) = (claim::absolute(local, "local-dirs")?, claim::absolute(logs, "log-dirs")?);
-        let handing_over = local.iter().chain(&logs).map(|root| (root.clone(), Mutex::default())).collect();
+        let creation_locks = local.iter().chain(&logs).map(|root| (root.clone(), Mutex::default())).collect();
         let (local, logs) = (Roots::new(local), Roots::new(logs));
         let disks = Self {
-            janitor: Janitor::start([local.clone(), logs.clone()], accounts.fenced_uid())
-                .map_err(DiskError::Janitor)?,
+            deletion: DeletionService::start([local.clone(), logs.clone()], accounts.shared_uid())
+                .map_err(DiskError::DeletionService)?,
             local,
             logs,
             retention,
             is_shared: accounts.are_separate(),
             group: accounts.group(),
-            kept: kept.map(|applications| applications.iter().cloned().collect()),
+            recovered: recovered.map(|applications| applications.iter().cloned().collect()),
             turn: AtomicUsize::new(0),
             claims: Mutex::default(),
-            handing_over,
+            creation_locks,
         };
-        [&disks.local, &disks.logs].into_iter().try_for_each(|roots| disks.adopt_all(roots))?;
+        [&disks.local, &disks.logs].into_iter().try_for_each(|roots| disks.prepare_roots(roots))?;
         Ok(disks)
     }
 
     /// A disk that has failed is left out, unless it is the last.
-    fn adopt_all(&self, roots: &Roots) -> Result<(), DiskError> {
+    fn prepare_roots(&self, roots: &Roots) -> Result<(), DiskError> {
         for root in roots.all() {
-            let Err(error) = self.adopt(root) else { continue };
+            let Err(error) = self.prepare_root(root) else { continue };
             roots.set(root, Condition::Failed);
             if !matches!(error, DiskError::Unusable { .. }) || roots.readable().next().is_none() {
                 return Err(error);
@@ -121,16 +121,17 @@ impl Disks {
         Ok(())
     }
 
-    pub fn has_kept(&self, id: ApplicationId) -> bool {
-        self.kept.as_ref().is_some_and(|kept| kept.contains_key(&id))
+    pub fn is_recovered(&self, id: ApplicationId) -> bool {
+        self.recovered.as_ref().is_some_and(|recovered| recovered.contains_key(&id))
     }
 
     /// The cached copies that an earlier daemon has left, whole or not. Blocks.
-    pub fn kept_copies(&self) -> Vec<CopyDir> {
-        let Some(kept) = &self.kept else { return Vec::new() };
+    pub fn recovered_copies(&self) -> Vec<CopyDir> {
+        let Some(recovered) = &self.recovered else { return Vec::new() };
         let in_root = |root: &Path| {
             let users = root.join(USER_CACHE);
-            let applications = kept.iter().map(|(id, user)| users.join(&**user).join(APP_CACHE).join(id.to_string()));
+            let applications =
+                recovered.iter().map(|(id, user)| users.join(&**user).join(APP_CACHE).join(id.to_string()));
             let owners = children(&users).chain(applications).chain([root.to_owned()]);
             let copies = owners.flat_map(|owner| children(&owner.join(FILE_CACHE)));
             copies.filter_map(|path| self.copy_dir(root, path)).collect::<Vec<_>>()
@@ -145,7 +146,7 @@ impl Disks {
 
     fn copy_dir(&self, root: &Path, path: PathBuf) -> Option<CopyDir> {
         let number: u64 = path.file_name()?.to_str()?.parse().ok()?;
-        let record = self.kept.as_ref().map(|_| root.join(RECORDS).join(number.to_string()));
+        let record = self.recovered.as_ref().map(|_| root.join(RECORDS).join(number.to_string()));
         Some(CopyDir { root: root.to_owned(), path, record })
     }
 

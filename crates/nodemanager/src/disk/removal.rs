@@ -1,4 +1,4 @@
-//! Deletes a tree that a container has had its way with: links, locked directories, any depth.
+//! Deletes a tree that a container may have filled with anything: links, locked directories, any depth.
 
 use std::ffi::CStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -9,7 +9,7 @@ use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, chmodat, fchmod, openat, renam
 use rustix::io::Errno;
 use rustix::path::Arg;
 
-use super::claim::DOOMED;
+use super::claim::DELETION_MARK;
 use crate::users::Account;
 
 /// Deeper directories are moved to the top, which bounds the stack and the open files.
@@ -18,23 +18,23 @@ const MAX_DEPTH: usize = 32;
 /// Deletes within the daemon's directories.
 pub(super) struct Remover {
     pub roots: Vec<PathBuf>,
-    pub fenced_uid: Option<u32>,
+    pub shared_uid: Option<u32>,
 }
 
 impl Remover {
     /// Within another user's directory it has only that user's rights. No link is followed.
     pub fn delete(&self, path: &Path) -> io::Result<()> {
-        let Some((top, keeper)) = self.keeper(path)? else { return remove(path) };
-        let outcome = keeper.act(|| remove(path));
+        let Some((top, foreign_owner)) = self.foreign_owner(path)? else { return remove(path) };
+        let outcome = foreign_owner.run_as(|| remove(path));
         // The user has emptied it, but its own name is in a directory of the daemon's.
         if top == path && outcome.is_err() { fs::remove_dir(path).or(outcome) } else { outcome }
     }
 
-    /// The first directory on the way to `path` that is not the daemon's, and its owner. What has been set aside
-    /// may have many owners.
-    fn keeper<'a>(&self, path: &'a Path) -> io::Result<Option<(&'a Path, Account)>> {
+    /// The first directory on the way to `path` that is not the daemon's, and its owner. What has been renamed for
+    /// deletion may have many owners.
+    fn foreign_owner<'a>(&self, path: &'a Path) -> io::Result<Option<(&'a Path, Account)>> {
         let steps: Vec<_> = path.ancestors().take_while(|step| !self.roots.iter().any(|root| root == step)).collect();
-        if steps.len() == 1 && path.file_name().is_some_and(|name| name.to_string_lossy().contains(DOOMED)) {
+        if steps.len() == 1 && path.file_name().is_some_and(|name| name.to_string_lossy().contains(DELETION_MARK)) {
             return Ok(None);
         }
         for step in steps.into_iter().rev() {
@@ -44,8 +44,8 @@ impl Remover {
                 Ok(_) => return Err(io::ErrorKind::NotADirectory.into()),
                 Err(error) => return Err(error),
             };
-            let owner = Account::owning(&found, self.fenced_uid)?;
-            if owner.identity().is_some() {
+            let owner = Account::owning(&found, self.shared_uid)?;
+            if owner.unix_user().is_some() {
                 return Ok(Some((step, owner)));
             }
         }
@@ -73,7 +73,7 @@ fn empty(directory: BorrowedFd<'_>, top: BorrowedFd<'_>, depth: usize) -> rustix
             has_moved |= empty(child.as_fd(), top, depth + 1)?;
             unlinkat(directory, name, AtFlags::REMOVEDIR)?;
         } else {
-            renameat(directory, name, top, format!("{DOOMED}{}", fastrand::u64(..)))?;
+            renameat(directory, name, top, format!("{DELETION_MARK}{}", fastrand::u64(..)))?;
             has_moved = true;
         }
     }
@@ -114,7 +114,7 @@ mod tests {
         }
         drop(deepest);
         fs::set_permissions(&root, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
-        Remover { roots: vec![root.path().to_owned()], fenced_uid: None }.delete(&root.path().join("d")).unwrap();
+        Remover { roots: vec![root.path().to_owned()], shared_uid: None }.delete(&root.path().join("d")).unwrap();
         assert_eq!(fs::read_dir(&root).unwrap().count(), 0);
     }
 }

@@ -15,21 +15,21 @@ use tokio::time::{sleep, timeout};
 
 use crate::clock::now;
 use crate::disk::Disks;
-use disks::DiskWatch;
+use disks::DiskChecker;
 
 /// The least time between checks of the disks that failing containers bring forward.
 const PAUSE_BETWEEN_CHECKS: Duration = Duration::from_secs(1);
 
 /// What one check found. A healthy node may still have something to report.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-struct Finding {
-    is_unfit: bool,
+struct CheckResult {
+    is_unhealthy: bool,
     report: String,
 }
 
-impl Finding {
-    fn unfit(report: String) -> Self {
-        Self { is_unfit: true, report }
+impl CheckResult {
+    fn unhealthy(report: String) -> Self {
+        Self { is_unhealthy: true, report }
     }
 }
 
@@ -45,19 +45,19 @@ pub(crate) struct Health {
     disks: Arc<Disks>,
     state: Mutex<State>,
     changed: Notify,
-    doubt: Notify,
+    check_requested: Notify,
 }
 
 struct State {
     /// Of the disks, and then of each script.
-    findings: Vec<Finding>,
+    results: Vec<CheckResult>,
     status: HealthStatus,
 }
 
 impl Health {
     pub fn new(settings: &HealthSettings, disks: &Arc<Disks>) -> Arc<Self> {
         let state = State {
-            findings: vec![Finding::default(); 1 + settings.scripts.len()],
+            results: vec![CheckResult::default(); 1 + settings.scripts.len()],
             status: HealthStatus { is_healthy: true, report: String::new(), checked: now() },
         };
         Arc::new(Self {
@@ -65,7 +65,7 @@ impl Health {
             disks: Arc::clone(disks),
             state: state.into(),
             changed: Notify::new(),
-            doubt: Notify::new(),
+            check_requested: Notify::new(),
         })
     }
 
@@ -74,12 +74,12 @@ impl Health {
         let (mut tasks, mut first_checks) = (JoinSet::new(), Vec::new());
         if let Some(checks) = self.settings.disks {
             let (done, first) = oneshot::channel();
-            tasks.spawn(Arc::clone(self).watch_disks(checks, done));
+            tasks.spawn(Arc::clone(self).monitor_disks(checks, done));
             first_checks.push(first);
         }
         for (index, script) in self.settings.scripts.iter().enumerate().filter(|(_, script)| script::can_run(script)) {
             let (done, first) = oneshot::channel();
-            tasks.spawn(Arc::clone(self).watch_script(1 + index, script.clone(), done));
+            tasks.spawn(Arc::clone(self).monitor_script(1 + index, script.clone(), done));
             first_checks.extend(self.settings.runs_scripts_first.then_some(first));
         }
         futures::future::join_all(first_checks).await;
@@ -96,37 +96,37 @@ impl Health {
     }
 
     /// Brings the next check of the disks forward.
-    pub fn doubt_disks(&self) {
-        self.doubt.notify_one();
+    pub fn check_disks_soon(&self) {
+        self.check_requested.notify_one();
     }
 
-    async fn watch_disks(self: Arc<Self>, checks: DiskChecks, first_done: oneshot::Sender<()>) {
-        let mut watch = DiskWatch::new(checks, Arc::clone(&self.disks));
+    async fn monitor_disks(self: Arc<Self>, checks: DiskChecks, first_done: oneshot::Sender<()>) {
+        let mut watch = DiskChecker::new(checks, Arc::clone(&self.disks));
         self.record(0, watch.check().await);
         drop(first_done);
         loop {
             let pause = checks.interval.min(PAUSE_BETWEEN_CHECKS);
             sleep(pause).await;
-            let _ = timeout(checks.interval - pause, self.doubt.notified()).await;
+            let _ = timeout(checks.interval - pause, self.check_requested.notified()).await;
             self.record(0, watch.check().await);
         }
     }
 
-    async fn watch_script(self: Arc<Self>, slot: usize, script: HealthScript, first_done: oneshot::Sender<()>) {
-        self.record(slot, script::run(&script).await);
+    async fn monitor_script(self: Arc<Self>, index: usize, script: HealthScript, first_done: oneshot::Sender<()>) {
+        self.record(index, script::run(&script).await);
         drop(first_done);
         loop {
             sleep(script.interval).await;
-            self.record(slot, script::run(&script).await);
+            self.record(index, script::run(&script).await);
         }
     }
 
-    fn record(&self, slot: usize, finding: Finding) {
+    fn record(&self, index: usize, result: CheckResult) {
         let mut state = self.state();
-        state.findings[slot] = finding;
-        let reports = state.findings.iter().map(|finding| &*finding.report).filter(|report| !report.is_empty());
+        state.results[index] = result;
+        let reports = state.results.iter().map(|result| &*result.report).filter(|report| !report.is_empty());
         let status = HealthStatus {
-            is_healthy: !state.findings.iter().any(|finding| finding.is_unfit),
+            is_healthy: !state.results.iter().any(|result| result.is_unhealthy),
             report: reports.collect::<Vec<_>>().join("; "),
             checked: now(),
         };

@@ -11,8 +11,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
 use tokio::time::timeout;
 
-use super::Finding;
-use crate::spawns::spawning;
+use super::CheckResult;
+use crate::spawn_lock::with_spawn_lock;
 
 const MAX_REPORT_BYTES: usize = 4096;
 /// A process that the script left behind may hold its output open for ever.
@@ -24,13 +24,15 @@ pub(super) fn can_run(script: &HealthScript) -> bool {
     access(&script.path, AccessFlags::X_OK).inspect_err(warn).is_ok()
 }
 
-pub(super) async fn run(script: &HealthScript) -> Finding {
+pub(super) async fn run(script: &HealthScript) -> CheckResult {
     let path = script.path.display();
     match timeout(script.timeout, errors_of(script)).await {
-        Ok(Ok(errors)) if errors.is_empty() => Finding::default(),
-        Ok(Ok(errors)) => Finding::unfit(String::from_utf8_lossy(&errors).trim_end().to_owned()),
-        Ok(Err(cause)) => Finding::unfit(format!("cannot run the health script {path}: {cause}")),
-        Err(_) => Finding::unfit(format!("Node health script timed out: {path} ran for over {:?}", script.timeout)),
+        Ok(Ok(errors)) if errors.is_empty() => CheckResult::default(),
+        Ok(Ok(errors)) => CheckResult::unhealthy(String::from_utf8_lossy(&errors).trim_end().to_owned()),
+        Ok(Err(cause)) => CheckResult::unhealthy(format!("cannot run the health script {path}: {cause}")),
+        Err(_) => {
+            CheckResult::unhealthy(format!("Node health script timed out: {path} ran for over {:?}", script.timeout))
+        }
     }
 }
 
@@ -48,7 +50,7 @@ impl Drop for Running {
 async fn errors_of(script: &HealthScript) -> io::Result<Vec<u8>> {
     let mut command = Command::new(&script.path);
     command.args(&script.arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut running = Running(spawning(|| command.process_group(0).spawn())?);
+    let mut running = Running(with_spawn_lock(|| command.process_group(0).spawn())?);
     let (output, mut errors) = (running.0.stdout.take().expect("the output is piped"), Vec::new());
     let status = {
         let mut reading = std::pin::pin!(collect_errors(output, &mut errors));
@@ -89,18 +91,18 @@ mod tests {
     #[tokio::test]
     async fn only_error_lines_of_a_script_that_succeeds_count() {
         for harmless in ["echo no ERROR", "echo ERROR >&2", "echo ERROR; exit 1", "printf '%4096sERROR' ''"] {
-            assert_eq!(run(&shell(harmless)).await, Finding::default(), "{harmless}");
+            assert_eq!(run(&shell(harmless)).await, CheckResult::default(), "{harmless}");
         }
         let late = run(&shell("seq 20000; echo ERROR fan; echo fine; printf 'ERROR \\377'")).await;
-        assert_eq!(late, Finding::unfit("ERROR fan\nERROR \u{fffd}".into()));
+        assert_eq!(late, CheckResult::unhealthy("ERROR fan\nERROR \u{fffd}".into()));
         assert!(run(&shell("yes ERROR | head -n 10000")).await.report.len() <= MAX_REPORT_BYTES);
     }
 
     #[tokio::test]
     async fn a_script_that_hangs_or_has_gone_makes_the_node_unhealthy() {
         let hung = run(&HealthScript { timeout: Duration::from_millis(10), ..shell("sleep 600 & wait") }).await;
-        assert!(hung.is_unfit && hung.report.contains("timed out"), "{hung:?}");
+        assert!(hung.is_unhealthy && hung.report.contains("timed out"), "{hung:?}");
         let gone = HealthScript { path: "/nonexistent".into(), ..shell("") };
-        assert!(!can_run(&gone) && run(&gone).await.is_unfit);
+        assert!(!can_run(&gone) && run(&gone).await.is_unhealthy);
     }
 }

@@ -14,11 +14,11 @@ use heddle_model::NodeId;
 
 pub(crate) use environment::NodeEnvironment;
 
+use crate::aux_services::AuxServices;
 use crate::disk::{ContainerDirs, PRIVATE, Tree, TreeError};
-use crate::files::Localised;
-use crate::plan::Program;
-use crate::runtime::{Anchor, ContainerProcess, ContainerRuntime, ProcessSpec};
-use crate::services::Services;
+use crate::launch_context::Program;
+use crate::localiser::LocalisedResource;
+use crate::runtime::{ContainerProcess, ContainerRuntime, ProcessSpec, RecoveryFiles};
 use script::Script;
 
 const SCRIPT: &str = "launch_container.sh";
@@ -48,7 +48,7 @@ pub(crate) struct Launcher {
     pub http_port: u16,
     pub runtime: Arc<dyn ContainerRuntime>,
     pub environment: NodeEnvironment,
-    pub services: Arc<Services>,
+    pub services: Arc<AuxServices>,
     pub home: String,
     pub grace: Duration,
     pub tail_bytes: u64,
@@ -60,16 +60,17 @@ impl Launcher {
         &self,
         dirs: &ContainerDirs,
         program: Program,
-        links: &[(String, Localised)],
+        links: &[(String, LocalisedResource)],
         cgroups: Vec<PathBuf>,
-        anchor: Option<Anchor>,
+        recovery_files: Option<RecoveryFiles>,
         is_stopped: &dyn Fn() -> bool,
     ) -> Result<Arc<dyn ContainerProcess>, LaunchError> {
         dirs.create()?;
-        let (stdout, stderr) = dirs.application.account.act(|| self.prepare(dirs, program, links))?;
+        let (stdout, stderr) = dirs.application.account.run_as(|| self.prepare(dirs, program, links))?;
         let (script, directory) = (&dirs.work.join(SCRIPT), &dirs.work);
-        let (identity, grace) = (dirs.application.account.identity(), self.grace);
-        let spec = ProcessSpec { script, directory, identity, stdout, stderr, grace, cgroups, anchor, is_stopped };
+        let (unix_user, grace) = (dirs.application.account.unix_user(), self.grace);
+        let spec =
+            ProcessSpec { script, directory, unix_user, stdout, stderr, grace, cgroups, recovery_files, is_stopped };
         self.runtime.start(spec).map_err(LaunchError::Spawn)
     }
 
@@ -78,7 +79,7 @@ impl Launcher {
         &self,
         dirs: &ContainerDirs,
         mut program: Program,
-        links: &[(String, Localised)],
+        links: &[(String, LocalisedResource)],
     ) -> Result<(File, File), LaunchError> {
         let work = Tree { root: &dirs.work, directory_mode: PRIVATE };
         links.iter().try_for_each(|(name, copy)| link(&work, name, copy.path()))?;
@@ -103,7 +104,7 @@ impl Launcher {
     /// Says why the process failed, and keeps its script with its logs. Blocks.
     pub fn examine_failure(&self, dirs: &ContainerDirs, status: i32) -> String {
         let (account, logs) = (&dirs.application.account, Tree { root: &dirs.log, directory_mode: PRIVATE });
-        account.act(|| {
+        account.run_as(|| {
             // The container may have deleted it.
             if let Ok(script) = account.open_own(&dirs.work.join(SCRIPT))
                 && let Ok(mut kept) = logs.file(SCRIPT.as_ref(), 0o640)
@@ -136,9 +137,9 @@ impl Launcher {
 }
 
 /// Links files into the working directory of a container that is running. Blocks.
-pub(crate) fn add_links(dirs: &ContainerDirs, links: &[(String, Localised)]) -> Result<(), LaunchError> {
+pub(crate) fn add_links(dirs: &ContainerDirs, links: &[(String, LocalisedResource)]) -> Result<(), LaunchError> {
     let work = Tree { root: &dirs.work, directory_mode: PRIVATE };
-    dirs.application.account.act(|| links.iter().try_for_each(|(name, copy)| link(&work, name, copy.path())))
+    dirs.application.account.run_as(|| links.iter().try_for_each(|(name, copy)| link(&work, name, copy.path())))
 }
 
 fn list(paths: impl Iterator<Item = PathBuf>) -> String {

@@ -1,8 +1,8 @@
 //! Holds containers to their sizes: with cgroups where the node may make them, and otherwise by polling `/proc`.
 
+mod memory_kill;
 mod monitor;
 mod usage;
-mod verdict;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -17,11 +17,11 @@ use heddle_config::{LimitSettings, MemoryPolicy, NodeManagerSettings};
 use heddle_model::{ContainerId, Resources};
 use heddle_wire::proto::ResourceUtilization;
 
-use crate::cgroups::{Cgroup, CgroupError, Host, NodeCgroup};
+use crate::cgroups::{Cgroup, CgroupError, CgroupHost, NodeCgroup};
 use crate::runtime::ContainerProcess;
-use crate::stop::Stop;
+use crate::stop::StopReason;
+use memory_kill::{KillCause, UsageSnapshot};
 use monitor::Monitor;
-use verdict::{Evidence, Offence};
 
 /// Memory is in MB, and processor time in vcores.
 #[derive(Clone, Copy)]
@@ -30,28 +30,28 @@ pub(crate) struct Utilisation {
     pub node: ResourceUtilization,
 }
 
-struct Member {
+struct MonitoredContainer {
     id: ContainerId,
-    stop: Arc<Stop>,
-    state: Mutex<MemberState>,
+    stop: Arc<StopReason>,
+    state: Mutex<MonitoredState>,
 }
 
 #[derive(Default)]
-struct MemberState {
+struct MonitoredState {
     size: Resources,
     /// The size that its cgroups are set for.
     applied: Option<Resources>,
     /// Present while it has processes.
     process: Option<Arc<dyn ContainerProcess>>,
     /// From when it was seen at its largest.
-    evidence: Evidence,
-    is_exposed: bool,
+    snapshot: UsageSnapshot,
+    is_oom_preferred: bool,
     is_over_virtual: bool,
     ticks: Option<u64>,
 }
 
-impl Member {
-    fn state(&self) -> MutexGuard<'_, MemberState> {
+impl MonitoredContainer {
+    fn state(&self) -> MutexGuard<'_, MonitoredState> {
         lock(&self.state)
     }
 }
@@ -64,7 +64,7 @@ pub(crate) struct Limits {
     cpu: Option<NodeCgroup>,
     processors: f64,
     capacity: Mutex<Resources>,
-    members: Mutex<HashMap<ContainerId, Arc<Member>>>,
+    containers: Mutex<HashMap<ContainerId, Arc<MonitoredContainer>>>,
     utilisation: Mutex<Option<Utilisation>>,
     monitor: OnceLock<Thread>,
     /// The thread waits for its monitor.
@@ -79,7 +79,7 @@ impl Limits {
         let inode = home.metadata().map_or(0, |found| found.ino());
         let name = format!("heddle-{:08x}-{inode:x}", crc32fast::hash(home.as_os_str().as_bytes()));
         let (host, processors) = (
-            Host::this_process(node.recovery.is_some()),
+            CgroupHost::this_process(node.recovery.is_some()),
             thread::available_parallelism().map_or(1, usize::from) as f64,
         );
         lift_earlier_limits(&host, settings, &name);
@@ -104,7 +104,7 @@ impl Limits {
             cpu: cpu.and_then(Result::ok),
             processors,
             capacity: Mutex::new(node.capacity),
-            members: Mutex::default(),
+            containers: Mutex::default(),
             utilisation: Mutex::default(),
             monitor: OnceLock::new(),
             starter,
@@ -121,20 +121,21 @@ impl Limits {
     }
 
     /// A container that is killed for memory has the reason put in `stop`.
-    pub fn admit(self: &Arc<Self>, id: ContainerId, size: Resources, stop: Arc<Stop>) -> Allowance {
-        let member = Arc::new(Member { id, stop, state: Mutex::new(MemberState { size, ..Default::default() }) });
-        lock(&self.members).insert(id, Arc::clone(&member));
-        Allowance { limits: Arc::clone(self), member }
+    pub fn add_container(self: &Arc<Self>, id: ContainerId, size: Resources, stop: Arc<StopReason>) -> ContainerLimits {
+        let container =
+            Arc::new(MonitoredContainer { id, stop, state: Mutex::new(MonitoredState { size, ..Default::default() }) });
+        lock(&self.containers).insert(id, Arc::clone(&container));
+        ContainerLimits { limits: Arc::clone(self), container }
     }
 
     pub fn resize(&self, id: ContainerId, size: Resources) {
-        lock(&self.members).get(&id).inspect(|member| member.state().size = size);
-        self.look_soon();
+        lock(&self.containers).get(&id).inspect(|container| container.state().size = size);
+        self.poll_soon();
     }
 
     pub fn resize_node(&self, capacity: Resources) {
         if std::mem::replace(&mut *lock(&self.capacity), capacity) != capacity {
-            self.look_soon();
+            self.poll_soon();
         }
     }
 
@@ -158,12 +159,12 @@ impl Limits {
 
     /// In bytes. A node that has been made smaller still owes its containers their sizes.
     fn total_memory(&self) -> u64 {
-        let size_of = |member: &Arc<Member>| bytes_of(&member.state().size);
-        let promised = lock(&self.members).values().map(size_of).fold(0, u64::saturating_add);
-        promised.max(bytes_of(&self.capacity()))
+        let size_of = |container: &Arc<MonitoredContainer>| bytes_of(&container.state().size);
+        let granted = lock(&self.containers).values().map(size_of).fold(0, u64::saturating_add);
+        granted.max(bytes_of(&self.capacity()))
     }
 
-    fn look_soon(&self) {
+    fn poll_soon(&self) {
         self.monitor.get().inspect(|monitor| monitor.unpark());
     }
 
@@ -181,99 +182,97 @@ impl Limits {
         self.memory.as_ref().map(|node| node.group.child(&id.to_string()))
     }
 
-    /// A failure is tried again at the next look, which also kills a container that is above its new size.
-    fn follow_size(&self, member: &Member) {
-        if let Err(error) = self.apply_size(member) {
-            tracing::debug!("cannot resize {}: {error}", member.id);
+    /// A failure is tried again at the next poll, which also kills a container that is above its new size.
+    fn try_applying_size(&self, container: &MonitoredContainer) {
+        if let Err(error) = self.apply_size(container) {
+            tracing::debug!("cannot resize {}: {error}", container.id);
         }
     }
 
-    fn apply_size(&self, member: &Member) -> Result<(), CgroupError> {
-        let MemberState { size, applied, .. } = *member.state();
+    fn apply_size(&self, container: &MonitoredContainer) -> Result<(), CgroupError> {
+        let MonitoredState { size, applied, .. } = *container.state();
         if applied == Some(size) {
             return Ok(());
         }
-        if let Some(group) = self.memory_cgroup(member.id).filter(|_| self.settings.memory == MemoryPolicy::Kernel) {
+        if let Some(group) = self.memory_cgroup(container.id).filter(|_| self.settings.memory == MemoryPolicy::Kernel) {
             group.limit_memory(Some(bytes_of(&size)))?;
             let protected = bytes_of(&size) as f64 * self.settings.soft_limit_percent / 100.0;
-            group.guide_reclaim(protected as u64, self.settings.swappiness);
+            group.set_reclaim_hints(protected as u64, self.settings.swappiness);
         }
         if let Some((node, cpu)) = self.cpu.as_ref().zip(self.settings.cpu) {
-            let group = node.group.child(&member.id.to_string());
-            group.weigh(size.vcores())?;
+            let group = node.group.child(&container.id.to_string());
+            group.set_cpu_weight(size.vcores())?;
             if cpu.is_strict {
                 let share = (size.vcores().max(1) as f64 / self.capacity().vcores().max(1) as f64).min(1.0);
                 group.limit_cpu(Some(self.processors * f64::from(cpu.percent) / 100.0 * share))?;
             }
         }
-        member.state().applied = Some(size);
+        container.state().applied = Some(size);
         Ok(())
     }
 }
 
 impl Drop for Limits {
     fn drop(&mut self) {
-        self.look_soon();
+        self.poll_soon();
     }
 }
 
 /// One container's place under the limits, through all of its launches.
-pub(crate) struct Allowance {
+pub(crate) struct ContainerLimits {
     limits: Arc<Limits>,
-    member: Arc<Member>,
+    container: Arc<MonitoredContainer>,
 }
 
-impl Allowance {
+impl ContainerLimits {
     /// Makes the cgroups for a launch, and returns the files through which its process joins them. Blocks.
     pub fn open(&self) -> Result<Vec<PathBuf>, CgroupError> {
-        let groups = self.limits.cgroups_of(self.member.id);
-        let entrances = groups.map(|group| group.create().map(|()| group.entrance())).collect::<Result<_, _>>()?;
-        self.member.state().applied = None;
-        self.limits.apply_size(&self.member)?;
-        Ok(entrances)
+        let groups = self.limits.cgroups_of(self.container.id);
+        let join_files = groups.map(|group| group.create().map(|()| group.join_file())).collect::<Result<_, _>>()?;
+        self.container.state().applied = None;
+        self.limits.apply_size(&self.container)?;
+        Ok(join_files)
     }
 
     pub fn watch(&self, process: Arc<dyn ContainerProcess>) {
-        let mut state = self.member.state();
+        let mut state = self.container.state();
         state.process = Some(process);
-        // One that was not opened here is adopted, and an earlier daemon may have exposed it.
-        state.is_exposed = state.applied.is_none();
+        // One that was not opened here is adopted, and an earlier daemon may have raised its OOM score.
+        state.is_oom_preferred = state.applied.is_none();
         drop(state);
         if matches!(self.limits.settings.memory, MemoryPolicy::Strict | MemoryPolicy::Kernel) {
-            self.limits.look_soon();
+            self.limits.poll_soon();
         }
     }
 
     /// Ends a launch: kills what is left in its cgroups and removes them. If the launch failed and the kernel had
     /// killed one of its processes for memory, that becomes the container's reason to stop. Blocks.
     pub fn close(&self, has_failed: bool) {
-        let (limits, id) = (&self.limits, self.member.id);
+        let (limits, id) = (&self.limits, self.container.id);
         let ended = {
-            let mut state = self.member.state();
-            let fresh = MemberState { size: state.size, ..Default::default() };
+            let mut state = self.container.state();
+            let fresh = MonitoredState { size: state.size, ..Default::default() };
             std::mem::replace(&mut *state, fresh)
         };
-        if let Some(group) =
-            limits.memory_cgroup(id).filter(|group| has_failed && group.has_lost_a_process_for_memory())
-        {
-            let offence = match limits.settings.memory {
-                MemoryPolicy::Kernel => Offence::KernelAtSize,
-                _ => Offence::KernelAtNode { peak: group.peak_memory() },
+        if let Some(group) = limits.memory_cgroup(id).filter(|group| has_failed && group.has_oom_kill()) {
+            let cause = match limits.settings.memory {
+                MemoryPolicy::Kernel => KillCause::KernelAtSize,
+                _ => KillCause::KernelAtNode { peak: group.peak_memory() },
             };
-            self.member.stop.set(ended.evidence.outcome(offence, bytes_of(&ended.size)));
+            self.container.stop.set(ended.snapshot.exit(cause, bytes_of(&ended.size)));
         }
         limits.cgroups_of(id).for_each(|group| group.remove());
     }
 }
 
-impl Drop for Allowance {
+impl Drop for ContainerLimits {
     fn drop(&mut self) {
-        lock(&self.limits.members).remove(&self.member.id);
+        lock(&self.limits.containers).remove(&self.container.id);
     }
 }
 
 /// Cgroups outlast a restart, with the limits of the earlier settings.
-fn lift_earlier_limits(host: &Host, settings: &LimitSettings, name: &str) {
+fn lift_earlier_limits(host: &CgroupHost, settings: &LimitSettings, name: &str) {
     for node in host.find(settings, "memory", name) {
         if settings.memory != MemoryPolicy::Kernel {
             node.children().for_each(|container| _ = container.limit_memory(None));

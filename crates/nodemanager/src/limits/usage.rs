@@ -51,8 +51,8 @@ impl ProcessUse {
     }
 
     /// Makes it the kernel's first choice of a process to kill, or an ordinary one again.
-    pub fn expose(&self, is_exposed: bool) {
-        let _ = fs::write(format!("/proc/{}/oom_score_adj", self.id), if is_exposed { "1000" } else { "0" });
+    pub fn set_oom_preferred(&self, is_oom_preferred: bool) {
+        let _ = fs::write(format!("/proc/{}/oom_score_adj", self.id), if is_oom_preferred { "1000" } else { "0" });
     }
 }
 

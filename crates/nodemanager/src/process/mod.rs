@@ -1,18 +1,18 @@
 //! A container's processes. Each container runs under its own supervisor, which adopts whatever detaches from it.
 //!
 //! ```text
-//! daemon ── request ──▶ nursery ── fork ──▶ supervisor ── fork ──▶ cgroups, account, bash
-//!    ├────────────────── orders (a pipe) ────▶ │
-//!    └◀───────────────── slot (a file) ─────── ┘
+//! daemon ── request ──▶ fork server ── fork ──▶ supervisor ── fork ──▶ cgroups, account, bash
+//!    ├────────────────── control pipe ────────────▶ │
+//!    └◀───────────────── status file ────────────── ┘
 //! ```
 //!
-//! A supervisor lives exactly as long as its orders have a reader. So where the pipe and the slot have names, a later
-//! daemon can find and adopt it without trusting a process id.
+//! A supervisor lives exactly as long as its control pipe has a reader. So where the pipe and the status file have
+//! names, a later daemon can find and adopt it without trusting a process id.
 
-mod nursery;
+mod fork_client;
+mod fork_server;
 mod request;
-mod slot;
-mod spawner;
+mod status_file;
 mod supervised;
 mod supervisor;
 mod system;
@@ -24,13 +24,13 @@ use std::{env, io, process};
 
 use tokio::process::Command;
 
-pub(crate) use spawner::Spawner;
+pub(crate) use fork_client::ForkClient;
 #[cfg(test)]
 pub(crate) use supervised::Process;
 pub(crate) use supervised::SupervisedRuntime;
 pub use supervisor::is_under_nohup;
 
-use supervisor::{FOR_CONTAINERS, IN_FOREGROUND, NAME, give_up, supervise_foreground};
+use supervisor::{FOR_CONTAINERS, IN_FOREGROUND, NAME, report_failure, supervise_foreground};
 
 /// The running executable, even if its file has since been replaced.
 pub const THIS_PROGRAM: &str = "/proc/self/exe";
@@ -52,9 +52,9 @@ pub(crate) fn supervise_if_asked() {
         return;
     }
     let outcome = match arguments.next().as_ref().and_then(|mode| mode.to_str()) {
-        Some(FOR_CONTAINERS) => nursery::run(&arguments.map(PathBuf::from).collect::<Vec<_>>()).map(|()| 0),
+        Some(FOR_CONTAINERS) => fork_server::run(&arguments.map(PathBuf::from).collect::<Vec<_>>()).map(|()| 0),
         Some(IN_FOREGROUND) => supervise_foreground(arguments),
         _ => Err(io::Error::other("a supervisor needs a mode")),
     };
-    process::exit(outcome.unwrap_or_else(|error| give_up(&error)));
+    process::exit(outcome.unwrap_or_else(|error| report_failure(&error)));
 }

@@ -1,4 +1,4 @@
-//! What the daemon asks of the nursery, and how that becomes a running command.
+//! What the daemon asks of the fork server, and how that becomes a running command.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -11,57 +11,62 @@ use nix::sys::signal::SigSet;
 use nix::sys::stat::{Mode, umask};
 use serde::{Deserialize, Serialize};
 
-use crate::exit::Outcome;
-use crate::users::Identity;
+use crate::exit::Exit;
+use crate::users::UnixUser;
 
-/// The order to end the container. Any other is a signal to pass on.
+/// The message to end the container. Any other is a signal to pass on.
 pub(super) const STOP: u8 = 0;
 
 /// The statuses that a supervisor gives where the command has none.
-pub(super) const NOT_STARTED: i32 = Outcome::NOT_LAUNCHED;
-pub(super) const ABANDONED: i32 = Outcome::ABORTED;
+pub(super) const NOT_STARTED: i32 = Exit::NOT_LAUNCHED;
+pub(super) const ABANDONED: i32 = Exit::ABORTED;
 
-/// It comes with files: standard output, standard error, the orders, the slot, and the stored slot if there is one.
+/// It comes with files: standard output, standard error, the control pipe, the status file, and the stored status file
+/// if there is one.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Request {
     pub script: PathBuf,
     pub directory: PathBuf,
-    pub identity: Option<Identity>,
+    #[serde(rename = "identity")]
+    pub unix_user: Option<UnixUser>,
     pub cgroups: Vec<PathBuf>,
     pub grace: Duration,
     /// How long the container runs on without a daemon.
-    pub patience: Duration,
+    #[serde(rename = "patience")]
+    pub adoption_timeout: Duration,
 }
 
 impl Request {
     /// Turns this process into the container's command, or says why it cannot.
-    pub fn become_command(&self) -> io::Error {
+    pub fn exec(&self) -> io::Error {
         match self.enter() {
             Ok(()) => {
                 let mut bash = Command::new("/bin/bash");
                 // Without this, each start of bash would ask the user database for it.
                 bash.env("SHELL", "/bin/bash");
                 let cause = bash.arg(&self.script).current_dir(&self.directory).process_group(0).exec();
-                because(format_args!("cannot run /bin/bash in {}", self.directory.display()), cause)
+                with_context(format_args!("cannot run /bin/bash in {}", self.directory.display()), cause)
             }
             Err(error) => error,
         }
     }
 
     fn enter(&self) -> io::Result<()> {
-        for entrance in &self.cgroups {
+        for join_file in &self.cgroups {
             // Zero names the writer itself, which spares the kernel its slowest lock.
-            let joined = File::create(entrance).and_then(|mut file| file.write_all(b"0"));
-            joined.map_err(|cause| because(format_args!("cannot join {}", entrance.display()), cause))?;
+            let joined = File::create(join_file).and_then(|mut file| file.write_all(b"0"));
+            joined.map_err(|cause| with_context(format_args!("cannot join {}", join_file.display()), cause))?;
         }
-        if let Some(identity) = &self.identity {
-            identity.assume().map_err(|cause| because(format_args!("cannot become {identity}"), cause.into()))?;
+        if let Some(unix_user) = &self.unix_user {
+            unix_user
+                .assume()
+                .map_err(|cause| with_context(format_args!("cannot become {unix_user}"), cause.into()))?;
             umask(Mode::from_bits_truncate(0o027));
         }
         Ok(SigSet::empty().thread_set_mask()?)
     }
 }
 
-fn because(failure: std::fmt::Arguments<'_>, cause: io::Error) -> io::Error {
+fn with_context(failure: std::fmt::Arguments<'_>, cause: io::Error) -> io::Error {
     io::Error::new(cause.kind(), format!("{failure}: {cause}"))
 }

@@ -15,37 +15,38 @@ use nix::unistd::{Pid, mkfifo, pipe2, write};
 use tokio::io::Interest;
 use tokio::net::unix::pipe;
 
+use super::fork_client::ForkClient;
 use super::request::{NOT_STARTED, Request, STOP};
-use super::slot::Slot;
-use super::spawner::Spawner;
+use super::status_file::StatusFile;
 use super::supervisor::status_of_signal;
 use crate::process_table::kill_session;
-use crate::runtime::{Anchor, ContainerProcess, ContainerRuntime, ProcessSpec};
+use crate::runtime::{ContainerProcess, ContainerRuntime, ProcessSpec, RecoveryFiles};
 
 /// Runs each container's script on the host, under a supervisor.
-pub(crate) struct SupervisedRuntime(pub Spawner);
+pub(crate) struct SupervisedRuntime(pub ForkClient);
 
 impl ContainerRuntime for SupervisedRuntime {
     fn start(&self, spec: ProcessSpec<'_>) -> io::Result<Arc<dyn ContainerProcess>> {
-        let ProcessSpec { script, directory, identity, stdout, stderr, grace, cgroups, anchor, is_stopped } = spec;
-        let prepared = anchor.and_then(|files| Some((files.prepare_or_abandon()?, files.patience)));
-        let (stored, (reader, writer), patience) = match prepared {
-            Some(((stored, ends), patience)) => (Some(stored), ends, patience),
+        let ProcessSpec { script, directory, unix_user, stdout, stderr, grace, cgroups, recovery_files, is_stopped } =
+            spec;
+        let prepared = recovery_files.and_then(|files| Some((files.prepare_or_remove()?, files.adoption_timeout)));
+        let (stored, (reader, writer), adoption_timeout) = match prepared {
+            Some(((stored, ends), adoption_timeout)) => (Some(stored), ends, adoption_timeout),
             None => (None, pipe2(OFlag::O_NONBLOCK | OFlag::O_CLOEXEC)?, Duration::ZERO),
         };
         if is_stopped() {
             return Err(io::Error::other("it has been stopped"));
         }
-        let (orders, slot) = (pipe::Sender::from_owned_fd_unchecked(writer)?, Slot::in_memory()?);
-        let (script, directory, identity) = (script.to_owned(), directory.to_owned(), identity.cloned());
-        let request = Request { script, directory, identity, cgroups, grace, patience };
-        let files = [stdout.as_fd(), stderr.as_fd(), reader.as_fd(), slot.as_fd()];
+        let (control, status_file) = (pipe::Sender::from_owned_fd_unchecked(writer)?, StatusFile::in_memory()?);
+        let (script, directory, unix_user) = (script.to_owned(), directory.to_owned(), unix_user.cloned());
+        let request = Request { script, directory, unix_user, cgroups, grace, adoption_timeout };
+        let files = [stdout.as_fd(), stderr.as_fd(), reader.as_fd(), status_file.as_fd()];
         self.0.send(&request, files.into_iter().chain(stored.as_ref().map(AsFd::as_fd)))?;
-        Ok(Arc::new(Process { orders: Some(orders), slot }))
+        Ok(Arc::new(Process { control: Some(control), status_file }))
     }
 
-    fn adopt(&self, anchor: &Anchor) -> io::Result<Option<Arc<dyn ContainerProcess>>> {
-        Ok(Process::adopt(anchor)?.map(|process| Arc::new(process) as _))
+    fn adopt(&self, recovery_files: &RecoveryFiles) -> io::Result<Option<Arc<dyn ContainerProcess>>> {
+        Ok(Process::adopt(recovery_files)?.map(|process| Arc::new(process) as _))
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
@@ -55,83 +56,86 @@ impl ContainerRuntime for SupervisedRuntime {
 
 pub(crate) struct Process {
     /// Absent if the supervisor ended while no daemon was there.
-    orders: Option<pipe::Sender>,
-    slot: Slot,
+    control: Option<pipe::Sender>,
+    status_file: StatusFile,
 }
 
 impl Process {
-    pub fn adopt(anchor: &Anchor) -> io::Result<Option<Self>> {
-        let orders = match anchor.open_orders(OFlag::O_WRONLY) {
+    pub fn adopt(recovery_files: &RecoveryFiles) -> io::Result<Option<Self>> {
+        let control = match recovery_files.open_control(OFlag::O_WRONLY) {
             Ok(writer) => Some(pipe::Sender::from_owned_fd_unchecked(writer)?),
             Err(Errno::ENXIO | Errno::ENOENT) => None,
             Err(error) => return Err(error.into()),
         };
-        let slot = anchor.open_slot()?;
-        let has_begun = orders.is_some() || slot.supervisor().is_some() || slot.status().is_some();
-        Ok(has_begun.then_some(Self { orders, slot }))
+        let status_file = recovery_files.open_status_file()?;
+        let has_begun = control.is_some() || status_file.supervisor().is_some() || status_file.status().is_some();
+        Ok(has_begun.then_some(Self { control, status_file }))
     }
 
-    fn order(&self, order: u8) {
+    fn send(&self, message: u8) {
         // This fails only if the supervisor has ended, which `wait` reports.
-        let _ = self.orders.as_ref().map(|orders| write(orders, &[order]));
+        let _ = self.control.as_ref().map(|control| write(control, &[message]));
     }
 }
 
 impl ContainerProcess for Process {
     fn signal(&self, signal: Signal) {
-        self.order(signal as u8);
+        self.send(signal as u8);
     }
 
     fn stop(&self) {
-        self.order(STOP);
+        self.send(STOP);
     }
 
     fn wait(&self) -> BoxFuture<'_, Option<i32>> {
         Box::pin(async {
-            let Some(orders) = &self.orders else { return self.slot.status() };
-            if orders.ready(Interest::ERROR).await.is_err() {
+            let Some(control) = &self.control else { return self.status_file.status() };
+            if control.ready(Interest::ERROR).await.is_err() {
                 // tokio is shutting down, which says nothing of the container.
                 std::future::pending::<()>().await;
             }
-            if let Some(status) = self.slot.status() {
+            if let Some(status) = self.status_file.status() {
                 return Some(status);
             }
-            let Some(session) = self.slot.supervisor() else { return Some(NOT_STARTED) };
+            let Some(session) = self.status_file.supervisor() else { return Some(NOT_STARTED) };
             let _ = tokio::task::spawn_blocking(move || kill_session(session)).await;
             Some(status_of_signal(Signal::SIGKILL as i32))
         })
     }
 
     fn ancestor(&self) -> Option<Pid> {
-        self.slot.supervisor().filter(|_| self.slot.status().is_none())
+        self.status_file.supervisor().filter(|_| self.status_file.status().is_none())
     }
 }
 
-impl Anchor {
-    fn open_slot(&self) -> io::Result<Slot> {
-        File::options().read(true).write(true).open(&self.slot).map(Slot::new)
+impl RecoveryFiles {
+    fn open_status_file(&self) -> io::Result<StatusFile> {
+        File::options().read(true).write(true).open(&self.status_file).map(StatusFile::new)
     }
 
-    fn open_orders(&self, end: OFlag) -> nix::Result<OwnedFd> {
-        open(&self.orders, end | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC, Mode::empty())
+    fn open_control(&self, end: OFlag) -> nix::Result<OwnedFd> {
+        open(&self.control, end | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC, Mode::empty())
     }
 
     /// A record that says nothing of this launch would have the container launched twice.
-    fn prepare_or_abandon(&self) -> Option<(Slot, (OwnedFd, OwnedFd))> {
-        let abandon = |cause: &io::Error| {
-            tracing::warn!("cannot use {}, so that container will end with the daemon: {cause}", self.slot.display());
-            let _ = std::fs::remove_file(&self.slot);
+    fn prepare_or_remove(&self) -> Option<(StatusFile, (OwnedFd, OwnedFd))> {
+        let remove = |cause: &io::Error| {
+            tracing::warn!(
+                "cannot use {}, so that container will end with the daemon: {cause}",
+                self.status_file.display()
+            );
+            let _ = std::fs::remove_file(&self.status_file);
         };
-        self.prepare().inspect_err(abandon).ok()
+        self.prepare().inspect_err(remove).ok()
     }
 
-    fn prepare(&self) -> io::Result<(Slot, (OwnedFd, OwnedFd))> {
-        let slot = self.open_slot()?;
-        slot.clear()?;
-        match mkfifo(&self.orders, Mode::S_IRUSR | Mode::S_IWUSR) {
+    fn prepare(&self) -> io::Result<(StatusFile, (OwnedFd, OwnedFd))> {
+        let status_file = self.open_status_file()?;
+        status_file.clear()?;
+        match mkfifo(&self.control, Mode::S_IRUSR | Mode::S_IWUSR) {
             Ok(()) | Err(Errno::EEXIST) => {}
             Err(error) => return Err(error.into()),
         }
-        Ok((slot, (self.open_orders(OFlag::O_RDONLY)?, self.open_orders(OFlag::O_WRONLY)?)))
+        Ok((status_file, (self.open_control(OFlag::O_RDONLY)?, self.open_control(OFlag::O_WRONLY)?)))
     }
 }

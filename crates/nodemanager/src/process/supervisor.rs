@@ -19,7 +19,7 @@ use nix::unistd::{Pid, read, setpgid, setsid};
 use rustix::process::WaitOptions;
 
 use super::request::{ABANDONED, NOT_STARTED, Request, STOP};
-use super::slot::Slot;
+use super::status_file::StatusFile;
 use super::system;
 use crate::process_table::signal_descendants;
 
@@ -34,7 +34,7 @@ const NOT_FOUND: i32 = 127;
 /// How often to look again for processes that were born during a round of SIGKILL.
 pub(super) const KILL_ROUND: Duration = Duration::from_millis(20);
 /// How long to wait for processes that SIGKILL does not end: another user's, or one stuck in the kernel.
-pub(super) const KILL_PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const KILL_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often to look whether a daemon is back. Nothing announces the new writer of a FIFO.
 const DAEMON_ROUND: Duration = Duration::from_millis(200);
 
@@ -65,7 +65,7 @@ pub(super) fn supervise_foreground(mut arguments: env::ArgsOs) -> io::Result<i32
         return Err(io::Error::other("a supervisor needs a grace period and a command"));
     };
     prctl::set_pdeathsig(Signal::SIGTERM)?;
-    let signals = take_charge(!is_under_nohup())?;
+    let signals = become_subreaper(!is_under_nohup())?;
     let command = spawn(&command).map_err(|cause| {
         io::Error::new(io::Error::from(cause).kind(), format!("cannot run {program:?}: {}", cause.desc()))
     })?;
@@ -81,18 +81,19 @@ pub(super) fn supervise_foreground(mut arguments: env::ArgsOs) -> io::Result<i32
 }
 
 /// In a session of its own, and as the daemon's user. Says whether all of the container's processes are gone.
-pub(super) fn supervise_container(request: &Request, orders: OwnedFd, slot: &Slot) -> bool {
+pub(super) fn supervise_container(request: &Request, control: OwnedFd, status_file: &StatusFile) -> bool {
     let start = || -> io::Result<_> {
         setsid()?;
-        let signals = take_charge(true)?;
-        slot.set_supervisor(Pid::this())?;
-        let Some(command) = system::fork()? else { process::exit(give_up(&request.become_command())) };
+        let signals = become_subreaper(true)?;
+        status_file.set_supervisor(Pid::this())?;
+        let Some(command) = system::fork()? else { process::exit(report_failure(&request.exec())) };
         // The command does this too. A signal may have to be passed on before it has.
         let _ = setpgid(command, command);
         Ok((signals, command))
     };
-    // The daemon reads the slot as soon as the orders are closed, so they stay open until it is written.
-    let daemon = Daemon { orders: &orders, slot, patience: request.patience, gone_since: None };
+    // The daemon reads the status file as soon as the pipe is closed, so that stays open until then.
+    let daemon =
+        Daemon { control: &control, status_file, adoption_timeout: request.adoption_timeout, gone_since: None };
     let (is_alone, status) = match start() {
         Ok((signals, command)) => {
             let mut supervisor = Supervisor::new(signals, command, Some(daemon));
@@ -100,19 +101,19 @@ pub(super) fn supervise_container(request: &Request, orders: OwnedFd, slot: &Slo
             (supervisor.end_all(request.grace), supervisor.final_status())
         }
         Err(cause) => {
-            complain(&format!("cannot start a process: {cause}"));
+            print_error(&format!("cannot start a process: {cause}"));
             (true, NOT_STARTED)
         }
     };
-    let _ = slot.set_status(status);
+    let _ = status_file.set_status(status);
     is_alone
 }
 
-fn take_charge(heeds_hangup: bool) -> nix::Result<SignalFd> {
+fn become_subreaper(watches_hangup: bool) -> nix::Result<SignalFd> {
     prctl::set_name(c"heddle-watch")?;
     prctl::set_child_subreaper(true)?;
     let mut watched = Signal::SIGCHLD | Signal::SIGTERM | Signal::SIGINT;
-    if heeds_hangup {
+    if watches_hangup {
         watched.add(Signal::SIGHUP);
     }
     watched.thread_block()?;
@@ -124,34 +125,34 @@ fn c_string(text: OsString) -> Option<CString> {
 }
 
 /// Unlike `eprintln!`, this survives a closed terminal or a full disk.
-fn complain(message: &str) {
+fn print_error(message: &str) {
     let _ = writeln!(stderr(), "heddle: {message}");
 }
 
-pub(super) fn give_up(error: &io::Error) -> i32 {
-    complain(&error.to_string());
+pub(super) fn report_failure(error: &io::Error) -> i32 {
+    print_error(&error.to_string());
     if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }
 }
 
-/// The daemon, as a container's supervisor knows it: the writer of its orders.
+/// The daemon, as a container's supervisor knows it: the writer of its control pipe.
 struct Daemon<'a> {
-    orders: &'a OwnedFd,
-    slot: &'a Slot,
-    patience: Duration,
+    control: &'a OwnedFd,
+    status_file: &'a StatusFile,
+    adoption_timeout: Duration,
     gone_since: Option<Instant>,
 }
 
 impl Daemon<'_> {
-    fn next_order(&mut self) -> Option<u8> {
-        let mut order = [0];
-        let count = read(self.orders, &mut order);
+    fn next_message(&mut self) -> Option<u8> {
+        let mut message = [0];
+        let count = read(self.control, &mut message);
         self.gone_since = (count == Ok(0)).then(|| self.gone_since.unwrap_or_else(Instant::now));
-        (count == Ok(1)).then_some(order[0])
+        (count == Ok(1)).then_some(message[0])
     }
 
     /// Without its record, no daemon could adopt the container.
-    fn is_gone_for_good(&self) -> bool {
-        self.gone_since.is_some_and(|since| since.elapsed() >= self.patience || self.slot.is_deleted())
+    fn has_timed_out(&self) -> bool {
+        self.gone_since.is_some_and(|since| since.elapsed() >= self.adoption_timeout || self.status_file.is_deleted())
     }
 }
 
@@ -175,9 +176,9 @@ impl<'a> Supervisor<'a> {
     fn watch(&mut self) {
         while self.status.is_none() && !self.told_to_stop {
             let is_waiting = self.daemon.as_ref().is_some_and(|daemon| daemon.gone_since.is_some());
-            self.wait_for_news(is_waiting.then_some(DAEMON_ROUND));
+            self.wait_for_event(is_waiting.then_some(DAEMON_ROUND));
             self.reap();
-            self.obey_orders();
+            self.handle_messages();
         }
         self.read_signals();
     }
@@ -197,13 +198,13 @@ impl<'a> Supervisor<'a> {
             return true;
         }
         let began = Instant::now();
-        while began.elapsed() < KILL_PATIENCE {
+        while began.elapsed() < KILL_TIMEOUT {
             signal_descendants(Signal::SIGKILL);
             if self.is_alone_within(KILL_ROUND) {
                 return true;
             }
         }
-        complain("some processes are still there after SIGKILL");
+        print_error("some processes are still there after SIGKILL");
         false
     }
 
@@ -215,7 +216,7 @@ impl<'a> Supervisor<'a> {
         let began = Instant::now();
         while !holds(self) {
             let Some(left) = limit.checked_sub(began.elapsed()).filter(|left| !left.is_zero()) else { return false };
-            self.wait_for_news(Some(left.max(Duration::from_millis(1))));
+            self.wait_for_event(Some(left.max(Duration::from_millis(1))));
         }
         true
     }
@@ -232,24 +233,24 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn wait_for_news(&mut self, timeout: Option<Duration>) {
+    fn wait_for_event(&mut self, timeout: Option<Duration>) {
         let daemon = self.daemon.as_ref().filter(|daemon| daemon.gone_since.is_none() && !self.told_to_stop);
-        let sources = [self.signals.as_fd()].into_iter().chain(daemon.map(|daemon| daemon.orders.as_fd()));
+        let sources = [self.signals.as_fd()].into_iter().chain(daemon.map(|daemon| daemon.control.as_fd()));
         let mut sources: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
         let timeout = timeout.map_or(PollTimeout::NONE, |time| time.try_into().unwrap_or(PollTimeout::MAX));
         let _ = poll(&mut sources, timeout);
         self.read_signals();
     }
 
-    fn obey_orders(&mut self) {
+    fn handle_messages(&mut self) {
         let Some(daemon) = self.daemon.as_mut().filter(|_| self.status.is_none()) else { return };
-        while let Some(order) = daemon.next_order() {
-            self.told_to_stop |= order == STOP;
-            if let Ok(signal) = Signal::try_from(i32::from(order)) {
+        while let Some(message) = daemon.next_message() {
+            self.told_to_stop |= message == STOP;
+            if let Ok(signal) = Signal::try_from(i32::from(message)) {
                 let _ = killpg(self.command, signal);
             }
         }
-        self.is_abandoned = !self.told_to_stop && daemon.is_gone_for_good();
+        self.is_abandoned = !self.told_to_stop && daemon.has_timed_out();
         self.told_to_stop |= self.is_abandoned;
     }
 

@@ -1,4 +1,4 @@
-//! The three system calls that have no safe form. Only the nursery and its children make them, and those processes
+//! The three system calls that have no safe form. Only the fork server and its children make them, and those processes
 //! never start a second thread.
 
 #![allow(unsafe_code)]

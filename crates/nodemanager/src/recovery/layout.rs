@@ -3,7 +3,7 @@
 //! ```text
 //! heddle-recovery/node                     a line with the format's number, then the node's record
 //! heddle-recovery/APP/application
-//! heddle-recovery/APP/CONTAINER            the supervisor's slot, then the record; empty once only its id matters
+//! heddle-recovery/APP/CONTAINER            the supervisor's status, then the record; empty once only its id matters
 //! heddle-recovery/APP/CONTAINER.orders     the supervisor's FIFO
 //! ```
 
@@ -18,8 +18,8 @@ use prost::Message;
 
 use super::RecoveryError;
 use super::records::{self, ApplicationRecord, ContainerRecord, NodeRecord};
-use crate::disk::{PRIVATE, PUBLIC, check_custody, create_dirs};
-use crate::runtime::Anchor;
+use crate::disk::{PRIVATE, PUBLIC, check_ownership, create_dirs};
+use crate::runtime::RecoveryFiles;
 
 pub(crate) const DIRECTORY: &str = "heddle-recovery";
 pub(super) const APPLICATION: &str = "application";
@@ -50,7 +50,7 @@ impl Layout {
         let create = |parent: &PathBuf| {
             let root = parent.join(DIRECTORY);
             create_dirs(parent, PUBLIC).map_err(RecoveryError::at(&root))?;
-            check_custody(parent)?;
+            check_ownership(parent)?;
             create_dirs(&root, PRIVATE).map_err(RecoveryError::at(&root))?;
             Ok::<_, RecoveryError>(root)
         };
@@ -59,7 +59,7 @@ impl Layout {
         let existing = existing.min_by_key(|root| Reverse(written(root)));
         let root = existing.or_else(|| parents.iter().find_map(|parent| create(parent).ok()));
         let root = root.map_or_else(|| create(&parents[0]), Ok)?;
-        root.ancestors().take(2).try_for_each(check_custody)?;
+        root.ancestors().take(2).try_for_each(check_ownership)?;
         let lock = File::open(&root).map_err(RecoveryError::at(&root))?;
         match lock.try_lock() {
             Ok(()) => Ok((Self(root), lock)),
@@ -88,7 +88,7 @@ impl Layout {
         self.application_dir(id.application()).join(id.to_string())
     }
 
-    pub fn orders(&self, id: ContainerId) -> PathBuf {
+    pub fn control_pipe(&self, id: ContainerId) -> PathBuf {
         self.container(id).with_extension("orders")
     }
 
@@ -103,15 +103,15 @@ impl Layout {
             return if ids.is_empty() { Ok(Recovered::default()) } else { Err(RecoveryError::Damaged(self.node())) };
         };
         let mut loader = Loader { has_rebooted: node.boot != boot, cuts: Vec::new() };
-        let (mut applications, mut stillborn) = (Vec::new(), Vec::new());
+        let (mut applications, mut incomplete) = (Vec::new(), Vec::new());
         for id in ids {
             let Some(record) = loader.load(self.application(id), 0)? else {
-                stillborn.push(self.application_dir(id));
+                incomplete.push(self.application_dir(id));
                 continue;
             };
             let containers = named_children(&self.application_dir(id))?.into_iter();
             let containers =
-                containers.map(|id| Ok((id, loader.load(self.container(id), Anchor::EMPTY_STATUS.len())?)));
+                containers.map(|id| Ok((id, loader.load(self.container(id), RecoveryFiles::EMPTY_STATUS.len())?)));
             applications.push(StoredApplication {
                 id,
                 record,
@@ -122,7 +122,7 @@ impl Layout {
             let cut = File::options().write(true).open(&path).and_then(|file| file.set_len(length as u64));
             cut.map_err(RecoveryError::at(&path))?;
         }
-        stillborn.iter().try_for_each(|path| fs::remove_dir_all(path).map_err(RecoveryError::at(path)))?;
+        incomplete.iter().try_for_each(|path| fs::remove_dir_all(path).map_err(RecoveryError::at(path)))?;
         Ok(Recovered { node, applications })
     }
 
@@ -188,11 +188,11 @@ mod tests {
     use std::process::Command;
 
     use super::*;
-    use crate::plan::Plan;
+    use crate::launch_context::LaunchContext;
     use crate::process::Process;
     use crate::runtime::ContainerProcess;
 
-    /// As a daemon left it when it was killed, with one container dismissed, one stopped, and one yet to end.
+    /// As a daemon left it when it was killed, with one container cleared, one stopped, and one yet to end.
     fn format_1() -> (tempfile::TempDir, Layout) {
         let dir = tempfile::tempdir().unwrap();
         let copy = Command::new("cp").args(["-r", "tests/fixtures/format-1"]).arg(dir.path().join(DIRECTORY)).status();
@@ -212,12 +212,16 @@ mod tests {
         let [(_, None), (_, Some(stopped)), (id, Some(last))] = &containers[..] else { panic!("there are three") };
         assert_eq!([&stopped.stop_reason, &stopped.end].map(|end| end.as_ref().unwrap().status), [-105; 2]);
         assert!(last.end.is_none() && last.work_dir().ends_with(&id.to_string()) && last.log_dir().contains("/logs/"));
-        assert!(Plan::decode(last.context()).unwrap().program.command[1].ends_with("exit 7"));
+        assert!(LaunchContext::decode(last.context()).unwrap().program.command[1].ends_with("exit 7"));
         let claims = heddle_wire::proto::ContainerTokenIdentifier::decode(last.grant()).unwrap();
         assert_eq!(claims.app_submitter(), "ada");
 
-        let anchor = Anchor { slot: layout.container(*id), orders: layout.orders(*id), patience: Default::default() };
-        assert_eq!(Process::adopt(&anchor).unwrap().unwrap().wait().await, Some(7));
+        let recovery_files = RecoveryFiles {
+            status_file: layout.container(*id),
+            control: layout.control_pipe(*id),
+            adoption_timeout: Default::default(),
+        };
+        assert_eq!(Process::adopt(&recovery_files).unwrap().unwrap().wait().await, Some(7));
     }
 
     #[test]

@@ -23,20 +23,20 @@ pub(crate) use layout::{DIRECTORY, Recovered, StoredApplication};
 pub(crate) use records::{ApplicationRecord, ContainerRecord, NodeRecord};
 
 use crate::disk::DiskError;
-use crate::runtime::Anchor;
+use crate::runtime::RecoveryFiles;
 use layout::Layout;
 use records::frame;
-use writer::{Order, Writer};
+use writer::{WriteRequest, Writer};
 
 /// How long the node waits for this one disk. After that it works on without it.
-const WRITE_PATIENCE: Duration = Duration::from_secs(10);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum RecoveryError {
     #[error("cannot use {path}, which is for recovery: {cause}. See yarn.nodemanager.recovery.dir")]
     Io { path: PathBuf, cause: io::Error },
     #[error(transparent)]
-    Custody(#[from] DiskError),
+    Ownership(#[from] DiskError),
     #[error(
         "the directory {0} is in use by another NodeManager; give each its own local-dirs, and its own \
          yarn.nodemanager.recovery.dir if that is set"
@@ -59,9 +59,9 @@ impl RecoveryError {
 
 struct Open {
     layout: Layout,
-    orders: mpsc::Sender<Order>,
+    requests: mpsc::Sender<WriteRequest>,
     boot: String,
-    patience: Duration,
+    adoption_timeout: Duration,
     lock: File,
     is_closed: AtomicBool,
     /// The last report that was waited for in vain.
@@ -82,72 +82,78 @@ impl Open {
 
 /// Nothing here blocks, apart from [`Self::open`]. With recovery off, it keeps nothing.
 #[derive(Clone, Default)]
-pub(crate) struct Journal(Option<Arc<Open>>);
+pub(crate) struct StateStore(Option<Arc<Open>>);
 
-impl Journal {
+impl StateStore {
     pub fn open(settings: &NodeRecoverySettings, local_dirs: &[PathBuf]) -> Result<(Self, Recovered), RecoveryError> {
         let (layout, lock) = Layout::claim(settings.dir.as_ref().map_or(local_dirs, std::slice::from_ref))?;
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned();
         let recovered = layout.load(&boot)?;
-        let ((orders, inbox), writer) = (mpsc::channel(), Writer::new(layout.clone()));
-        let writing = thread::Builder::new().name("journal".into()).spawn(move || writer.run(&inbox));
+        let ((requests, inbox), writer) = (mpsc::channel(), Writer::new(layout.clone()));
+        let writing = thread::Builder::new().name("state store".into()).spawn(move || writer.run(&inbox));
         writing.map_err(RecoveryError::at(layout.root()))?;
         let (is_closed, overdue) = Default::default();
-        let open = Open { layout, orders, boot, patience: settings.patience, lock, is_closed, overdue };
+        let open = Open { layout, requests, boot, adoption_timeout: settings.patience, lock, is_closed, overdue };
         Ok((Self(Some(Arc::new(open))), recovered))
     }
 
     pub fn replace_node(&self, record: NodeRecord) {
-        self.order(|open| Order::ReplaceNode(Layout::node_file(&NodeRecord { boot: open.boot.clone(), ..record })));
+        self.send(|open| {
+            WriteRequest::ReplaceNode(Layout::node_file(&NodeRecord { boot: open.boot.clone(), ..record }))
+        });
     }
 
     /// The first amendment creates the record.
     pub fn amend_application(&self, id: ApplicationId, change: &ApplicationRecord) {
-        self.order(|_| Order::AmendApplication(id, frame(change)));
+        self.send(|_| WriteRequest::AmendApplication(id, frame(change)));
     }
 
     pub fn forget_application(&self, id: ApplicationId) {
-        self.order(|_| Order::ForgetApplication(id));
+        self.send(|_| WriteRequest::ForgetApplication(id));
     }
 
     pub fn create_container(&self, id: ContainerId, record: &ContainerRecord) {
-        self.order(|_| Order::CreateContainer(id, [&Anchor::EMPTY_STATUS[..], &frame(record)].concat()));
+        self.send(|_| WriteRequest::CreateContainer(id, [&RecoveryFiles::EMPTY_STATUS[..], &frame(record)].concat()));
     }
 
     pub fn amend_container(&self, id: ContainerId, change: &ContainerRecord) {
-        self.order(|_| Order::AmendContainer(id, frame(change)));
+        self.send(|_| WriteRequest::AmendContainer(id, frame(change)));
     }
 
     /// Keeps only the fact that its token has been used.
-    pub fn dismiss_container(&self, id: ContainerId) {
-        self.order(|_| Order::DismissContainer(id));
+    pub fn clear_container(&self, id: ContainerId) {
+        self.send(|_| WriteRequest::ClearContainer(id));
     }
 
-    pub fn anchor(&self, id: ContainerId) -> Option<Anchor> {
-        let Open { layout, patience, .. } = self.0.as_deref()?;
-        Some(Anchor { slot: layout.container(id), orders: layout.orders(id), patience: *patience })
+    pub fn recovery_files(&self, id: ContainerId) -> Option<RecoveryFiles> {
+        let Open { layout, adoption_timeout, .. } = self.0.as_deref()?;
+        Some(RecoveryFiles {
+            status_file: layout.container(id),
+            control: layout.control_pipe(id),
+            adoption_timeout: *adoption_timeout,
+        })
     }
 
-    /// The anchor for a launch, once the container's record is written. If the disk hangs, the launch goes without
-    /// one, and so the record must go too: it would have the container launched twice.
-    pub async fn anchor_for_launch(&self, id: ContainerId) -> Option<Anchor> {
-        if self.catch_up().await {
-            return self.anchor(id);
+    /// The files for a launch, once the container's record is written. If the disk hangs, the launch goes without
+    /// them, and so the record must go too: it would have the container launched twice.
+    pub async fn recovery_files_for_launch(&self, id: ContainerId) -> Option<RecoveryFiles> {
+        if self.flush().await {
+            return self.recovery_files(id);
         }
-        self.order(|_| Order::ForgetContainer(id));
+        self.send(|_| WriteRequest::ForgetContainer(id));
         None
     }
 
     /// Waits until all that has been asked for would survive the daemon's death, or has failed. It gives up, and
     /// returns false, if the disk hangs.
-    pub async fn catch_up(&self) -> bool {
+    pub async fn flush(&self) -> bool {
         let Some(open) = &self.0 else { return true };
         if open.is_stuck() {
             return false;
         }
         let (report, mut done) = oneshot::channel();
-        self.order(move |_| Order::Report(report));
-        if timeout(WRITE_PATIENCE, &mut done).await.is_ok() {
+        self.send(move |_| WriteRequest::Flush(report));
+        if timeout(WRITE_TIMEOUT, &mut done).await.is_ok() {
             return true;
         }
         if open.overdue().replace(done).is_none() {
@@ -159,16 +165,16 @@ impl Journal {
 
     /// Leaves the directory to the next daemon.
     pub async fn close(&self) {
-        self.catch_up().await;
+        self.flush().await;
         if let Some(open) = &self.0 {
             open.is_closed.store(true, Ordering::Relaxed);
             let _ = open.lock.unlock();
         }
     }
 
-    fn order(&self, order: impl FnOnce(&Open) -> Order) {
+    fn send(&self, request: impl FnOnce(&Open) -> WriteRequest) {
         if let Some(open) = self.0.as_ref().filter(|open| !open.is_closed.load(Ordering::Relaxed)) {
-            open.orders.send(order(open)).expect("the writer works while it has a handle");
+            open.requests.send(request(open)).expect("the writer works while it has a handle");
         }
     }
 }

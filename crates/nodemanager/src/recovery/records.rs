@@ -7,7 +7,7 @@ use bytes::Bytes;
 use heddle_wire::proto;
 use prost::Message;
 
-use crate::exit::Outcome;
+use crate::exit::Exit;
 
 const HEADER_BYTES: usize = 12;
 
@@ -66,9 +66,9 @@ pub(crate) struct ContainerRecord {
     #[prost(bool, optional, tag = 7)]
     pub is_changing: Option<bool>,
     #[prost(message, optional, tag = 8)]
-    pub stop_reason: Option<OutcomeRecord>,
+    pub stop_reason: Option<ExitRecord>,
     #[prost(message, optional, tag = 9)]
-    pub end: Option<OutcomeRecord>,
+    pub end: Option<ExitRecord>,
     /// Files that it has links to, beyond those of `context`.
     #[prost(message, repeated, tag = 10)]
     pub other_files: Vec<proto::LocalResourceEntry>,
@@ -78,21 +78,21 @@ pub(crate) struct ContainerRecord {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct OutcomeRecord {
+pub(crate) struct ExitRecord {
     #[prost(sint32, required, tag = 1)]
     pub status: i32,
     #[prost(string, required, tag = 2)]
     pub diagnostics: String,
 }
 
-impl From<&Outcome> for OutcomeRecord {
-    fn from(outcome: &Outcome) -> Self {
+impl From<&Exit> for ExitRecord {
+    fn from(outcome: &Exit) -> Self {
         Self { status: outcome.status, diagnostics: outcome.diagnostics.clone() }
     }
 }
 
-impl From<OutcomeRecord> for Outcome {
-    fn from(record: OutcomeRecord) -> Self {
+impl From<ExitRecord> for Exit {
+    fn from(record: ExitRecord) -> Self {
         Self::new(record.status, record.diagnostics)
     }
 }

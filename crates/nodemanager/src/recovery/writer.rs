@@ -16,15 +16,15 @@ use crate::disk::{PRIVATE, create_dirs};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(super) enum Order {
+pub(super) enum WriteRequest {
     ReplaceNode(Vec<u8>),
     AmendApplication(ApplicationId, Vec<u8>),
     CreateContainer(ContainerId, Vec<u8>),
     AmendContainer(ContainerId, Vec<u8>),
-    DismissContainer(ContainerId),
+    ClearContainer(ContainerId),
     ForgetContainer(ContainerId),
     ForgetApplication(ApplicationId),
-    Report(oneshot::Sender<()>),
+    Flush(oneshot::Sender<()>),
 }
 
 /// A write that fails, as on a full disk, stops nothing. It is kept, and tried again.
@@ -40,40 +40,40 @@ impl Writer {
         Self { layout, unwritten_node: None, unwritten: BTreeMap::new(), last_failure: None }
     }
 
-    pub fn run(mut self, inbox: &Receiver<Order>) {
+    pub fn run(mut self, inbox: &Receiver<WriteRequest>) {
         let mut tried = Instant::now();
         loop {
             match inbox.recv_timeout(if self.is_behind() { RETRY_INTERVAL } else { Duration::MAX }) {
-                Ok(order) => self.obey(order),
+                Ok(request) => self.apply(request),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
             if self.last_failure.is_some() && tried.elapsed() >= RETRY_INTERVAL {
-                self.catch_up();
+                self.retry();
                 tried = Instant::now();
             }
         }
     }
 
-    fn obey(&mut self, order: Order) {
-        let outcome = match order {
-            Order::ReplaceNode(bytes) => self.replace_node(bytes),
-            Order::AmendApplication(id, bytes) => self.amend(self.layout.application(id), &bytes),
-            Order::CreateContainer(id, bytes) => self.create_container(id, &bytes),
-            Order::AmendContainer(id, bytes) => self.amend(self.layout.container(id), &bytes),
-            Order::DismissContainer(id) => {
+    fn apply(&mut self, request: WriteRequest) {
+        let outcome = match request {
+            WriteRequest::ReplaceNode(bytes) => self.replace_node(bytes),
+            WriteRequest::AmendApplication(id, bytes) => self.amend(self.layout.application(id), &bytes),
+            WriteRequest::CreateContainer(id, bytes) => self.create_container(id, &bytes),
+            WriteRequest::AmendContainer(id, bytes) => self.amend(self.layout.container(id), &bytes),
+            WriteRequest::ClearContainer(id) => {
                 let emptied = File::options().write(true).truncate(true).open(self.layout.container(id));
-                unless_missing(emptied.and_then(|_| fs::remove_file(self.layout.orders(id))))
+                unless_missing(emptied.and_then(|_| fs::remove_file(self.layout.control_pipe(id))))
             }
-            Order::ForgetContainer(id) => unless_missing(fs::remove_file(self.layout.container(id))),
-            Order::ForgetApplication(id) => {
+            WriteRequest::ForgetContainer(id) => unless_missing(fs::remove_file(self.layout.container(id))),
+            WriteRequest::ForgetApplication(id) => {
                 let directory = self.layout.application_dir(id);
                 self.unwritten.retain(|path, _| !path.starts_with(&directory));
                 // Without this file the rest means nothing, whenever the daemon dies.
                 let _ = fs::remove_file(self.layout.application(id));
                 unless_missing(fs::remove_dir_all(directory))
             }
-            Order::Report(report) => return report.send(()).unwrap_or_default(),
+            WriteRequest::Flush(report) => return report.send(()).unwrap_or_default(),
         };
         if let Err(cause) = outcome
             && self.last_failure.replace(Instant::now()).is_none()
@@ -87,7 +87,7 @@ impl Writer {
         self.unwritten_node.is_some() || !self.unwritten.is_empty()
     }
 
-    fn catch_up(&mut self) {
+    fn retry(&mut self) {
         if let Some(bytes) = self.unwritten_node.take() {
             let _ = self.replace_node(bytes);
         }
@@ -100,11 +100,11 @@ impl Writer {
     }
 
     fn replace_node(&mut self, bytes: Vec<u8>) -> io::Result<()> {
-        let (path, draft) = (self.layout.node(), self.layout.node().with_extension("new"));
+        let (path, temporary) = (self.layout.node(), self.layout.node().with_extension("new"));
         let replace = || {
-            let mut file = private().write(true).truncate(true).open(&draft)?;
+            let mut file = private().write(true).truncate(true).open(&temporary)?;
             file.write_all(&bytes).and_then(|()| file.sync_all())?;
-            fs::rename(&draft, &path)?;
+            fs::rename(&temporary, &path)?;
             File::open(self.layout.root())?.sync_all()
         };
         let outcome = replace();
@@ -115,7 +115,7 @@ impl Writer {
     fn amend(&mut self, path: PathBuf, bytes: &[u8]) -> io::Result<()> {
         let mut all = self.unwritten.remove(&path).unwrap_or_default();
         all.extend(bytes);
-        // A change to a container's record that has gone would be read as its slot.
+        // A change to a container's record that has gone would be read as its status.
         if !path.ends_with(APPLICATION) && !path.metadata().is_ok_and(|found| found.len() > 0) {
             return Ok(());
         }

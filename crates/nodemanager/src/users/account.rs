@@ -12,29 +12,29 @@ use nix::unistd::{self, User};
 use rustix::thread::{Gid, Uid, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 use serde::{Deserialize, Serialize};
 
-use super::is_fence;
+use super::is_isolation_id;
 
 static DAEMON: LazyLock<Account> = LazyLock::new(|| {
     let (uid, gid) = (unistd::geteuid(), unistd::getegid());
     let groups = unistd::getgroups().unwrap_or_default().into_iter().map(unistd::Gid::as_raw).collect();
     let name = User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name);
-    Account(Arc::new(Entry { name, identity: Identity { uid: uid.as_raw(), gid: gid.as_raw(), groups } }))
+    Account(Arc::new(Entry { name, unix_user: UnixUser { uid: uid.as_raw(), gid: gid.as_raw(), groups } }))
 });
 
 thread_local! {
     /// Whose rights this thread has, while they are not the daemon's.
-    static ACTING: RefCell<Option<Account>> = const { RefCell::new(None) };
+    static RUNNING_AS: RefCell<Option<Account>> = const { RefCell::new(None) };
 }
 
 /// A user as the kernel knows one. As text, it is `UID:GID:GROUP,GROUP`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Identity {
+pub(crate) struct UnixUser {
     pub uid: u32,
     pub gid: u32,
     pub groups: Vec<u32>,
 }
 
-impl Identity {
+impl UnixUser {
     /// Makes the whole process this user's, for good.
     pub fn assume(&self) -> nix::Result<()> {
         let (uid, gid) = (self.uid.into(), self.gid.into());
@@ -45,7 +45,7 @@ impl Identity {
 
     /// Changes only this thread's effective ids, which takes its capabilities away too. As the real and saved ids
     /// stay root's, the thread can come back, and the user cannot signal or trace it.
-    fn lend_to_thread(&self) -> io::Result<()> {
+    fn apply_to_thread(&self) -> io::Result<()> {
         set_thread_res_uid(None, Uid::ROOT, None)?;
         set_thread_groups(&self.groups.iter().map(|&group| Gid::from_raw(group)).collect::<Vec<_>>())?;
         set_thread_res_gid(None, Gid::from_raw(self.gid), None)?;
@@ -53,7 +53,7 @@ impl Identity {
     }
 }
 
-impl fmt::Display for Identity {
+impl fmt::Display for UnixUser {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let groups: Vec<_> = self.groups.iter().map(u32::to_string).collect();
         write!(f, "{}:{}:{}", self.uid, self.gid, groups.join(","))
@@ -63,7 +63,7 @@ impl fmt::Display for Identity {
 #[derive(Debug)]
 struct Entry {
     name: String,
-    identity: Identity,
+    unix_user: UnixUser,
 }
 
 #[derive(Clone, Debug)]
@@ -75,27 +75,27 @@ impl Account {
     }
 
     /// Tries the switch once, as a root without the capability, or in a user namespace, may be refused it.
-    pub(super) fn other(name: &str, identity: Identity) -> io::Result<Self> {
-        let account = Self(Arc::new(Entry { name: name.to_owned(), identity }));
+    pub(super) fn other(name: &str, unix_user: UnixUser) -> io::Result<Self> {
+        let account = Self(Arc::new(Entry { name: name.to_owned(), unix_user }));
         let daemon = Self::daemon();
-        let outcome = account.0.identity.lend_to_thread();
-        daemon.0.identity.lend_to_thread().and(outcome).map(|()| account)
+        let outcome = account.0.unix_user.apply_to_thread();
+        daemon.0.unix_user.apply_to_thread().and(outcome).map(|()| account)
     }
 
-    /// The same user, with a fence as its primary group.
-    pub(super) fn behind_fence(&self, fence: u32) -> io::Result<Self> {
-        Self::other(self.name(), Identity { gid: fence, ..self.0.identity.clone() })
+    /// The same user, with an isolation id as its primary group.
+    pub(super) fn with_isolation_id(&self, isolation_id: u32) -> io::Result<Self> {
+        Self::other(self.name(), UnixUser { gid: isolation_id, ..self.0.unix_user.clone() })
     }
 
-    /// Whom a daemon that is root acts as in a directory that another user can change. Behind a fence that is
-    /// `fenced_uid`; if there is no such user any more, no container can reach it.
-    pub fn owning(found: &Metadata, fenced_uid: Option<u32>) -> io::Result<Self> {
+    /// Whom a daemon that is root acts as in a directory that another user can change. Under an isolation id that is
+    /// `shared_uid`; if there is no such user any more, no container can reach it.
+    pub fn owning(found: &Metadata, shared_uid: Option<u32>) -> io::Result<Self> {
         let owner = found.uid();
-        let (uid, gid) = if is_fence(owner) { (fenced_uid.unwrap_or(0), owner) } else { (owner, found.gid()) };
+        let (uid, gid) = if is_isolation_id(owner) { (shared_uid.unwrap_or(0), owner) } else { (owner, found.gid()) };
         if DAEMON.uid() != 0 || uid == 0 {
             return Ok(Self::daemon());
         }
-        Self::other(&uid.to_string(), Identity { uid, gid, groups: Vec::new() })
+        Self::other(&uid.to_string(), UnixUser { uid, gid, groups: Vec::new() })
     }
 
     pub fn name(&self) -> &str {
@@ -103,27 +103,27 @@ impl Account {
     }
 
     pub fn uid(&self) -> u32 {
-        self.0.identity.uid
+        self.0.unix_user.uid
     }
 
     pub fn gid(&self) -> u32 {
-        self.0.identity.gid
+        self.0.unix_user.gid
     }
 
     /// The id that keeps this account's files from others that have the same user.
-    pub fn fence(&self) -> Option<u32> {
-        self.identity().map(|identity| identity.gid).filter(|&gid| is_fence(gid))
+    pub fn isolation_id(&self) -> Option<u32> {
+        self.unix_user().map(|unix_user| unix_user.gid).filter(|&gid| is_isolation_id(gid))
     }
 
     /// What a process must assume to be this user's. There is nothing to assume for the daemon's own account.
-    pub fn identity(&self) -> Option<&Identity> {
-        Some(&self.0.identity).filter(|identity| identity.uid != DAEMON.uid())
+    pub fn unix_user(&self) -> Option<&UnixUser> {
+        Some(&self.0.unix_user).filter(|unix_user| unix_user.uid != DAEMON.uid())
     }
 
     /// Does file work on this thread with the user's rights. A thread or a process that `work` started would keep
     /// them, so it must start none.
-    pub fn act<T>(&self, work: impl FnOnce() -> T) -> T {
-        if self.identity().is_none() && ACTING.with_borrow(Option::is_none) {
+    pub fn run_as<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.unix_user().is_none() && RUNNING_AS.with_borrow(Option::is_none) {
             return work();
         }
         let _restore = Restore(switch(Some(self.clone())));
@@ -134,7 +134,7 @@ impl Account {
     pub fn open_own(&self, path: &Path) -> io::Result<File> {
         // Opening a pipe must not wait for its writer.
         let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
-        let file = self.act(|| File::options().read(true).custom_flags(flags.bits()).open(path))?;
+        let file = self.run_as(|| File::options().read(true).custom_flags(flags.bits()).open(path))?;
         let found = file.metadata()?;
         if !found.is_file() || found.uid() != self.uid() {
             let cause = format!("it is not a plain file that belongs to {}", self.name());
@@ -155,11 +155,11 @@ impl Drop for Restore {
 
 /// Returns whom the thread was acting as.
 fn switch(to: Option<Account>) -> Option<Account> {
-    let identity = &to.as_ref().unwrap_or(&DAEMON).0.identity;
-    if let Err(error) = identity.lend_to_thread() {
+    let unix_user = &to.as_ref().unwrap_or(&DAEMON).0.unix_user;
+    if let Err(error) = unix_user.apply_to_thread() {
         // It worked when the account was made. To go on would leave a pool's thread with unknown rights.
-        tracing::error!("cannot switch a thread to the user {identity}: {error}");
+        tracing::error!("cannot switch a thread to the user {unix_user}: {error}");
         std::process::abort();
     }
-    ACTING.replace(to)
+    RUNNING_AS.replace(to)
 }

@@ -1,7 +1,7 @@
 //! Which local user an application's containers and files belong to.
 
 mod account;
-mod fence;
+mod isolation;
 
 use std::collections::HashMap;
 use std::ffi::CString;
@@ -14,11 +14,11 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::{Gid, Group, User, geteuid, getgrouplist};
 use tokio::sync::Semaphore;
 
-pub(crate) use account::{Account, Identity};
-pub(crate) use fence::{admit_by_acl, is_fence};
+pub(crate) use account::{Account, UnixUser};
+pub(crate) use isolation::{grant_by_acl, is_isolation_id};
 
 /// How long the user database's answer is believed.
-const MEMORY: Duration = Duration::from_mins(1);
+const CACHE_TIME: Duration = Duration::from_mins(1);
 /// A user database that hangs must not take every thread that may block.
 const LOOKUPS_AT_ONCE: usize = 8;
 
@@ -58,9 +58,9 @@ pub(crate) struct Accounts {
     /// Absent if all containers run as the daemon's user.
     rules: Option<AccountSettings>,
     group: Option<u32>,
-    /// The one user of all containers, if its submitters can be fenced off from each other.
-    fenced_uid: Option<u32>,
-    known: Mutex<HashMap<String, (Instant, Account)>>,
+    /// The one user of all containers, if its submitters can be isolated from each other.
+    shared_uid: Option<u32>,
+    cache: Mutex<HashMap<String, (Instant, Account)>>,
     lookups: Arc<Semaphore>,
 }
 
@@ -73,7 +73,7 @@ impl Accounts {
         }
         let rules = Some(settings.clone()).filter(|rules| is_root && (rules.is_linux_executor || trusts_networks));
         let group = rules.as_ref().and_then(|rules| rules.group.as_deref()).map(find_group).transpose()?;
-        let mut fenced_uid = None;
+        let mut shared_uid = None;
         if let Some(rules) = &rules {
             // Other users must be able to pass through what the daemon makes, whatever mask it was started with.
             umask(Mode::from_bits_truncate(0o022));
@@ -82,9 +82,9 @@ impl Accounts {
             match name
                 .map(|name| find_account(rules, name))
                 .transpose()?
-                .map(|user| user.behind_fence(fence::id_for("")))
+                .map(|user| user.with_isolation_id(isolation::id_for("")))
             {
-                Some(Ok(account)) => fenced_uid = Some(account.uid()),
+                Some(Ok(account)) => shared_uid = Some(account.uid()),
                 // A user namespace may have too few ids.
                 Some(Err(cause)) => tracing::warn!(
                     "different users' containers can read each other's files, as the daemon cannot give each a group \
@@ -94,12 +94,12 @@ impl Accounts {
             }
         }
         let lookups = Arc::new(Semaphore::new(LOOKUPS_AT_ONCE));
-        Ok(Arc::new(Self { rules, group, fenced_uid, known: Mutex::default(), lookups }))
+        Ok(Arc::new(Self { rules, group, shared_uid, cache: Mutex::default(), lookups }))
     }
 
-    /// The user whose files are behind the fences.
-    pub fn fenced_uid(&self) -> Option<u32> {
-        self.fenced_uid
+    /// The user whose files are kept apart by isolation ids.
+    pub fn shared_uid(&self) -> Option<u32> {
+        self.shared_uid
     }
 
     /// Whether containers run as others than the daemon's user.
@@ -114,14 +114,14 @@ impl Accounts {
 
     /// [`Self::look_up`], on a thread that may block if it has to.
     pub async fn of(self: &Arc<Self>, submitter: &str) -> Result<Account, AccountError> {
-        if let Some(account) = self.remembered(submitter) {
+        if let Some(account) = self.cached(submitter) {
             return Ok(account);
         }
         let (accounts, name) = (Arc::clone(self), submitter.to_owned());
-        let turn = Arc::clone(&self.lookups).acquire_owned().await;
+        let permit = Arc::clone(&self.lookups).acquire_owned().await;
         let looking = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            accounts.remembered(&name).map_or_else(|| accounts.look_up(&name), Ok)
+            let _permit = permit;
+            accounts.cached(&name).map_or_else(|| accounts.look_up(&name), Ok)
         });
         looking.await.map_err(lookup_failed(submitter))?
     }
@@ -133,25 +133,28 @@ impl Accounts {
             return Err(AccountError::Pattern(submitter.to_owned()));
         }
         let mut account = find_account(rules, rules.local_user.as_deref().unwrap_or(submitter))?;
-        if self.fenced_uid.is_some() {
+        if self.shared_uid.is_some() {
             let refused = |cause| AccountError::Switch { name: submitter.to_owned(), cause };
-            account = account.behind_fence(fence::id_for(submitter)).map_err(refused)?;
+            account = account.with_isolation_id(isolation::id_for(submitter)).map_err(refused)?;
         }
-        let mut known = self.known();
-        known.retain(|_, (found, _)| found.elapsed() < MEMORY);
-        known.insert(submitter.to_owned(), (Instant::now(), account.clone()));
+        let mut cache = self.cache();
+        cache.retain(|_, (found, _)| found.elapsed() < CACHE_TIME);
+        cache.insert(submitter.to_owned(), (Instant::now(), account.clone()));
         Ok(account)
     }
 
-    fn remembered(&self, submitter: &str) -> Option<Account> {
+    fn cached(&self, submitter: &str) -> Option<Account> {
         if !self.are_separate() {
             return Some(Account::daemon());
         }
-        self.known().get(submitter).filter(|(found, _)| found.elapsed() < MEMORY).map(|(_, account)| account.clone())
+        self.cache()
+            .get(submitter)
+            .filter(|(found, _)| found.elapsed() < CACHE_TIME)
+            .map(|(_, account)| account.clone())
     }
 
-    fn known(&self) -> MutexGuard<'_, HashMap<String, (Instant, Account)>> {
-        self.known.lock().expect("nothing panics while it holds the known accounts")
+    fn cache(&self) -> MutexGuard<'_, HashMap<String, (Instant, Account)>> {
+        self.cache.lock().expect("nothing panics while it holds the known accounts")
     }
 }
 
@@ -163,14 +166,14 @@ fn find_group(name: &str) -> Result<u32, AccountError> {
 fn find_account(rules: &AccountSettings, name: &str) -> Result<Account, AccountError> {
     let user = User::from_name(name).map_err(lookup_failed(name))?;
     let User { name, uid, gid, .. } = user.ok_or_else(|| AccountError::Unknown(name.to_owned()))?;
-    admit(rules, &name, uid.as_raw())?;
+    check_allowed(rules, &name, uid.as_raw())?;
     let c_name = CString::new(&*name).map_err(lookup_failed(&name))?;
     let groups = getgrouplist(&c_name, gid).map_err(lookup_failed(&name))?.into_iter().map(Gid::as_raw).collect();
-    let identity = Identity { uid: uid.as_raw(), gid: gid.as_raw(), groups };
-    Account::other(&name, identity).map_err(|cause| AccountError::Switch { name, cause })
+    let unix_user = UnixUser { uid: uid.as_raw(), gid: gid.as_raw(), groups };
+    Account::other(&name, unix_user).map_err(|cause| AccountError::Switch { name, cause })
 }
 
-fn admit(rules: &AccountSettings, name: &str, uid: u32) -> Result<(), AccountError> {
+fn check_allowed(rules: &AccountSettings, name: &str, uid: u32) -> Result<(), AccountError> {
     let name = name.to_owned();
     if uid == 0 {
         Err(AccountError::Root(name))

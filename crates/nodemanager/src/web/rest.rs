@@ -21,7 +21,7 @@ use tokio_util::io::ReaderStream;
 use super::logs::{Excerpt, LogFile, containers_with_logs, position};
 use super::{Shared, Site};
 use crate::containers::{ContainerInfo, Phase};
-use crate::exit::Outcome;
+use crate::exit::Exit;
 
 /// An application is on a node only while it is `RUNNING`.
 const APPLICATION_STATES: [&str; 6] =
@@ -110,7 +110,7 @@ async fn file_names(site: &Site, call: &Call, id: ContainerId) -> Vec<String> {
 
 fn describe(document: &mut Document, site: &Site, container: &ContainerInfo, files: Vec<String>) {
     let ContainerInfo { id, user, size, phase } = container;
-    let (status, diagnostics) = phase.exit().map_or((Outcome::UNSET, ""), |exit| (exit.status, &exit.diagnostics));
+    let (status, diagnostics) = phase.exit().map_or((Exit::UNSET, ""), |exit| (exit.status, &exit.diagnostics));
     document.text("id", id).text("state", phase.name()).plain("exitCode", status);
     document.text("diagnostics", diagnostics).text("user", user).text("nodeId", &site.id);
     document.plain("totalMemoryNeededMB", size.memory_mb()).plain("totalVCoresNeeded", size.vcores());

@@ -3,7 +3,7 @@
 //! It takes a process because the HDFS client reads tokens only from a file that the environment names, and because
 //! a process that is stuck on a server or a disk can be killed.
 
-mod link;
+mod protocol;
 mod serve;
 
 use std::fs::File;
@@ -27,13 +27,13 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use serve::{Job, Session, perform, serve_if_asked};
 
 use crate::users::Account;
-use link::{Header, Hello, Kind};
+use protocol::{Header, Hello, Kind};
 use serve::NAME;
 
 /// How often a wait for a worker looks at whether its job is still wanted.
-const GLANCE: Duration = Duration::from_millis(100);
-/// A worker reads its orders at once, unless its user has stopped it.
-const ORDER_TIMEOUT: Duration = Duration::from_secs(30);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// A worker reads its requests at once, unless its user has stopped it.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum WorkerError {
@@ -43,7 +43,7 @@ pub(crate) enum WorkerError {
     #[error("there was no progress for {0:?}")]
     Stalled(Duration),
     #[error("it is no longer wanted")]
-    Abandoned,
+    Cancelled,
     #[error("cannot start a worker process: {0}")]
     Start(io::Error),
     #[error("the worker process was lost: {0}")]
@@ -74,18 +74,19 @@ pub(crate) struct Workers {
 }
 
 impl Workers {
-    /// Runs one job in a worker of its own, which may go for `patience` without progress. Dropping the future kills it.
+    /// Runs one job in a worker of its own, which may go for `stall_timeout` without progress. Dropping the future
+    /// kills it.
     pub async fn run<J: Job>(
         self: &Arc<Self>,
         principal: Principal,
         job: J,
-        patience: Duration,
+        stall_timeout: Duration,
     ) -> Result<J::Output, WorkerError> {
-        let (workers, abandoned) = (Arc::clone(self), CancellationToken::new());
-        let _on_drop = abandoned.clone().drop_guard();
+        let (workers, cancelled) = (Arc::clone(self), CancellationToken::new());
+        let _on_drop = cancelled.clone().drop_guard();
         let running = tokio::task::spawn_blocking(move || {
             let mut worker = workers.start(&principal)?;
-            let mut run = worker.begin(&job, patience, &abandoned)?;
+            let mut run = worker.submit(&job, stall_timeout, &cancelled)?;
             loop {
                 if let Event::Done(output) = run.next::<IgnoredAny>()? {
                     return Ok(output);
@@ -104,52 +105,52 @@ impl Workers {
         // This file has no name, so no other process can open it and nothing is left to delete.
         let mut tokens = File::from(memfd_create(c"tokens", MFdFlags::MFD_CLOEXEC)?);
         tokens.write_all(credentials)?;
-        let (link, far_end) = UnixStream::pair()?;
-        link.set_read_timeout(Some(GLANCE))?;
-        link.set_write_timeout(Some(ORDER_TIMEOUT))?;
+        let (socket, far_end) = UnixStream::pair()?;
+        socket.set_read_timeout(Some(POLL_INTERVAL))?;
+        socket.set_write_timeout(Some(REQUEST_TIMEOUT))?;
         let mut command = Command::new(&self.program);
         command.arg0(NAME).arg(&**user).env_clear().env("HADOOP_TOKEN_FILE_LOCATION", "/proc/self/fd/0");
         command.stdin(tokens).stdout(OwnedFd::from(far_end)).process_group(0).kill_on_drop(true);
         // Through /proc/self, a user could read what the daemon's directory or its log file would lead to.
         command.current_dir("/").stderr(Stdio::null());
-        let process = crate::spawns::spawning(|| command.spawn())?;
+        let process = crate::spawn_lock::with_spawn_lock(|| command.spawn())?;
         drop(command);
-        let (identity, file_systems) = (account.identity().cloned(), self.file_systems.clone());
-        link::write_message(&link, Kind::Order, &Hello { user: user.to_string(), identity, file_systems })?;
-        Ok(Worker { process, link, is_idle: true })
+        let (unix_user, file_systems) = (account.unix_user().cloned(), self.file_systems.clone());
+        protocol::write_message(&socket, Kind::Request, &Hello { user: user.to_string(), unix_user, file_systems })?;
+        Ok(Worker { process, socket, is_idle: true })
     }
 }
 
 /// Does one job at a time, and is killed on drop.
 pub(crate) struct Worker {
     process: Child,
-    link: UnixStream,
+    socket: UnixStream,
     is_idle: bool,
 }
 
 impl Worker {
-    /// Whether its last job was heard to the end, and it is alive to take another.
+    /// Whether its last job was read to the end, and it is alive to take another.
     pub fn is_idle(&mut self) -> bool {
         self.is_idle && matches!(self.process.try_wait(), Ok(None))
     }
 
     /// Blocks, as does all that is done with the result.
-    pub fn begin<'a, J: Job>(
+    pub fn submit<'a, J: Job>(
         &'a mut self,
         job: &J,
-        patience: Duration,
-        abandoned: &'a CancellationToken,
-    ) -> Result<Run<'a, J>, WorkerError> {
+        stall_timeout: Duration,
+        cancelled: &'a CancellationToken,
+    ) -> Result<RunningJob<'a, J>, WorkerError> {
         self.is_idle = false;
-        link::write_message(&self.link, Kind::Order, &(J::KIND, job))?;
-        let link = Patient { link: &self.link, patience, abandoned };
-        Ok(Run { link, header: None, is_done: &mut self.is_idle, job: PhantomData })
+        protocol::write_message(&self.socket, Kind::Request, &(J::KIND, job))?;
+        let socket = TimedReader { socket: &self.socket, stall_timeout, cancelled };
+        Ok(RunningJob { socket, header: None, is_done: &mut self.is_idle, job: PhantomData })
     }
 }
 
 /// A job under way. Reading it gives the data that the job sends, up to its next event.
-pub(crate) struct Run<'a, J> {
-    link: Patient<'a>,
+pub(crate) struct RunningJob<'a, J> {
+    socket: TimedReader<'a>,
     /// Of the frame whose body is next, with the length that is left of it.
     header: Option<Header>,
     is_done: &'a mut bool,
@@ -161,31 +162,31 @@ pub(crate) enum Event<Note, Output> {
     Done(Output),
 }
 
-impl<J: Job> Run<'_, J> {
+impl<J: Job> RunningJob<'_, J> {
     /// Skips any data that has not been read.
     pub fn next<Note: DeserializeOwned>(&mut self) -> Result<Event<Note, J::Output>, WorkerError> {
         io::copy(self, &mut io::sink())?;
         let header = self.header.take().expect("the data ends at a header");
         if header.kind == Kind::Note {
-            return Ok(Event::Note(link::read_message(&mut self.link, header)?));
+            return Ok(Event::Note(protocol::read_message(&mut self.socket, header)?));
         }
-        let outcome: Result<_, String> = link::read_message(&mut self.link, header)?;
+        let outcome: Result<_, String> = protocol::read_message(&mut self.socket, header)?;
         *self.is_done = true;
         outcome.map(Event::Done).map_err(WorkerError::Failed)
     }
 }
 
-impl<J> Read for Run<'_, J> {
+impl<J> Read for RunningJob<'_, J> {
     /// An error holds a [`WorkerError`].
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             match &mut self.header {
                 None | Some(Header { kind: Kind::Data, length: 0 }) => {
-                    self.header = Some(link::read_header(&mut self.link)?);
+                    self.header = Some(protocol::read_header(&mut self.socket)?);
                 }
                 Some(Header { kind: Kind::Data, length }) => {
                     let room = buffer.len().min(*length as usize);
-                    let count = self.link.read(&mut buffer[..room])?;
+                    let count = self.socket.read(&mut buffer[..room])?;
                     *length -= count as u32;
                     return Ok(count);
                 }
@@ -195,27 +196,27 @@ impl<J> Read for Run<'_, J> {
     }
 }
 
-/// The daemon's end of a link, which gives up when the worker is silent or its job is abandoned.
-struct Patient<'a> {
-    link: &'a UnixStream,
-    patience: Duration,
-    abandoned: &'a CancellationToken,
+/// The daemon's end of a worker's socket, which gives up when the worker is silent or its job is cancelled.
+struct TimedReader<'a> {
+    socket: &'a UnixStream,
+    stall_timeout: Duration,
+    cancelled: &'a CancellationToken,
 }
 
-impl Read for Patient<'_> {
+impl Read for TimedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let began = Instant::now();
         let failure = loop {
-            if self.abandoned.is_cancelled() {
-                break WorkerError::Abandoned;
+            if self.cancelled.is_cancelled() {
+                break WorkerError::Cancelled;
             }
-            match self.link.read(buffer) {
+            match self.socket.read(buffer) {
                 Ok(0) if !buffer.is_empty() => break WorkerError::Lost(io::ErrorKind::UnexpectedEof.into()),
                 Ok(count) => return Ok(count),
                 Err(error) if !matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
                     break WorkerError::Lost(error);
                 }
-                Err(_) if began.elapsed() >= self.patience => break WorkerError::Stalled(self.patience),
+                Err(_) if began.elapsed() >= self.stall_timeout => break WorkerError::Stalled(self.stall_timeout),
                 Err(_) => {}
             }
         };

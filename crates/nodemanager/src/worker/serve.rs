@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::link::{self, Hello, Kind};
+use super::protocol::{self, Hello, Kind};
 
 pub(super) const NAME: &str = "heddle-worker";
 
@@ -34,7 +34,7 @@ pub(crate) struct Session {
     pub file_systems: FileSystems,
     /// By scheme and authority.
     opened: HashMap<(String, String), Arc<dyn FileSystem>>,
-    link: UnixStream,
+    socket: UnixStream,
 }
 
 impl Session {
@@ -46,17 +46,17 @@ impl Session {
         }))
     }
 
-    /// Tells the daemon that the job is getting on, so that its patience starts again.
-    pub fn progress(&self) {
+    /// Tells the daemon that the job is making progress, so that its stall timeout starts again.
+    pub fn report_progress(&self) {
         self.send(&[]);
     }
 
     pub fn send(&self, data: &[u8]) {
-        or_exit(link::write_frame(&self.link, Kind::Data, data));
+        or_exit(protocol::write_frame(&self.socket, Kind::Data, data));
     }
 
     pub fn note(&self, note: &impl Serialize) {
-        or_exit(link::write_message(&self.link, Kind::Note, note));
+        or_exit(protocol::write_message(&self.socket, Kind::Note, note));
     }
 }
 
@@ -91,40 +91,40 @@ pub(crate) fn serve_if_asked(dispatch: impl AsyncFn(&str, Value, &mut Session) -
 /// Ends the job at hand, and the worker.
 fn fail(cause: &dyn Display) {
     let outcome = Err::<(), _>(format!("the worker process failed: {cause}"));
-    let _ = link_to_daemon().and_then(|link| link::write_message(link, Kind::Done, &outcome));
+    let _ = socket_to_daemon().and_then(|socket| protocol::write_message(socket, Kind::Done, &outcome));
     process::exit(1);
 }
 
-fn link_to_daemon() -> io::Result<UnixStream> {
+fn socket_to_daemon() -> io::Result<UnixStream> {
     stdout().as_fd().try_clone_to_owned().map(UnixStream::from)
 }
 
 fn serve(dispatch: impl AsyncFn(&str, Value, &mut Session) -> io::Result<()>) -> io::Result<()> {
-    let link = link_to_daemon()?;
-    let Hello { user, identity, file_systems } = or_exit(read_order(&link));
-    identity.map_or(Ok(()), |identity| identity.assume())?;
+    let socket = socket_to_daemon()?;
+    let Hello { user, unix_user, file_systems } = or_exit(read_request(&socket));
+    unix_user.map_or(Ok(()), |unix_user| unix_user.assume())?;
     // The user's containers must not reach into a process that may fetch a file for everyone.
     prctl::set_dumpable(false)?;
     prctl::set_name(c"heddle-worker")?;
 
-    let (sender, mut orders) = mpsc::channel::<(String, Value)>(1);
-    let incoming = link.try_clone()?;
-    thread::Builder::new().spawn(move || while sender.blocking_send(or_exit(read_order(&incoming))).is_ok() {})?;
-    let mut session = Session { user, file_systems, opened: HashMap::new(), link };
+    let (sender, mut requests) = mpsc::channel::<(String, Value)>(1);
+    let incoming = socket.try_clone()?;
+    thread::Builder::new().spawn(move || while sender.blocking_send(or_exit(read_request(&incoming))).is_ok() {})?;
+    let mut session = Session { user, file_systems, opened: HashMap::new(), socket };
     // A job may block, as the HDFS client's own tasks have another thread.
     tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?.block_on(async {
-        while let Some((kind, job)) = orders.recv().await {
+        while let Some((kind, job)) = requests.recv().await {
             dispatch(&kind, job, &mut session).await?;
         }
         Ok(())
     })
 }
 
-fn read_order<T: DeserializeOwned>(link: &UnixStream) -> io::Result<T> {
-    link::read_message(link, link::read_header(link)?)
+fn read_request<T: DeserializeOwned>(socket: &UnixStream) -> io::Result<T> {
+    protocol::read_message(socket, protocol::read_header(socket)?)
 }
 
 pub(crate) async fn perform<J: Job>(job: Value, session: &mut Session) -> io::Result<()> {
     let outcome = serde_json::from_value::<J>(job)?.run(session).await;
-    link::write_message(&session.link, Kind::Done, &outcome)
+    protocol::write_message(&session.socket, Kind::Done, &outcome)
 }

@@ -30,7 +30,7 @@ impl Cluster {
         self.master().start(self.sign(claims), shell(script)).await.unwrap();
     }
 
-    async fn hears(&self, status: Status) -> String {
+    async fn is_told(&self, status: Status) -> String {
         let fits = |report: &&proto::LogAggregationReport| report.log_aggregation_status() == status;
         let heard = || Some(self.rm.script().log_reports.iter().find(fits)?.diagnostics().to_owned());
         eventually(&format!("a report of {status:?}"), heard).await
@@ -75,7 +75,7 @@ async fn the_chosen_logs_are_uploaded_and_then_deleted_and_no_link_is_followed()
     cluster.finish_application().await;
 
     let name = cluster.node.to_string().replace(':', "_");
-    assert!(cluster.hears(Status::Succeeded).await.ends_with(&format!("/0001/application_7_0001/{name}.")));
+    assert!(cluster.is_told(Status::Succeeded).await.ends_with(&format!("/0001/application_7_0001/{name}.")));
     assert_eq!(cluster.uploaded(), ["1/stdout=failed"]);
     until("the local logs to go", || !cluster.path(LOGS).exists()).await;
 }
@@ -86,13 +86,13 @@ async fn a_failed_upload_keeps_the_logs_says_why_and_is_tried_again() {
     fs::write(cluster.path("remote"), "in the way").unwrap();
     cluster.run(container(1), shell("echo precious")).await;
     cluster.finish_application().await;
-    let report = cluster.hears(Status::RunningWithFailure).await;
+    let report = cluster.is_told(Status::RunningWithFailure).await;
     assert!(report.contains("stay there") && report.contains("Not a directory"), "{report}");
     until("the application's files to go", || !cluster.path(APPLICATION_DIR).exists()).await;
     assert_eq!(cluster.log(container(1), "stdout"), "precious\n");
 
     fs::remove_file(cluster.path("remote")).unwrap();
-    cluster.hears(Status::Succeeded).await;
+    cluster.is_told(Status::Succeeded).await;
     assert_eq!(cluster.uploaded(), ["1/stdout=precious"]);
 }
 
@@ -107,11 +107,11 @@ async fn logs_on_a_disk_that_has_failed_are_uploaded_when_it_is_back() {
     until("the check to be blocked", || fs::create_dir(&obstacle).is_ok()).await;
     cluster.reports(true, "1/2 log-dirs").await;
     cluster.finish_application().await;
-    assert!(cluster.hears(Status::RunningWithFailure).await.contains("bad, which has failed"));
+    assert!(cluster.is_told(Status::RunningWithFailure).await.contains("bad, which has failed"));
     assert_eq!(cluster.uploaded(), ["1/good=one"]);
 
     fs::remove_dir(obstacle).unwrap();
-    cluster.hears(Status::Succeeded).await;
+    cluster.is_told(Status::Succeeded).await;
     assert_eq!(cluster.uploaded(), ["1/good=one", "1/bad=two"]);
     until("the local logs to go", || [&good, &bad].iter().all(|root| !root.join(APPLICATION.to_string()).exists()))
         .await;
@@ -120,7 +120,7 @@ async fn logs_on_a_disk_that_has_failed_are_uploaded_when_it_is_back() {
 #[tokio::test]
 async fn a_node_that_shuts_down_uploads_what_it_has() {
     let mut cluster = Cluster::aggregating(&[]).await;
-    cluster.launch_and_hear(container(1), "echo begun; sleep 600").await;
+    cluster.launch_and_read(container(1), "echo begun; sleep 600").await;
     cluster.shut_down().await;
     assert_eq!(cluster.uploaded(), ["1/stdout=begun"]);
 }
@@ -140,7 +140,7 @@ async fn rolling_takes_closed_files_and_ended_containers_and_keeps_the_newest_up
     fs::write(cluster.path(&format!("{LOGS}/{}/go", container(1))), "").unwrap();
     cluster.end_of(container(1)).await;
     cluster.finish_application().await;
-    cluster.hears(Status::Succeeded).await;
+    cluster.is_told(Status::Succeeded).await;
     assert_eq!(cluster.remote().files().unwrap().len(), 2);
     assert_eq!(cluster.uploaded().last().unwrap(), "1/stdout=early\nlate");
 }
@@ -158,7 +158,7 @@ async fn what_is_already_uploaded_is_not_uploaded_again_even_under_another_name(
     fs::rename(part("next"), part("part.1")).unwrap();
     until("the second roll", || cluster.uploaded().len() > 1).await;
     cluster.finish_application().await;
-    cluster.hears(Status::Succeeded).await;
+    cluster.is_told(Status::Succeeded).await;
     assert_eq!(cluster.uploaded(), ["1/part.1=one", "1/part.1=two"]);
     assert!(part("part.2").exists());
 }
@@ -172,7 +172,7 @@ async fn an_upload_has_only_the_rights_of_the_containers_user_as_root() {
     let secret = cluster.path(&format!("{LOGS}/{}/secret", container(1)));
     File::options().write(true).create_new(true).mode(0o600).open(&secret).unwrap().write_all(b"root's").unwrap();
     cluster.finish_application().await;
-    assert!(cluster.hears(Status::RunningWithFailure).await.contains("secret: Permission denied"));
+    assert!(cluster.is_told(Status::RunningWithFailure).await.contains("secret: Permission denied"));
     assert_eq!(cluster.uploaded(), ["1/part=one", "1/stdout=open"]);
     assert!(secret.exists() && cluster.path("remote/ada").metadata().unwrap().uid() != 0);
 }

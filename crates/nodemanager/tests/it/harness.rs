@@ -182,7 +182,7 @@ impl Cluster {
     }
 
     /// Starts a script, and returns the first line that it prints.
-    pub async fn launch_and_hear(&self, id: ContainerId, script: &str) -> String {
+    pub async fn launch_and_read(&self, id: ContainerId, script: &str) -> String {
         self.launch(id, shell(script)).await;
         eventually("a line of output", || Some(self.log(id, "stdout").split_once('\n')?.0.to_owned())).await
     }

@@ -18,7 +18,7 @@ impl Cluster {
     }
 
     async fn local_dirs_of(&self, number: i64) -> String {
-        self.launch_and_hear(container(number), "echo $LOCAL_DIRS").await
+        self.launch_and_read(container(number), "echo $LOCAL_DIRS").await
     }
 }
 

@@ -27,7 +27,7 @@ async fn an_unanswered_heartbeat_is_repeated_unchanged_and_nothing_is_lost() {
     let cluster = Cluster::start().await;
     cluster.rm.script().is_standby = true;
     until("a heartbeat to fail", || !cluster.rm.script().unanswered.is_empty()).await;
-    cluster.launch_and_hear(container(1), "echo done").await;
+    cluster.launch_and_read(container(1), "echo done").await;
     until("more to fail", || cluster.rm.script().unanswered.len() > 2).await;
     cluster.rm.script().is_standby = false;
     assert_eq!(cluster.end_of(container(1)).await.exit_status(), 0);
@@ -37,7 +37,7 @@ async fn an_unanswered_heartbeat_is_repeated_unchanged_and_nothing_is_lost() {
 #[tokio::test]
 async fn after_a_resync_containers_run_on_and_are_reported_again() {
     let cluster = Cluster::start().await;
-    let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
+    let process = cluster.launch_and_read(container(1), "echo $$; sleep 600").await;
     cluster.run(container(2), shell("exit 2")).await;
     cluster.run(container(3), shell("true")).await;
     let containers_to_be_removed_from_nm = vec![container(3).into()];
@@ -62,7 +62,7 @@ async fn after_a_resync_containers_run_on_and_are_reported_again() {
 #[tokio::test]
 async fn without_work_preservation_a_resync_ends_the_containers() {
     let cluster = Cluster::with(&[("yarn.resourcemanager.work-preserving-recovery.enabled", "false")]).await;
-    cluster.launch_and_hear(container(1), "echo up; sleep 600").await;
+    cluster.launch_and_read(container(1), "echo up; sleep 600").await;
     cluster.order(action(NodeAction::Resync)).await;
     assert_eq!(cluster.rm.script().registrations[1].container_statuses[0].container_exit_status(), -100);
 }
@@ -73,7 +73,7 @@ async fn a_start_does_not_keep_a_node_that_ends_its_containers_from_registering_
     let cluster = Cluster::with(&[("yarn.resourcemanager.work-preserving-recovery.enabled", "false"), patient]).await;
     let go = cluster.path("go");
     let script = format!("trap 'echo told' TERM; echo up; until [ -e {go:?} ]; do sleep 0.02; done");
-    cluster.launch_and_hear(container(1), &script).await;
+    cluster.launch_and_read(container(1), &script).await;
     cluster.rm.script().orders.push_back(action(NodeAction::Resync));
     until("the signal", || cluster.log(container(1), "stdout").contains("told")).await;
     let late = cluster.master().start(cluster.token(container(2)), shell("sleep 600")).await;
@@ -85,9 +85,9 @@ async fn a_start_does_not_keep_a_node_that_ends_its_containers_from_registering_
 #[tokio::test]
 async fn a_node_that_is_told_to_shut_down_ends_its_containers() {
     let cluster = Cluster::start().await;
-    let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
+    let process = cluster.launch_and_read(container(1), "echo $$; sleep 600").await;
     cluster.rm.script().orders.push_back(action(NodeAction::Shutdown));
-    assert!(matches!(cluster.running.await.unwrap(), Err(NodeError::Dismissed(_))));
+    assert!(matches!(cluster.running.await.unwrap(), Err(NodeError::ShutdownOrdered(_))));
     assert!(!is_alive(process.parse().unwrap()));
 }
 
@@ -103,7 +103,7 @@ async fn a_node_waits_for_its_resource_manager_and_says_why_it_is_refused() {
 #[tokio::test]
 async fn a_node_gives_up_on_a_resource_manager_that_stays_away() {
     let cluster = Cluster::with(&[("yarn.resourcemanager.connect.max-wait.ms", "100")]).await;
-    let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
+    let process = cluster.launch_and_read(container(1), "echo $$; sleep 600").await;
     cluster.rm.script().is_standby = true;
     assert!(cluster.running.await.unwrap().unwrap_err().to_string().contains("connect.max-wait.ms"));
     assert!(!is_alive(process.parse().unwrap()));
@@ -165,7 +165,7 @@ async fn a_node_fails_over_to_the_other_resource_manager_with_its_containers() {
     let (node, registered, stop) = (manager.id().clone(), manager.registered(), CancellationToken::new());
     let mut cluster = Cluster { rm: first, node, running: tokio::spawn(manager.run(stop.clone())), stop, dir };
     registered.await;
-    let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
+    let process = cluster.launch_and_read(container(1), "echo $$; sleep 600").await;
 
     second.script().orders.push_back(action(NodeAction::Resync));
     std::mem::replace(&mut cluster.rm, second).script().is_standby = true;

@@ -7,7 +7,7 @@ use heddle_wire::proto;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::harness::{Cluster, SmallDisk, container, eventually, shell, until};
-use crate::mortal::Mortal;
+use crate::restartable::RestartableNode;
 
 type Setting<'a> = (&'a str, &'a str);
 
@@ -58,7 +58,7 @@ impl Cluster {
         self.master().status(container(number)).await.unwrap().state() == proto::ContainerState::Running
     }
 
-    async fn hears_of_use(&self, holds: impl Fn(&proto::ResourceUtilization) -> bool) {
+    async fn is_told_of_use(&self, holds: impl Fn(&proto::ResourceUtilization) -> bool) {
         let latest = || self.rm.script().heartbeats.last()?.containers_utilization;
         until("a report of that use", || latest().is_some_and(|used| holds(&used))).await;
     }
@@ -101,13 +101,13 @@ fn read(path: impl AsRef<Path>) -> String {
 async fn the_worst_offender_goes_when_the_node_is_full(cluster: Cluster) {
     cluster.hold(1, 150, 130).await;
     cluster.hold(2, 20, 50).await;
-    cluster.hears_of_use(|used| used.pmem() >= 180).await;
+    cluster.is_told_of_use(|used| used.pmem() >= 180).await;
     assert!(cluster.is_running(2).await, "it is over its size, and there is room");
 
     cluster.launch_sized(3, 30, &hog(200)).await;
     let phrases = [" MB of 30 MB physical memory used", "used up its 300 MB", "virtual): tail\n", "Raise the memory"];
     cluster.assert_killed(3, -104, &phrases).await;
-    cluster.hears_of_use(|used| used.pmem() < 250).await;
+    cluster.is_told_of_use(|used| used.pmem() < 250).await;
     assert!(cluster.is_running(1).await && cluster.is_running(2).await);
 }
 
@@ -128,7 +128,7 @@ async fn as_root_cgroups_let_a_container_pass_its_size_until_the_node_is_full() 
 #[tokio::test]
 async fn as_root_the_kernel_stops_a_hog_that_the_monitor_is_too_slow_for_and_no_cgroup_is_left() {
     let mut cluster = Cluster::with(&in_cgroups(&[SMALL_NODE])).await;
-    let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
+    let process = cluster.launch_and_read(container(1), "echo $$; sleep 600").await;
     let node = cgroup_with(&process, NODE_MEMORY_LIMIT).canonicalize().unwrap();
     cluster.master().stop(container(1)).await.unwrap();
     cluster.end_of(container(1)).await;
@@ -142,7 +142,7 @@ async fn as_root_the_kernel_stops_a_hog_that_the_monitor_is_too_slow_for_and_no_
 #[tokio::test]
 async fn as_root_what_a_container_has_left_in_a_tmpfs_takes_no_room_from_the_others() {
     let (disk, cluster) = (SmallDisk::of("100m"), Cluster::with(&in_cgroups(&[OFTEN])).await);
-    let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
+    let process = cluster.launch_and_read(container(1), "echo $$; sleep 600").await;
     let node = cgroup_with(&process, NODE_MEMORY_LIMIT);
     let limit = || limit_in(&node).unwrap();
     let before = limit();
@@ -155,7 +155,7 @@ async fn as_root_what_a_container_has_left_in_a_tmpfs_takes_no_room_from_the_oth
 #[tokio::test]
 async fn as_root_cgroups_that_a_container_made_within_its_own_go_with_it() {
     let cluster = Cluster::with(&in_cgroups(&[])).await;
-    let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
+    let process = cluster.launch_and_read(container(1), "echo $$; sleep 600").await;
     let own = cgroup_with(&process, MEMORY_LIMIT).with_file_name("");
     fs::create_dir_all(own.join("inner/most")).unwrap();
     cluster.master().stop(container(1)).await.unwrap();
@@ -168,7 +168,7 @@ async fn a_strict_node_kills_a_hog_that_has_detached_and_counts_shared_pages_onc
     let cluster = Cluster::with(&[POLLING, OFTEN, STRICT]).await;
     let forks = "big=$(head -c 10M /dev/zero | tr '\\0' x); for each in $(seq 20); do (sleep 600; :) & done; wait";
     cluster.launch_sized(1, 120, forks).await;
-    cluster.hears_of_use(|used| used.pmem() > 200).await;
+    cluster.is_told_of_use(|used| used.pmem() > 200).await;
     cluster.launch_sized(2, 30, &format!("(setsid bash -c '{}' & echo $!); sleep 600", hog(100))).await;
     cluster.assert_killed(2, -104, &[" MB of 30 MB physical memory used.\n  process ", ": tail\n"]).await;
     assert!(!is_alive(cluster.log(container(2), "stdout").lines().next().unwrap().parse().unwrap()));
@@ -191,7 +191,7 @@ async fn virtual_memory_kills_only_where_it_is_asked_to() {
     let asked = Cluster::with(&[&tight[..], &[("yarn.nodemanager.vmem-check-enabled", "true")]].concat()).await;
     asked.launch_sized(1, 100, "sleep 600").await;
     asked.assert_killed(1, -103, &["of 0.1 MB virtual memory used", "vmem-pmem-ratio"]).await;
-    unasked.hears_of_use(|used| used.vmem() > 0).await;
+    unasked.is_told_of_use(|used| used.vmem() > 0).await;
     assert!(unasked.is_running(1).await);
 }
 
@@ -208,7 +208,7 @@ async fn as_root_the_kernel_holds_a_container_to_its_size_without_its_page_cache
 #[tokio::test]
 async fn as_root_the_kernels_limits_follow_a_resizing() {
     let cluster = Cluster::with(&in_cgroups(&[KERNEL, CPU, STRICT_CPU])).await;
-    let process = cluster.launch_and_hear(container(1), "echo $$; sleep 600").await;
+    let process = cluster.launch_and_read(container(1), "echo $$; sleep 600").await;
     let files = [MEMORY_LIMIT, ["cpu.shares", "cpu.weight"], CPU_LIMIT];
     let files = files.map(|either| cgroup_with(&process, either));
     let limits = || files.each_ref().map(|file| limit_in(file).unwrap());
@@ -220,7 +220,7 @@ async fn as_root_the_kernels_limits_follow_a_resizing() {
 
 #[tokio::test]
 async fn as_root_a_node_that_restarts_smaller_still_gives_its_containers_their_sizes() {
-    let mut node = Mortal::start(&in_cgroups(&[])).await;
+    let mut node = RestartableNode::start(&in_cgroups(&[])).await;
     let holder = "echo $$; dd if=/dev/zero bs=700M count=1 | { head -c1 >/dev/null; echo full >&2; sleep 600; }";
     node.launch_sized(1, 900, holder).await;
     until("the memory to be taken", || node.log(container(1), "stderr") == "full\n").await;
@@ -228,13 +228,13 @@ async fn as_root_a_node_that_restarts_smaller_still_gives_its_containers_their_s
     node.restart_with(&[("yarn.nodemanager.resource.memory-mb", "64")]).await;
     assert_eq!(limit_in(&limit), Some((900 + 512) << 20));
     node.rm.script().heartbeats.clear();
-    node.hears_of_use(|used| used.pmem() >= 700).await;
+    node.is_told_of_use(|used| used.pmem() >= 700).await;
     node.terminate().await;
 }
 
 #[tokio::test]
 async fn as_root_limits_that_are_turned_off_go_with_a_restart() {
-    let mut node = Mortal::start(&in_cgroups(&[KERNEL, CPU, STRICT_CPU, HALF_OF_THE_CPU])).await;
+    let mut node = RestartableNode::start(&in_cgroups(&[KERNEL, CPU, STRICT_CPU, HALF_OF_THE_CPU])).await;
     let process = node.launch_waiting(container(1), 0).await.to_string();
     let files =
         [MEMORY_LIMIT, CPU_LIMIT, NODE_MEMORY_LIMIT, NODE_CPU_LIMIT].map(|either| cgroup_with(&process, either));
@@ -250,7 +250,8 @@ async fn as_root_limits_that_are_turned_off_go_with_a_restart() {
 
 #[tokio::test]
 async fn as_root_a_restart_can_give_the_node_less_processor_time_than_a_container_had() {
-    let mut node = Mortal::start(&in_cgroups(&[CPU, STRICT_CPU, ("yarn.nodemanager.resource.cpu-vcores", "1")])).await;
+    let mut node =
+        RestartableNode::start(&in_cgroups(&[CPU, STRICT_CPU, ("yarn.nodemanager.resource.cpu-vcores", "1")])).await;
     let file = cgroup_with(&node.launch_waiting(container(1), 0).await.to_string(), CPU_LIMIT);
     let before = limit_in(&file).unwrap();
     node.restart_with(&[HALF_OF_THE_CPU]).await;
@@ -260,11 +261,11 @@ async fn as_root_a_restart_can_give_the_node_less_processor_time_than_a_containe
 
 #[tokio::test]
 async fn as_root_an_adopted_container_within_its_size_is_not_the_kernels_first_choice() {
-    let mut node = Mortal::start(&in_cgroups(&[])).await;
+    let mut node = RestartableNode::start(&in_cgroups(&[])).await;
     let score = format!("/proc/{}/oom_score_adj", node.launch_waiting(container(1), 0).await);
     node.kill();
     fs::write(&score, "1000").unwrap();
-    node.revive().await;
+    node.start_daemon().await;
     until("its score to fall", || read(&score) != "1000").await;
     node.terminate().await;
 }
@@ -273,7 +274,7 @@ async fn as_root_an_adopted_container_within_its_size_is_not_the_kernels_first_c
 async fn heartbeats_report_processor_time() {
     let cluster = Cluster::with(&[OFTEN]).await;
     cluster.launch(container(1), shell("while :; do :; done")).await;
-    cluster.hears_of_use(|used| used.cpu() > 0.0).await;
+    cluster.is_told_of_use(|used| used.cpu() > 0.0).await;
     assert!(cluster.rm.script().heartbeats.last().unwrap().node_utilization.unwrap().pmem() > 0);
 }
 
@@ -310,7 +311,7 @@ impl Tree {
 #[tokio::test]
 async fn version_2_keeps_no_limit_of_a_controller_that_is_turned_off() {
     let tree = Tree::new();
-    let mut node = Mortal::start(&tree.with(&[CPU, HALF_OF_THE_CPU])).await;
+    let mut node = RestartableNode::start(&tree.with(&[CPU, HALF_OF_THE_CPU])).await;
     let are_limited = || ["memory.max", "cpu.max"].map(|file| limit_in(&tree.node().join(file)).is_some());
     assert_eq!(are_limited(), [true, true]);
     node.restart_with(&[(CPU.0, "false")]).await;
@@ -322,7 +323,7 @@ async fn version_2_keeps_no_limit_of_a_controller_that_is_turned_off() {
 #[tokio::test]
 async fn version_2_is_given_no_limit_that_it_would_kill_to_meet() {
     let tree = Tree::new();
-    let mut node = Mortal::start(&tree.with(&[])).await;
+    let mut node = RestartableNode::start(&tree.with(&[])).await;
     let limit = || limit_in(&tree.node().join("memory.max"));
     let (before, usage) = (limit(), tree.node().join("memory.stat"));
     fs::write(&usage, format!("anon {}\n", 900 << 20)).unwrap();
@@ -335,7 +336,7 @@ async fn version_2_is_given_no_limit_that_it_would_kill_to_meet() {
 #[tokio::test]
 async fn version_2_gives_the_peak_of_a_container_that_the_kernel_killed() {
     let tree = Tree::new();
-    let node = Mortal::start(&tree.with(&[])).await;
+    let node = RestartableNode::start(&tree.with(&[])).await;
     node.launch_waiting(container(1), 137).await;
     let own = tree.node().join(container(1).to_string());
     fs::write(own.join("memory.peak"), format!("{}\n", 900 << 20)).unwrap();
@@ -355,7 +356,7 @@ async fn version_2_is_driven_through_its_files() {
     let backstop = (8192_u64 << 20) * 11 / 10;
     assert_eq!(read(node.join("memory.max")), backstop.to_string());
 
-    let process = cluster.launch_and_hear(container(1), "echo $$; exec sleep 600").await;
+    let process = cluster.launch_and_read(container(1), "echo $$; exec sleep 600").await;
     let own = node.join(container(1).to_string());
     let files = ["cgroup.procs", "memory.max", "memory.low", "memory.swap.max", "cpu.weight", "cpu.max"];
     let expected = [0, 512 << 20, (512 << 20) * 9 / 10, 0, 10, quota / 8];
@@ -363,7 +364,7 @@ async fn version_2_is_driven_through_its_files() {
 
     fs::write(own.join("cgroup.procs"), format!("{process}\n")).unwrap();
     fs::write(own.join("memory.stat"), "anon 104857600\nfile 999999999\nshmem 1048576\n").unwrap();
-    cluster.hears_of_use(|used| used.pmem() == 101).await;
+    cluster.is_told_of_use(|used| used.pmem() == 101).await;
     fs::write(own.join("memory.events"), "max 3\noom 1\noom_kill 1\n").unwrap();
     cluster.assert_killed(1, -104, &["512 MB of 512 MB physical memory used", &format!("process {process}, ")]).await;
 }
@@ -372,17 +373,17 @@ async fn version_2_is_driven_through_its_files() {
 async fn what_has_detached_goes_even_without_cgroups_when_its_supervisor_is_killed() {
     let cluster = Cluster::with(&[POLLING]).await;
     let script = "setsid bash -c 'sleep 600 >/dev/null & echo $!'; kill -9 $PPID; sleep 600";
-    let stray = cluster.launch_and_hear(container(1), script).await.parse().unwrap();
+    let stray = cluster.launch_and_read(container(1), script).await.parse().unwrap();
     assert_eq!(cluster.end_of(container(1)).await.exit_status(), 137);
     eventually("the stray to go", || (!is_alive(stray)).then_some(())).await;
 }
 
 #[tokio::test]
-async fn containers_run_on_and_start_after_the_nursery_is_killed() {
+async fn containers_run_on_and_start_after_the_fork_server_is_killed() {
     let mut cluster = Cluster::start().await;
-    let script = "read -r _ _ _ nursery _ </proc/$PPID/stat; kill -9 $nursery; echo $nursery; sleep 600";
-    let nursery = cluster.launch_and_hear(container(1), script).await.parse().unwrap();
-    until("it to die", || !is_alive(nursery)).await;
+    let script = "read -r _ _ _ fork_server _ </proc/$PPID/stat; kill -9 $fork_server; echo $fork_server; sleep 600";
+    let fork_server = cluster.launch_and_read(container(1), script).await.parse().unwrap();
+    until("it to die", || !is_alive(fork_server)).await;
     assert_eq!(cluster.run(container(2), shell("exit 4")).await.exit_status(), 4);
     assert!(cluster.is_running(1).await);
     cluster.shut_down().await;

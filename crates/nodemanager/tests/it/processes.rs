@@ -5,7 +5,7 @@ use crate::harness::{Cluster, container, shell, until};
 
 /// Prints the ids of an ordinary child, and of one that ignores SIGTERM and has left its parent, its session and its
 /// environment behind.
-const BROOD: &str = "sleep 600 & near=$!
+const DESCENDANTS: &str = "sleep 600 & near=$!
     far=$(env -i setsid bash -c 'trap \"\" TERM; sleep 600 >/dev/null & echo $!')
     echo $near $far";
 
@@ -16,7 +16,7 @@ fn living(ids: &str) -> usize {
 #[tokio::test]
 async fn nothing_outlives_a_container_that_ends() {
     let cluster = Cluster::start().await;
-    let brood = cluster.launch_and_hear(container(1), BROOD).await;
+    let brood = cluster.launch_and_read(container(1), DESCENDANTS).await;
     assert_eq!(cluster.end_of(container(1)).await.exit_status(), 0);
     assert_eq!(living(&brood), 0);
 }
@@ -24,8 +24,8 @@ async fn nothing_outlives_a_container_that_ends() {
 #[tokio::test]
 async fn nothing_outlives_a_container_that_is_stopped_and_its_neighbour_is_spared() {
     let cluster = Cluster::start().await;
-    let brood = cluster.launch_and_hear(container(1), &format!("{BROOD}; wait")).await;
-    let neighbours = cluster.launch_and_hear(container(2), &format!("{BROOD}; wait")).await;
+    let brood = cluster.launch_and_read(container(1), &format!("{DESCENDANTS}; wait")).await;
+    let neighbours = cluster.launch_and_read(container(2), &format!("{DESCENDANTS}; wait")).await;
     cluster.master().stop(container(1)).await.unwrap();
     let end = cluster.end_of(container(1)).await;
     assert_eq!((end.exit_status(), end.diagnostics()), (-105, "Container killed by the ApplicationMaster."));
@@ -36,7 +36,7 @@ async fn nothing_outlives_a_container_that_is_stopped_and_its_neighbour_is_spare
 #[tokio::test]
 async fn nothing_outlives_the_node_which_then_unregisters() {
     let mut cluster = Cluster::start().await;
-    let brood = cluster.launch_and_hear(container(1), &format!("{BROOD}; wait")).await;
+    let brood = cluster.launch_and_read(container(1), &format!("{DESCENDANTS}; wait")).await;
     cluster.shut_down().await;
     assert_eq!(living(&brood), 0);
     assert!(cluster.rm.script().has_unregistered);
@@ -46,7 +46,7 @@ async fn nothing_outlives_the_node_which_then_unregisters() {
 #[tokio::test]
 async fn a_container_whose_supervisor_is_killed_goes_too() {
     let cluster = Cluster::start().await;
-    let family = cluster.launch_and_hear(container(1), "sleep 600 & echo $$ $!; kill -9 $PPID; wait").await;
+    let family = cluster.launch_and_read(container(1), "sleep 600 & echo $$ $!; kill -9 $PPID; wait").await;
     assert_eq!(cluster.end_of(container(1)).await.exit_status(), 137);
     until("its processes to go", || living(&family) == 0).await;
 }
@@ -54,7 +54,7 @@ async fn a_container_whose_supervisor_is_killed_goes_too() {
 #[tokio::test]
 async fn sigterm_comes_first_and_leaves_time_to_tidy_up() {
     let cluster = Cluster::with(&[("yarn.nodemanager.sleep-delay-before-sigkill.ms", "600000")]).await;
-    cluster.launch_and_hear(container(1), "trap 'echo tidy; exit' TERM; echo up; while :; do sleep 0.05; done").await;
+    cluster.launch_and_read(container(1), "trap 'echo tidy; exit' TERM; echo up; while :; do sleep 0.05; done").await;
     let containers_to_cleanup = vec![container(1).into()];
     cluster.order(proto::NodeHeartbeatResponse { containers_to_cleanup, ..Default::default() }).await;
     assert_eq!(cluster.end_of(container(1)).await.exit_status(), -106);
@@ -81,7 +81,7 @@ async fn a_command_starts_with_no_input_no_spare_files_and_default_signals() {
 #[tokio::test]
 async fn signals_arrive_from_the_master_and_by_heartbeat() {
     let (cluster, id) = (Cluster::start().await, container(1));
-    cluster.launch_and_hear(id, "trap 'echo dump' QUIT; ulimit -c 0; echo up; while :; do sleep 0.05 || :; done").await;
+    cluster.launch_and_read(id, "trap 'echo dump' QUIT; ulimit -c 0; echo up; while :; do sleep 0.05 || :; done").await;
     cluster.master().signal(id, Signal::OutputThreadDump).await.unwrap();
     until("the trap", || cluster.log(id, "stdout") == "up\ndump\n").await;
 

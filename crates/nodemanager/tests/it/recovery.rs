@@ -13,17 +13,17 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
 use crate::harness::{APPLICATION, APPLICATION_DIR, SmallDisk, assert_refused, bind, container, millis, shell, until};
-use crate::mortal::Mortal;
 use crate::relaunch::retrying;
+use crate::restartable::RestartableNode;
 
 const STATE: &str = "local/heddle-recovery";
 const STORED: &str = "local/heddle-recovery/application_7_0001";
 
-impl Mortal {
+impl RestartableNode {
     async fn restart_during_download(&mut self, server: &TcpListener) {
         let _unanswered = server.accept().await.unwrap();
         self.kill();
-        self.revive().await;
+        self.start_daemon().await;
         let (mut answered, _) = server.accept().await.unwrap();
         assert!(answered.read(&mut [0; 4096]).await.unwrap() > 0);
         answered.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nonce").await.unwrap();
@@ -64,7 +64,7 @@ pub fn needing_file(path: &Path, script: &str) -> proto::ContainerLaunchContext 
 
 #[tokio::test]
 async fn a_killed_daemons_containers_are_adopted_with_their_exit_codes() {
-    let mut node = Mortal::start(&[]).await;
+    let mut node = RestartableNode::start(&[]).await;
     let (early, meanwhile, late, stopped) = (container(1), container(2), container(3), container(4));
     node.run(early, shell("echo oops >&2; exit 1")).await;
     let ending = node.launch_waiting(meanwhile, 2).await;
@@ -76,7 +76,7 @@ async fn a_killed_daemons_containers_are_adopted_with_their_exit_codes() {
     node.kill();
     node.release(meanwhile);
     until("it to end", || !is_alive(ending)).await;
-    let (again, first) = (node.revive().await, node.rm.script().registrations[0].clone());
+    let (again, first) = (node.start_daemon().await, node.rm.script().registrations[0].clone());
     assert_eq!((&again.node_id, again.http_port), (&first.node_id, first.http_port));
     assert_eq!(again.running_applications, [APPLICATION.into()]);
     let told =
@@ -87,7 +87,7 @@ async fn a_killed_daemons_containers_are_adopted_with_their_exit_codes() {
     assert_eq!(node.end_of(meanwhile).await.exit_status(), 2);
 
     node.kill();
-    node.revive().await;
+    node.start_daemon().await;
     assert_eq!(running.map(is_alive), [true; 2]);
     node.release(late);
     assert_eq!(node.end_of(late).await.exit_status(), 3);
@@ -101,7 +101,7 @@ async fn a_killed_daemons_containers_are_adopted_with_their_exit_codes() {
 
 #[tokio::test]
 async fn old_nm_tokens_still_work_and_used_container_tokens_do_not() {
-    let mut node = Mortal::start(&[]).await;
+    let mut node = RestartableNode::start(&[]).await;
     let old_token = node.master_token(node.master_claims());
     node.run(container(1), shell("true")).await;
     node.launch_waiting(container(2), 0).await;
@@ -116,7 +116,7 @@ async fn old_nm_tokens_still_work_and_used_container_tokens_do_not() {
 
     node.kill();
     node.rm.script().node_keys.roll();
-    assert_eq!(node.revive().await.container_statuses.len(), 1);
+    assert_eq!(node.start_daemon().await.container_statuses.len(), 1);
     for token in [old_token, unused_token] {
         node.master_with(token).status(container(2)).await.unwrap();
     }
@@ -127,7 +127,7 @@ async fn old_nm_tokens_still_work_and_used_container_tokens_do_not() {
 
 #[tokio::test]
 async fn a_container_that_was_localising_starts_once() {
-    let mut node = Mortal::start(&[]).await;
+    let mut node = RestartableNode::start(&[]).await;
     let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
     node.launch(container(1), needing_data_of(&server, "cat data >>../runs; cat ../runs")).await;
     node.restart_during_download(&server).await;
@@ -137,7 +137,7 @@ async fn a_container_that_was_localising_starts_once() {
 
 #[tokio::test]
 async fn a_file_that_was_being_added_arrives() {
-    let (mut node, id) = (Mortal::start(&[]).await, container(1));
+    let (mut node, id) = (RestartableNode::start(&[]).await, container(1));
     let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
     node.launch(id, shell("until cat data; do sleep 0.02; done")).await;
     node.runs(id).await;
@@ -151,21 +151,21 @@ async fn a_file_that_was_being_added_arrives() {
 #[tokio::test]
 async fn a_stop_that_comes_during_a_restart_of_the_container_outlasts_the_daemon() {
     let (mut node, id) =
-        (Mortal::start(&[("yarn.nodemanager.sleep-delay-before-sigkill.ms", "600000")]).await, container(1));
-    node.launch_and_hear(id, &format!("trap 'echo told' TERM; echo up; {}", node.waiting(id))).await;
+        (RestartableNode::start(&[("yarn.nodemanager.sleep-delay-before-sigkill.ms", "600000")]).await, container(1));
+    node.launch_and_read(id, &format!("trap 'echo told' TERM; echo up; {}", node.waiting(id))).await;
     node.runs(id).await;
     node.master().0.call(&RESTART, &id.into()).await.unwrap();
     until("the signal", || node.log(id, "stdout").contains("told")).await;
     node.master().stop(id).await.unwrap();
     node.kill();
     node.release(id);
-    node.revive().await;
+    node.start_daemon().await;
     assert_eq!(node.end_of(id).await.exit_status(), -105);
 }
 
 #[tokio::test]
 async fn a_disk_that_hangs_under_the_store_stops_neither_heartbeats_nor_containers() {
-    let node = Mortal::start(&[]).await;
+    let node = RestartableNode::start(&[]).await;
     let (pipe, record) =
         (node.path(STORED).join("application"), |id: ContainerId| node.path(STORED).join(id.to_string()));
     fs::create_dir(node.path(STORED)).unwrap();
@@ -189,7 +189,7 @@ async fn a_disk_that_hangs_under_the_store_stops_neither_heartbeats_nor_containe
 #[tokio::test]
 async fn a_supervised_daemon_leaves_containers_and_their_files_when_it_is_told_to_stop() {
     let tiny_cache = ("yarn.nodemanager.localizer.cache.target-size-mb", "0");
-    let mut node = Mortal::start(&[("yarn.nodemanager.recovery.supervised", "true"), tiny_cache]).await;
+    let mut node = RestartableNode::start(&[("yarn.nodemanager.recovery.supervised", "true"), tiny_cache]).await;
     let (id, source) = (container(1), node.path("source"));
     fs::write(&source, "cached").unwrap();
     node.launch(id, needing_file(&source, &format!("printf own >own; echo up; {}; cat data own", node.waiting(id))))
@@ -198,7 +198,7 @@ async fn a_supervised_daemon_leaves_containers_and_their_files_when_it_is_told_t
     node.terminate().await;
     assert!(!node.rm.script().has_unregistered);
 
-    node.revive().await;
+    node.start_daemon().await;
     node.run(container(2), shell("true")).await;
     until("the deletions", || !node.path(APPLICATION_DIR).join(container(2).to_string()).exists()).await;
     node.release(id);
@@ -207,11 +207,11 @@ async fn a_supervised_daemon_leaves_containers_and_their_files_when_it_is_told_t
 
 #[tokio::test]
 async fn an_unsupervised_daemon_ends_its_containers_and_keeps_only_its_port() {
-    let mut node = Mortal::start(&[]).await;
+    let mut node = RestartableNode::start(&[]).await;
     let process = node.launch_waiting(container(1), 0).await;
     node.terminate().await;
     assert!(!is_alive(process) && !node.path(STORED).exists());
-    let again = node.revive().await;
+    let again = node.start_daemon().await;
     assert_eq!((again.node_id, again.container_statuses.len()), (Some((&node.node).into()), 0));
 }
 
@@ -220,7 +220,7 @@ async fn containers_end_when_no_daemon_can_come() {
     let (off, brief) =
         (("yarn.nodemanager.recovery.enabled", "false"), ("yarn.nm.liveness-monitor.expiry-interval-ms", "100"));
     for settings in [&[off][..], &[brief], &[]] {
-        let mut node = Mortal::start(settings).await;
+        let mut node = RestartableNode::start(settings).await;
         let process = node.launch_waiting(container(1), 0).await;
         node.kill();
         if settings.is_empty() {
@@ -228,7 +228,7 @@ async fn containers_end_when_no_daemon_can_come() {
         }
         until("it to end", || !is_alive(process)).await;
         if settings == [brief] {
-            node.revive().await;
+            node.start_daemon().await;
             let end = node.end_of(container(1)).await;
             assert!(end.exit_status() == -100 && end.diagnostics().contains("stayed away"), "{end:?}");
         }
@@ -238,10 +238,11 @@ async fn containers_end_when_no_daemon_can_come() {
 #[tokio::test]
 async fn a_stop_and_the_count_of_relaunches_outlast_the_daemon() {
     let patient = ("yarn.nodemanager.sleep-delay-before-sigkill.ms", "600000");
-    let mut node = Mortal::start(&[patient, ("yarn.nodemanager.container-retry-minimum-interval-ms", "0")]).await;
+    let mut node =
+        RestartableNode::start(&[patient, ("yarn.nodemanager.container-retry-minimum-interval-ms", "0")]).await;
     let (stopped, failing) = (container(1), container(2));
     let script = format!("trap 'echo told' TERM; echo up; {}", node.waiting(stopped));
-    node.launch_and_hear(stopped, &script).await;
+    node.launch_and_read(stopped, &script).await;
     node.master().stop(stopped).await.unwrap();
     until("the signal", || node.log(stopped, "stdout").contains("told")).await;
     let script = format!("printf x >>runs; cat runs; [ $(cat runs) = x ] || {}; exit 1", node.waiting(failing));
@@ -251,34 +252,37 @@ async fn a_stop_and_the_count_of_relaunches_outlast_the_daemon() {
 
     node.kill();
     [stopped, failing].into_iter().for_each(|id| node.release(id));
-    node.revive().await;
+    node.start_daemon().await;
     assert_eq!(node.end_of(stopped).await.exit_status(), -105);
     assert_eq!((node.end_of(failing).await.exit_status(), &*node.log(failing, "stdout")), (1, "xxx"));
 }
 
 #[tokio::test]
 async fn the_shuffle_keeps_its_port_and_its_secrets() {
-    let mut node =
-        Mortal::start(&[("yarn.nodemanager.aux-services", "mapreduce_shuffle"), ("mapreduce.shuffle.port", "0")]).await;
+    let mut node = RestartableNode::start(&[
+        ("yarn.nodemanager.aux-services", "mapreduce_shuffle"),
+        ("mapreduce.shuffle.port", "0"),
+    ])
+    .await;
     let port = crate::services::port_of(&node).await;
     node.run(container(1), crate::services::mapping("mapreduce_shuffle")).await;
     let containers_to_be_removed_from_nm = vec![container(1).into()];
     node.order(NodeHeartbeatResponse { containers_to_be_removed_from_nm, ..Default::default() }).await;
     node.kill();
-    node.revive().await;
+    node.start_daemon().await;
     assert!(crate::services::fetch(port).ends_with("data"));
 }
 
 #[tokio::test]
 async fn a_finished_applications_logs_are_uploaded_by_the_next_daemon() {
     let remote = ("yarn.nodemanager.remote-app-log-dir", "file://DIR/blocked/remote");
-    let mut node = Mortal::start(&[("yarn.log-aggregation-enable", "true"), remote]).await;
+    let mut node = RestartableNode::start(&[("yarn.log-aggregation-enable", "true"), remote]).await;
     fs::write(node.path("blocked"), "").unwrap();
     node.run(container(1), shell("echo precious")).await;
     node.finish_application().await;
     node.kill();
     fs::remove_file(node.path("blocked")).unwrap();
-    assert_eq!(node.revive().await.running_applications, []);
+    assert_eq!(node.start_daemon().await.running_applications, []);
     let name = node.node.to_string().replace(':', "_");
     let upload = node.path(&format!("blocked/remote/ada/bucket-logs-tfile/0001/{APPLICATION}/{name}"));
     until("the upload", || upload.exists() && !node.path(STORED).exists()).await;
@@ -287,7 +291,7 @@ async fn a_finished_applications_logs_are_uploaded_by_the_next_daemon() {
 
 #[tokio::test]
 async fn a_newer_or_damaged_store_or_a_taken_port_is_refused_and_nothing_is_lost() {
-    let mut node = Mortal::start(&[]).await;
+    let mut node = RestartableNode::start(&[]).await;
     let process = node.launch_waiting(container(1), 6).await;
     node.kill();
     let stock = node.path("local/yarn-nm-state/CURRENT");
@@ -311,7 +315,7 @@ async fn a_newer_or_damaged_store_or_a_taken_port_is_refused_and_nothing_is_lost
     assert!(node.refusal().contains("the port that it had before"), "{}", node.refusal());
     drop(squatter);
 
-    node.revive().await;
+    node.start_daemon().await;
     assert!(is_alive(process));
     node.release(container(1));
     assert_eq!((node.end_of(container(1)).await.exit_status(), &*fs::read_to_string(stock).unwrap()), (6, "LevelDB"));
@@ -320,7 +324,7 @@ async fn a_newer_or_damaged_store_or_a_taken_port_is_refused_and_nothing_is_lost
 #[tokio::test]
 async fn as_root_a_full_disk_ends_no_container_and_loses_no_exit_code() {
     let disk = SmallDisk::of("64k");
-    let mut node = Mortal::start(&[("yarn.nodemanager.recovery.dir", disk.path().to_str().unwrap())]).await;
+    let mut node = RestartableNode::start(&[("yarn.nodemanager.recovery.dir", disk.path().to_str().unwrap())]).await;
     let process = node.launch_waiting(container(1), 9).await;
     fs::write(disk.path().join("filler"), [0; 1 << 17]).unwrap_err();
     assert_eq!(node.run(container(2), shell("exit 2")).await.exit_status(), 2);
@@ -329,14 +333,14 @@ async fn as_root_a_full_disk_ends_no_container_and_loses_no_exit_code() {
     node.kill();
     node.release(container(1));
     until("both to end", || !is_alive(process) && !is_alive(unrecorded)).await;
-    assert_eq!(node.revive().await.container_statuses.len(), 1);
+    assert_eq!(node.start_daemon().await.container_statuses.len(), 1);
     assert_eq!(node.end_of(container(1)).await.exit_status(), 9);
 }
 
 #[tokio::test]
 async fn whenever_the_daemon_is_killed_each_acknowledged_container_runs_once_and_is_reported() {
     const BURST: i64 = 6;
-    let (mut node, mut random) = (Mortal::start(&[]).await, fastrand::Rng::with_seed(8));
+    let (mut node, mut random) = (RestartableNode::start(&[]).await, fastrand::Rng::with_seed(8));
     let (runs, mut numbers) = (node.path("runs"), Vec::new());
     for round in 0..15 {
         let mut master = node.master();
@@ -347,7 +351,7 @@ async fn whenever_the_daemon_is_killed_each_acknowledged_container_runs_once_and
         }
         tokio::time::sleep(Duration::from_millis(random.u64(..8).saturating_sub(3))).await;
         node.kill();
-        node.revive().await;
+        node.start_daemon().await;
     }
     for &number in &numbers {
         let end = node.end_of(container(number)).await;
@@ -362,7 +366,7 @@ async fn whenever_the_daemon_is_killed_each_acknowledged_container_runs_once_and
 async fn a_daemon_with_another_address_or_without_recovery_ends_the_earlier_ones_containers() {
     let moved = format!("127.0.0.1:{}", heddle_testkit::free_port());
     for setting in [("yarn.nodemanager.address", &*moved), ("yarn.nodemanager.recovery.enabled", "false")] {
-        let mut node = Mortal::start(&[]).await;
+        let mut node = RestartableNode::start(&[]).await;
         let process = node.launch_waiting(container(1), 0).await;
         node.restart_with(&[setting]).await;
         until("it to end", || !is_alive(process)).await;

@@ -86,7 +86,7 @@ async fn a_service_that_cannot_run_fails_only_the_containers_that_name_it() {
     assert_eq!(cluster.run(container(1), shell("true")).await.exit_status(), 0);
 }
 
-/// A node with the services `diary` and `absent`. Under root their JVM is another user's, who may not reach the peers.
+/// A node with the services `recorder` and `absent`. Under root their JVM is another user's, who may not reach the peers.
 async fn with_java(options: &str) -> Cluster {
     let dir = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o755)).tempdir().unwrap();
     let share = |source: &Path, name: &str| {
@@ -98,20 +98,20 @@ async fn with_java(options: &str) -> Cluster {
         format!("{}/{name}/", dir.path().display())
     };
     let (jars, classes) =
-        (share(&hadoop_jars(), "jars"), share(&java_classes("tests/java/services/Diary.java", &[]), "own"));
+        (share(&hadoop_jars(), "jars"), share(&java_classes("tests/java/services/Recorder.java", &[]), "own"));
     let group = nix::unistd::Group::from_gid(1.into()).unwrap().unwrap().name;
     let settings = [
-        (NAMES, "absent,diary"),
+        (NAMES, "absent,recorder"),
         ("yarn.nodemanager.aux-services.absent.class", "no.Such"),
-        ("yarn.nodemanager.aux-services.diary.class", "Diary"),
-        ("yarn.nodemanager.aux-services.diary.classpath", &classes),
+        ("yarn.nodemanager.aux-services.recorder.class", "Recorder"),
+        ("yarn.nodemanager.aux-services.recorder.classpath", &classes),
         ("heddle.nodemanager.aux-services.classpath", &format!("{jars}*")),
         ("heddle.nodemanager.aux-services.java-opts", options),
         ("heddle.nodemanager.aux-services.user", "daemon"),
         ("yarn.nodemanager.linux-container-executor.group", &group),
         ("heddle.security.trusted-networks", "127.0.0.0/8"),
         ("yarn.nodemanager.hostname", "127.0.0.1"),
-        ("diary.title", "on ${yarn.nodemanager.hostname}"),
+        ("recorder.title", "on ${yarn.nodemanager.hostname}"),
     ];
     Cluster::in_dir(dir, &settings).await
 }
@@ -120,34 +120,34 @@ async fn with_java(options: &str) -> Cluster {
 async fn a_java_service_hears_of_the_nodes_work_and_again_after_its_jvm_is_killed() {
     let _turn = jvm_turn();
     let mut cluster = with_java(&FRUGAL.join(" ")).await;
-    let path = cluster.path("local/aux-services/state/diary/diary");
-    let diary = || fs::read_to_string(&path).unwrap().lines().map(String::from).collect::<Vec<_>>();
+    let path = cluster.path("local/aux-services/state/recorder/events");
+    let recorded = || fs::read_to_string(&path).unwrap().lines().map(String::from).collect::<Vec<_>>();
     let pid_in = |line: &str| line.split(' ').nth(1).unwrap().parse::<u32>().unwrap();
     let (application, first) = ("application_7_0001 ada key", "container_7_0001_01_000001 TASK 512");
 
     let [entry] = &metadata(&cluster).await[..] else { panic!("one service has started") };
-    assert_eq!((entry.key(), entry.value()), ("diary", &b"on 127.0.0.1"[..]));
+    assert_eq!((entry.key(), entry.value()), ("recorder", &b"on 127.0.0.1"[..]));
     let absent = cluster.master().start(cluster.token(container(1)), naming("absent", b"", "true")).await;
     assert_refused(absent, class::INVALID_AUX_SERVICE, "ClassNotFoundException: no.Such. Add its jar to");
 
-    cluster.launch(container(1), naming("diary", b"key", "echo up; sleep 600")).await;
+    cluster.launch(container(1), naming("recorder", b"key", "echo up; sleep 600")).await;
     until("the launch", || !cluster.log(container(1), "stdout").is_empty()).await;
-    assert_eq!(diary()[1..], [application, first]);
-    let old = pid_in(&diary()[0]);
+    assert_eq!(recorded()[1..], [application, first]);
+    let old = pid_in(&recorded()[0]);
     assert_ne!(std::os::unix::fs::MetadataExt::uid(&fs::metadata(&path).unwrap()), 0);
 
     kill(Pid::from_raw(old as i32), Signal::SIGKILL).unwrap();
-    let again = eventually("a second JVM to hear it all", || Some(diary().get(3..6)?.to_vec())).await;
+    let again = eventually("a second JVM to hear it all", || Some(recorded().get(3..6)?.to_vec())).await;
     assert_eq!(again[1..], [application, first]);
 
     cluster.shut_down().await;
-    assert_eq!(diary()[6..], ["container_7_0001_01_000001 ended", "application_7_0001 finished", "stopped"]);
+    assert_eq!(recorded()[6..], ["container_7_0001_01_000001 ended", "application_7_0001 finished", "stopped"]);
     assert!(!is_alive(pid_in(&again[0])));
 }
 
 #[tokio::test]
 async fn a_jvm_that_cannot_start_says_why() {
     let cluster = with_java("-XX:+NoSuchFlag").await;
-    let outcome = cluster.master().start(cluster.token(container(1)), naming("diary", b"", "true")).await;
+    let outcome = cluster.master().start(cluster.token(container(1)), naming("recorder", b"", "true")).await;
     assert_refused(outcome, class::INVALID_AUX_SERVICE, "Unrecognized VM option 'NoSuchFlag'");
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use heddle_nodemanager::{awkward_character, check_custody};
+use heddle_nodemanager::{check_ownership, unsafe_character};
 use tempfile::TempDir;
 
 /// All that the daemons write and delete is below this.
@@ -45,7 +45,7 @@ impl Home {
         let (conf, data) = (root.join("conf"), root.join(DATA));
         [&conf, &data].into_iter().try_for_each(|dir| make_own(dir))?;
         let mut home = Self { conf, plain_data: data.clone(), data, _lock: lock, _temporary: Vec::new() };
-        if awkward_character(&home.data).is_some() {
+        if unsafe_character(&home.data).is_some() {
             let alias = temporary_dir(Path::new("/tmp"))?;
             home.plain_data = alias.path().join(DATA);
             symlink(&home.data, &home.plain_data).with_context(unusable)?;
@@ -63,7 +63,7 @@ impl Home {
 fn make_own(dir: &Path) -> anyhow::Result<()> {
     let made = DirBuilder::new().recursive(true).mode(0o755).create(dir);
     made.with_context(|| format!("cannot use the directory {}", dir.display()))?;
-    check_custody(dir).context("choose another --dir")
+    check_ownership(dir).context("choose another --dir")
 }
 
 fn temporary_dir(parent: &Path) -> anyhow::Result<TempDir> {

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use heddle_config::{Address, Environment};
-use heddle_nodemanager::{awkward_character, foreground_command};
+use heddle_nodemanager::{foreground_command, unsafe_character};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio_util::sync::CancellationToken;
@@ -111,7 +111,7 @@ fn welcome(home: &Home, address: SocketAddr, pages: &Address) -> anyhow::Result<
 
 fn quoted(path: &Path) -> String {
     let text = path.display().to_string();
-    if awkward_character(path).is_some() { format!("'{}'", text.replace('\'', r"'\''")) } else { text }
+    if unsafe_character(path).is_some() { format!("'{}'", text.replace('\'', r"'\''")) } else { text }
 }
 
 async fn run_command(

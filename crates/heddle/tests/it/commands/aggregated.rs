@@ -7,7 +7,7 @@ use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use heddle_client::Cluster;
-use heddle_logs::{Compression, Heading, LogWriter};
+use heddle_logs::{Compression, LogHeader, LogWriter};
 use heddle_model::ApplicationId;
 use heddle_testkit::{Daemon, FRUGAL, Hdfs, Site, StockDaemon, java_program, jvm_turn, output_of, wait_until};
 use heddle_wire::proto::{AccessType, ApplicationAcl, ApplicationSubmissionContext, LogAggregationContext};
@@ -85,8 +85,8 @@ impl User {
     fn finds_uploaded(&self, id: &str, file: &str, log: &str, containers: &[(i32, i64, &str)]) {
         let dir = self.dir.path().join(format!("remote/ada/logs/{id}"));
         fs::create_dir_all(&dir).unwrap();
-        let heading = Heading { owner: "ada", view_acl: None, modify_acl: None };
-        let mut writer = LogWriter::new(Vec::new(), Compression::None, &heading).unwrap();
+        let header = LogHeader { owner: "ada", view_acl: None, modify_acl: None };
+        let mut writer = LogWriter::new(Vec::new(), Compression::None, &header).unwrap();
         for (attempt, number, text) in containers {
             let container = id.parse::<ApplicationId>().unwrap().attempt(*attempt).container(*number);
             writer.add(container, log, text.len() as u64, text.as_bytes()).unwrap();

@@ -90,13 +90,13 @@ async fn directories_are_private_and_go_with_their_container_or_application() {
          ln -s {} door; mkdir -p locked/in; chmod 0 locked",
         cluster.path("source").display()
     );
-    assert_eq!(cluster.launch_and_hear(container(1), &script).await, "700 600 700 700");
+    assert_eq!(cluster.launch_and_read(container(1), &script).await, "700 600 700 700");
     assert_eq!(cluster.path("local/usercache").metadata().unwrap().mode() & 0o777, 0o700);
     let application = cluster.path(APPLICATION_DIR);
     until("the working directory to go", || !application.join(container(1).to_string()).exists()).await;
     assert!(application.join("shuffle").exists());
 
-    cluster.launch_and_hear(container(2), "echo up; sleep 600").await;
+    cluster.launch_and_read(container(2), "echo up; sleep 600").await;
     cluster.finish_application().await;
     assert_eq!(cluster.end_of(container(2)).await.exit_status(), -107);
     until("the application's directory to go", || !application.exists()).await;

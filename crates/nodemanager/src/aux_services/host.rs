@@ -1,0 +1,259 @@
+//! One JVM that runs `ServiceHost.java`, and the protocol to it.
+//!
+//! A request is a line on its input: a verb, and fields in base64. The answer is a line of its output that starts with
+//! a random mark, so that nothing which a service logs can pass for one. All its other output goes to the daemon's log.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt::Display;
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, lchown};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use heddle_config::{JavaService, JvmSettings};
+use nix::unistd::{User, geteuid};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::pipe::Receiver;
+use tokio::process::{Child, ChildStdin, Command};
+use tokio::sync::mpsc;
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::timeout;
+
+use crate::spawn_lock::with_spawn_lock;
+
+const SOURCE: &str = "ServiceHost.java";
+const FILES: [(&str, &str); 2] =
+    [(SOURCE, include_str!("ServiceHost.java")), ("log4j.properties", include_str!("log4j.properties"))];
+/// Long enough for a service to load its recovery state on a busy host.
+const ANSWER_TIMEOUT: Duration = Duration::from_mins(2);
+const STOP_TIMEOUT: Duration = Duration::from_secs(6);
+const MAX_LINE_BYTES: u64 = 256 << 10;
+const TAIL_LINES: usize = 6;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum HostError {
+    #[error(
+        "it needs Hadoop's jars: set HADOOP_HOME, or heddle.nodemanager.aux-services.classpath to what \
+         `hadoop classpath` prints"
+    )]
+    NoHadoop,
+    #[error(
+        "a Java service never runs as root, and `{0}` is not an ordinary user of this host: \
+         set heddle.nodemanager.aux-services.user"
+    )]
+    NoUser(String),
+    #[error("it could not read applications' files: set yarn.nodemanager.linux-container-executor.group")]
+    NoGroup,
+    #[error("cannot prepare {path}: {cause}")]
+    Directory { path: PathBuf, cause: io::Error },
+    #[error("cannot run {java}: {cause}. Java services need a JDK, 11 or later, in JAVA_HOME or on the PATH")]
+    Spawn { java: PathBuf, cause: io::Error },
+    #[error("its JVM left a call unanswered for {} seconds", ANSWER_TIMEOUT.as_secs())]
+    Hung,
+    #[error("its JVM ended ({status}). Its last words were: {tail}")]
+    Ended { status: String, tail: String },
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Request(String);
+
+impl Request {
+    pub fn new(verb: &str) -> Self {
+        Self(verb.to_owned())
+    }
+
+    pub fn text(self, field: impl Display) -> Self {
+        self.bytes(field.to_string().as_bytes())
+    }
+
+    pub fn bytes(mut self, field: &[u8]) -> Self {
+        self.0.push(' ');
+        BASE64_STANDARD.encode_string(field, &mut self.0);
+        self
+    }
+}
+
+/// All that it takes to start the JVM.
+pub(super) struct JvmConfig {
+    pub settings: JvmSettings,
+    local_dirs: Vec<PathBuf>,
+    environment: BTreeMap<String, String>,
+    group: Option<u32>,
+}
+
+impl JvmConfig {
+    pub fn new(
+        settings: JvmSettings,
+        local_dirs: &[PathBuf],
+        environment: BTreeMap<String, String>,
+        group: Option<u32>,
+    ) -> Self {
+        Self { settings, local_dirs: local_dirs.into(), environment, group }
+    }
+
+    /// Blocks.
+    fn command(&self) -> Result<Command, HostError> {
+        let (hadoop, ids, home) = (self.hadoop_classpath()?, self.ids()?, self.home());
+        install_files(&home, ids).map_err(|cause| HostError::Directory { path: home.clone(), cause })?;
+        let conf = self.settings.conf_dir.iter().map(|dir| dir.display().to_string());
+        let classpath: Vec<_> = conf.chain([home.display().to_string(), hadoop]).collect();
+        let mut command = Command::new(self.java());
+        command.env_clear().envs(&self.environment).current_dir(self.state_dir()).process_group(0).kill_on_drop(true);
+        command.args(&self.settings.options).args(["-cp", &classpath.join(":")]).arg(home.join(SOURCE));
+        if let Some((uid, gid)) = ids {
+            command.uid(uid).gid(gid);
+        }
+        Ok(command)
+    }
+
+    fn java(&self) -> PathBuf {
+        self.variable("JAVA_HOME").map_or("java".into(), |home| Path::new(home).join("bin/java"))
+    }
+
+    fn home(&self) -> PathBuf {
+        self.local_dirs[0].join("aux-services")
+    }
+
+    fn state_dir(&self) -> PathBuf {
+        self.home().join("state")
+    }
+
+    fn hadoop_classpath(&self) -> Result<String, HostError> {
+        let under_home = self.variable("HADOOP_HOME").into_iter().flat_map(|home| {
+            let parts = ["common", "hdfs", "mapreduce", "yarn"];
+            parts.map(|part| format!("{home}/share/hadoop/{part}/lib/*:{home}/share/hadoop/{part}/*"))
+        });
+        let found: Vec<_> = under_home.chain(self.variable("HADOOP_CLASSPATH").map(String::from)).collect();
+        self.settings.classpath.clone().or((!found.is_empty()).then(|| found.join(":"))).ok_or(HostError::NoHadoop)
+    }
+
+    /// A service may follow a link that a container has planted, so root gives it no more than stock's daemon has.
+    fn ids(&self) -> Result<Option<(u32, u32)>, HostError> {
+        if !geteuid().is_root() {
+            return Ok(None);
+        }
+        let user = User::from_name(&self.settings.user).ok().flatten().filter(|user| !user.uid.is_root());
+        let user = user.ok_or_else(|| HostError::NoUser(self.settings.user.clone()))?;
+        Ok(Some((user.uid.as_raw(), self.group.ok_or(HostError::NoGroup)?)))
+    }
+
+    fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+}
+
+/// The JVM may write only to `state`.
+fn install_files(home: &Path, ids: Option<(u32, u32)>) -> io::Result<()> {
+    let state = home.join("state");
+    fs::create_dir_all(&state)?;
+    fs::set_permissions(home, Permissions::from_mode(0o755))?;
+    fs::set_permissions(&state, Permissions::from_mode(0o700))?;
+    lchown(&state, ids.map(|(uid, _)| uid), ids.map(|(_, gid)| gid))?;
+    FILES.iter().try_for_each(|(name, content)| {
+        fs::write(home.join(name), content)?;
+        fs::set_permissions(home.join(name), Permissions::from_mode(0o644))
+    })
+}
+
+/// The JVM is killed when this is dropped, and ends by itself if the daemon dies.
+pub(super) struct ServiceHost {
+    child: Child,
+    input: ChildStdin,
+    answers: mpsc::Receiver<String>,
+    /// Ends with the last lines of output.
+    reader: JoinHandle<String>,
+}
+
+impl ServiceHost {
+    pub async fn start(config: &Arc<JvmConfig>) -> Result<Self, HostError> {
+        let failed = |cause| HostError::Spawn { java: config.java(), cause };
+        let own = Arc::clone(config);
+        let command = spawn_blocking(move || own.command()).await.map_err(|panic| failed(panic.into()))??;
+        let mark = BASE64_STANDARD.encode(heddle_security::random::<12>());
+        let mut host = Self::spawn(command, mark.clone()).map_err(failed)?;
+
+        let local_dirs: Vec<_> = config.local_dirs.iter().map(|dir| dir.display().to_string()).collect();
+        let request =
+            Request::new("configure").text(mark).text(config.state_dir().display()).text(local_dirs.join(","));
+        let properties = config.settings.properties.iter();
+        host.call(&properties.fold(request, |request, (key, value)| request.text(key).text(value))).await?;
+        Ok(host)
+    }
+
+    fn spawn(mut command: Command, mark: String) -> io::Result<Self> {
+        let (output, sink) = io::pipe()?;
+        command.stdin(Stdio::piped()).stdout(sink.try_clone()?).stderr(sink);
+        let mut child = with_spawn_lock(|| command.spawn())?;
+        let (sender, answers) = mpsc::channel(1);
+        let reader = tokio::spawn(read_output(Receiver::from_owned_fd(output.into())?, mark, sender));
+        Ok(Self { input: child.stdin.take().expect("the input is a pipe"), child, answers, reader })
+    }
+
+    /// The inner result is the service's metadata, or why it failed.
+    pub async fn start_service(&mut self, service: &JavaService) -> Result<Result<Option<Vec<u8>>, String>, HostError> {
+        let JavaService { name, class, classpath, system_classes } = service;
+        let request = Request::new("start").text(name).text(class).text(classpath.as_deref().unwrap_or_default());
+        let answer = self.call(&request.text(system_classes.join(","))).await?;
+        let decode = |field| BASE64_STANDARD.decode(field).unwrap_or_default();
+        Ok(match answer.split_once(' ') {
+            Some(("failed", reason)) => Err(String::from_utf8_lossy(&decode(reason)).into_owned()),
+            other => Ok(other.map(|(_, metadata)| decode(metadata))),
+        })
+    }
+
+    pub async fn call(&mut self, request: &Request) -> Result<String, HostError> {
+        let exchange = async {
+            self.input.write_all(format!("{}\n", request.0).as_bytes()).await.ok()?;
+            self.answers.recv().await
+        };
+        let answer = tokio::select! {
+            biased;
+            answer = timeout(ANSWER_TIMEOUT, exchange) => answer.map_err(|_| HostError::Hung)?,
+            _ = self.child.wait() => None,
+        };
+        match answer {
+            Some(answer) => Ok(answer),
+            None => Err(timeout(ANSWER_TIMEOUT, self.ended()).await.unwrap_or(HostError::Hung)),
+        }
+    }
+
+    /// Waits for the JVM to end.
+    pub async fn ended(&mut self) -> HostError {
+        let status = self.child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
+        // A process that a service started may be holding the pipe open.
+        let tail = timeout(STOP_TIMEOUT, &mut self.reader).await.ok().and_then(Result::ok).unwrap_or_default();
+        HostError::Ended { status, tail }
+    }
+
+    pub async fn stop(self) {
+        let Self { mut child, input, .. } = self;
+        drop(input);
+        if timeout(STOP_TIMEOUT, child.wait()).await.is_err() {
+            let _ = child.kill().await;
+        }
+    }
+}
+
+async fn read_output(output: Receiver, mark: String, answers: mpsc::Sender<String>) -> String {
+    let (mut output, mut tail, mut bytes) = (BufReader::new(output), VecDeque::new(), Vec::new());
+    while (&mut output).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).await.is_ok_and(|count| count > 0) {
+        let line = String::from_utf8_lossy(&bytes).trim_end_matches('\n').replace('\t', "    ");
+        bytes.clear();
+        if let Some(answer) = line.strip_prefix(&mark) {
+            let _ = answers.send(answer.to_owned()).await;
+        } else if !line.is_empty() {
+            let line = line.replace(char::is_control, "?");
+            tracing::info!("java: {line}");
+            if !line.trim_start().starts_with("at ") {
+                tail.truncate(TAIL_LINES - 1);
+                tail.push_front(format!("{line:.500}"));
+            }
+        }
+    }
+    tail.into_iter().rev().collect::<Vec<_>>().join(" | ")
+}

@@ -1,0 +1,217 @@
+//! The container protocol.
+
+use std::sync::Arc;
+
+use heddle_model::ContainerId;
+use heddle_security::Identity;
+use heddle_security::Password;
+use heddle_wire::protocols::containers::Call;
+use heddle_wire::{Exception, Invalid, Reply, Service, proto, required};
+use nix::sys::signal::Signal;
+
+use crate::aux_services::AuxServices;
+use crate::clock::now;
+use crate::containers::{Change, ContainerError, Containers};
+use crate::context::NodeContext;
+use crate::exit::Exit;
+use crate::launch_context::{known, read_file, read_launch_context};
+use crate::recovery::StateStore;
+use crate::tokens::{Caller, TokenVerifier};
+use crate::users::Accounts;
+
+pub(crate) struct ContainerManager {
+    containers: Arc<Containers>,
+    verifier: Arc<TokenVerifier>,
+    accounts: Arc<Accounts>,
+    services: Arc<AuxServices>,
+    store: StateStore,
+}
+
+impl Service for ContainerManager {
+    type Call = Call;
+    type Caller = Caller;
+
+    fn token_password(&self, identifier: &[u8]) -> Result<Password, Exception> {
+        self.verifier.password(identifier)
+    }
+
+    fn identify(&self, peer: Identity) -> Result<Caller, Exception> {
+        Caller::of(peer.token_identifier())
+    }
+
+    async fn call(&self, caller: &Caller, call: Call) -> Result<Reply, Exception> {
+        let answer = match call {
+            Call::Start(request, reply) => reply.with(self.start(caller, request).await?),
+            Call::Stop(request, reply) => reply.with(self.stop(caller, request)?),
+            Call::GetStatuses(request, reply) => reply.with(self.statuses(caller, request)?),
+            Call::Update(request, reply) => reply.with(self.update(caller, &request)?),
+            Call::Signal(request, reply) => {
+                let (id, signal) = read_signal(&request)?;
+                caller.check_owns(id)?;
+                self.containers.signal(id, signal)?;
+                reply.with(proto::Empty {})
+            }
+            Call::Reinitialise(request, reply) => {
+                let (id, can_roll_back) = (required(request.container_id, "container")?, !request.auto_commit());
+                let change = match request.container_launch_context {
+                    None => Change::Restart,
+                    context => Change::Replace { context: Box::new(read_launch_context(context)?), can_roll_back },
+                };
+                reply.with(self.change(caller, id, change).await?)
+            }
+            Call::Localise(proto::LocaliseRequest { container_id, local_resources }, reply) => {
+                let files = local_resources.iter().cloned().map(read_file).collect::<Result<_, _>>()?;
+                let change = Change::AddFiles(local_resources, files);
+                reply.with(self.change(caller, required(container_id, "container")?, change).await?)
+            }
+            Call::GetLocalisationStatuses(request, reply) => {
+                let Answers { succeeded, failed } =
+                    Answers::for_each(caller, request, |id| self.containers.localisation_statuses(id))?;
+                reply.with(proto::GetLocalisationStatusesResponse {
+                    cntn_localization_statuses: succeeded,
+                    failed_requests: failed,
+                })
+            }
+            Call::Restart(id, reply) => reply.with(self.change(caller, id.try_into()?, Change::Restart).await?),
+            Call::RollBack(id, reply) => reply.with(self.change(caller, id.try_into()?, Change::RollBack).await?),
+            Call::Commit(id, reply) => reply.with(self.change(caller, id.try_into()?, Change::Commit).await?),
+        };
+        // What has been acknowledged survives the daemon.
+        self.store.flush().await;
+        Ok(answer)
+    }
+}
+
+impl ContainerManager {
+    pub fn new(context: &NodeContext, containers: &Arc<Containers>) -> Arc<Self> {
+        let NodeContext { verifier, accounts, services, store, .. } = context.clone();
+        Arc::new(Self { containers: Arc::clone(containers), verifier, accounts, services, store })
+    }
+
+    async fn change(&self, caller: &Caller, id: ContainerId, change: Change) -> Result<proto::Empty, Exception> {
+        caller.check_owns(id)?;
+        self.containers.change(id, change).await?;
+        Ok(proto::Empty {})
+    }
+
+    /// One forged token fails the whole call, before anything has started.
+    async fn start(
+        &self,
+        caller: &Caller,
+        request: proto::StartContainersRequest,
+    ) -> Result<proto::StartContainersResponse, Exception> {
+        let requests = request.start_container_request;
+        let tokens = requests.iter().map(|request| self.verifier.verify(request.container_token.as_ref()));
+        let tokens: Vec<_> = tokens.collect::<Result<_, _>>()?;
+        let mut answers = Answers::default();
+        for (token, request) in tokens.into_iter().zip(requests) {
+            let (id, grant) = (token.id, self.verifier.authorise(caller, token, now()));
+            let admitted = async {
+                let grant = grant?;
+                Ok::<_, Exception>((self.accounts.of(&grant.user).await.map_err(Exception::yarn)?, grant))
+            };
+            let admitted = admitted.await;
+            answers.add(id, |id| {
+                let (account, grant) = admitted?;
+                let context = read_launch_context(request.container_launch_context)?;
+                self.services.check(&context.services)?;
+                self.containers.start(grant, account, context)?;
+                self.verifier.retain_key(caller);
+                Ok(id.into())
+            });
+        }
+        let Answers { succeeded, failed } = answers;
+        Ok(proto::StartContainersResponse {
+            succeeded_requests: succeeded,
+            failed_requests: failed,
+            services_meta_data: self.services.metadata(),
+        })
+    }
+
+    fn update(
+        &self,
+        caller: &Caller,
+        request: &proto::ContainerUpdateRequest,
+    ) -> Result<proto::ContainersResponse, Exception> {
+        let tokens = request.update_container_token.iter().map(|token| self.verifier.verify(Some(token)));
+        let mut answers = Answers::default();
+        for token in tokens.collect::<Result<Vec<_>, _>>()? {
+            answers.add(token.id, |id| {
+                self.containers.resize(&self.verifier.authorise(caller, token, now())?)?;
+                self.verifier.retain_key(caller);
+                Ok(id.into())
+            });
+        }
+        Ok(answers.into())
+    }
+
+    fn stop(&self, caller: &Caller, request: proto::ContainersRequest) -> Result<proto::ContainersResponse, Exception> {
+        let reason = Exit::new(Exit::STOPPED_BY_MASTER, "Container killed by the ApplicationMaster.");
+        Ok(Answers::for_each(caller, request, |id| self.containers.stop(id, reason.clone()).map(|()| id.into()))?
+            .into())
+    }
+
+    fn statuses(
+        &self,
+        caller: &Caller,
+        request: proto::ContainersRequest,
+    ) -> Result<proto::GetContainerStatusesResponse, Exception> {
+        let Answers { succeeded, failed } = Answers::for_each(caller, request, |id| self.containers.status(id))?;
+        Ok(proto::GetContainerStatusesResponse { status: succeeded, failed_requests: failed })
+    }
+}
+
+pub(crate) fn read_signal(request: &proto::SignalContainerRequest) -> Result<(ContainerId, Signal), Invalid> {
+    let signal = match known(Some(request.command), "signal that heddle knows")? {
+        proto::Signal::OutputThreadDump => Signal::SIGQUIT,
+        proto::Signal::GracefulShutdown => Signal::SIGTERM,
+        proto::Signal::ForcefulShutdown => Signal::SIGKILL,
+    };
+    Ok((request.container_id.try_into()?, signal))
+}
+
+/// The outcome of a call, container by container.
+#[derive(Default)]
+struct Answers<T> {
+    succeeded: Vec<T>,
+    failed: Vec<proto::ContainerFailure>,
+}
+
+impl<T: Default> Answers<T> {
+    /// Answers once for each container, however often it is named.
+    fn for_each(
+        caller: &Caller,
+        request: proto::ContainersRequest,
+        act: impl Fn(ContainerId) -> Result<T, ContainerError>,
+    ) -> Result<Self, Invalid> {
+        let ids = request.container_id.into_iter().map(ContainerId::try_from);
+        let mut answers = Self::default();
+        for id in ids.collect::<Result<std::collections::BTreeSet<_>, _>>()? {
+            answers.add(id, |id| caller.check_owns(id).and_then(|()| Ok(act(id)?)));
+        }
+        Ok(answers)
+    }
+
+    fn add(&mut self, id: ContainerId, act: impl FnOnce(ContainerId) -> Result<T, Exception>) {
+        match act(id) {
+            Ok(answer) => self.succeeded.push(answer),
+            Err(exception) => {
+                tracing::debug!("refused a call for {id}: {exception}");
+                self.failed
+                    .push(proto::ContainerFailure { container_id: Some(id.into()), exception: Some(exception.into()) });
+            }
+        }
+    }
+}
+
+impl From<Answers<proto::ContainerId>> for proto::ContainersResponse {
+    fn from(answers: Answers<proto::ContainerId>) -> Self {
+        Self { succeeded_requests: answers.succeeded, failed_requests: answers.failed }
+    }
+}
+
+impl From<ContainerError> for Exception {
+    fn from(error: ContainerError) -> Self {
+        Self::yarn(error)
+    }
+}

@@ -1,0 +1,120 @@
+//! What the node knows of one container, and how it reports that.
+
+use heddle_model::{ContainerId, Name, ResourceTypes, Resources};
+use heddle_wire::{encode_resources, proto};
+
+use super::localisation::LocalisationProgress;
+use crate::exit::Exit;
+use crate::grant::Grant;
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Phase {
+    Localising,
+    Running,
+    Ended(Exit),
+}
+
+impl Phase {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Localising => "LOCALIZING",
+            Self::Running => "RUNNING",
+            Self::Ended(_) => "DONE",
+        }
+    }
+
+    pub fn exit(&self) -> Option<&Exit> {
+        if let Self::Ended(exit) = self { Some(exit) } else { None }
+    }
+}
+
+/// A container, as the pages and the REST interface show it.
+pub(crate) struct ContainerInfo {
+    pub id: ContainerId,
+    pub user: Name,
+    pub size: Resources,
+    pub phase: Phase,
+}
+
+/// Containers, since the daemon started.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Totals {
+    pub launched: i64,
+    pub completed: i64,
+    pub failed: i64,
+    pub killed: i64,
+}
+
+impl Totals {
+    pub(super) fn count(&mut self, exit: &Exit) {
+        match exit.status {
+            0 => self.completed += 1,
+            Exit::APPLICATION_OVER..=Exit::ABORTED => self.killed += 1,
+            _ => self.failed += 1,
+        }
+    }
+}
+
+pub(super) struct Container {
+    pub grant: Grant,
+    pub phase: Phase,
+    /// The ResourceManager has no further use for it, once it has heard of its end.
+    pub is_removed: bool,
+    pub files: LocalisationProgress,
+}
+
+impl Container {
+    pub fn new(grant: Grant, phase: Phase) -> Self {
+        Self { grant, phase, is_removed: false, files: LocalisationProgress::default() }
+    }
+
+    pub fn info(&self) -> ContainerInfo {
+        let Self { grant, phase, .. } = self;
+        ContainerInfo { id: grant.id, user: grant.user.clone(), size: grant.resources, phase: phase.clone() }
+    }
+
+    pub fn status(&self, types: &ResourceTypes) -> proto::ContainerStatus {
+        use proto::{ContainerState as State, ContainerSubState as SubState};
+        // A ResourceManager takes every state but RUNNING for finished.
+        let (state, sub_state, exit_status, diagnostics) = match &self.phase {
+            Phase::Localising => (State::Running, SubState::Scheduled, Exit::UNSET, ""),
+            Phase::Running => (State::Running, SubState::Running, Exit::UNSET, ""),
+            Phase::Ended(exit) => (State::Complete, SubState::Done, exit.status, &*exit.diagnostics),
+        };
+        proto::ContainerStatus {
+            container_id: Some(self.grant.id.into()),
+            state: Some(state.into()),
+            container_sub_state: Some(sub_state.into()),
+            exit_status: Some(exit_status),
+            diagnostics: Some(diagnostics.to_owned()),
+            capability: Some(encode_resources(&self.grant.resources, types)),
+            ..Default::default()
+        }
+    }
+
+    pub fn for_registration(&self, types: &ResourceTypes) -> proto::RecoveredContainer {
+        let status = self.status(types);
+        proto::RecoveredContainer {
+            container_id: status.container_id,
+            container_state: status.state,
+            resource: status.capability,
+            diagnostics: status.diagnostics,
+            container_exit_status: status.exit_status,
+            priority: Some(self.grant.priority.into()),
+            creation_time: Some(self.grant.created.0),
+            node_label_expression: Some(self.grant.partition.clone()),
+            version: Some(self.grant.version),
+            allocation_request_id: Some(self.grant.request_id),
+            execution_type: Some(proto::ExecutionType::Guaranteed.into()),
+        }
+    }
+
+    pub fn as_increased(&self, types: &ResourceTypes) -> proto::Container {
+        proto::Container {
+            id: Some(self.grant.id.into()),
+            resource: Some(encode_resources(&self.grant.resources, types)),
+            version: Some(self.grant.version),
+            ..Default::default()
+        }
+    }
+}

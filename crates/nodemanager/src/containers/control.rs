@@ -1,0 +1,87 @@
+//! What a container runs, and the commands that change that.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use heddle_wire::proto;
+use nix::sys::signal::Signal;
+use tokio::sync::{mpsc, oneshot};
+
+use super::error::ContainerError;
+use super::retry::Retries;
+use crate::launch_context::LaunchContext;
+use crate::localiser::LocalisedResource;
+use crate::resource::LocalResource;
+use crate::stop::StopReason;
+
+/// A change to what a running container runs.
+pub(crate) enum Change {
+    Restart,
+    Replace {
+        context: Box<LaunchContext>,
+        can_roll_back: bool,
+    },
+    RollBack,
+    Commit,
+    /// Each file as it was asked for, and as it was read.
+    AddFiles(Vec<proto::LocalResourceEntry>, Vec<(String, LocalResource)>),
+}
+
+pub(super) enum Command {
+    Signal(Signal),
+    Change(Change, oneshot::Sender<Result<(), ContainerError>>),
+}
+
+pub(super) struct RunnerHandle {
+    pub stop: Arc<StopReason>,
+    pub commands: mpsc::Sender<Command>,
+}
+
+impl RunnerHandle {
+    pub fn signal(&self, signal: Signal) {
+        let _ = self.commands.try_send(Command::Signal(signal));
+    }
+
+    /// No answer comes if the container ends first, or has too many commands waiting.
+    pub fn change(&self, change: Change) -> oneshot::Receiver<Result<(), ContainerError>> {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.commands.try_send(Command::Change(change, answer));
+        answered
+    }
+}
+
+/// What a container runs, and how far it has come.
+pub(super) struct RunState {
+    pub context: Arc<LaunchContext>,
+    /// What a rollback would return to.
+    pub previous: Option<Arc<LaunchContext>>,
+    pub retries: Retries,
+    /// Whether the process, if there is one, is of an earlier launch context.
+    pub is_changing: bool,
+    /// Every copy that the working directory has a link to.
+    pub held: HashMap<PathBuf, LocalisedResource>,
+    /// Whether it comes from an earlier daemon.
+    pub is_recovered: bool,
+    /// The files that such a daemon was adding.
+    pub unfinished_additions: Vec<(String, LocalResource)>,
+}
+
+impl RunState {
+    pub fn new(context: LaunchContext) -> Self {
+        let (context, retries, held) = (Arc::new(context), Retries::default(), HashMap::new());
+        Self {
+            context,
+            previous: None,
+            retries,
+            is_changing: false,
+            held,
+            is_recovered: false,
+            unfinished_additions: Vec::new(),
+        }
+    }
+
+    pub fn hold(&mut self, copies: impl IntoIterator<Item = LocalisedResource>) {
+        self.held.extend(copies.into_iter().map(|copy| (copy.path().to_owned(), copy)));
+    }
+}

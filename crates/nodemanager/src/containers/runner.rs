@@ -1,0 +1,340 @@
+//! Runs one container: localise, launch, wait, explain, and perhaps launch again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::{BoxFuture, OptionFuture};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use heddle_model::ContainerId;
+use tokio::sync::mpsc;
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{sleep, timeout};
+
+use super::container::Phase;
+use super::control::{Change, Command, RunState, RunnerHandle};
+use super::error::ContainerError;
+use super::localisation::{LocalisationProgress, status_of};
+use super::state::Shared;
+use crate::clock::now;
+use crate::disk::ContainerDirs;
+use crate::exit::Exit;
+use crate::launch::add_links;
+use crate::launch_context::LaunchContext;
+use crate::limits::ContainerLimits;
+use crate::localiser::LocalisedResource;
+use crate::recovery::ContainerRecord;
+use crate::resource::LocalResource;
+use crate::runtime::{ContainerProcess, RecoveryFiles};
+use crate::stop::StopReason;
+
+/// Commands that may wait for one container. Equal signals merge in the kernel anyway.
+const COMMAND_BACKLOG: usize = 8;
+/// A command that SIGKILL or SIGTERM ended was meant to end.
+const KILLED: [i32; 2] = [137, 143];
+/// How many of a container's cached files are checked at once. A check may be a call to a NameNode.
+const CHECKS_AT_ONCE: usize = 8;
+/// How long a disk that hangs may hold up a container's end.
+const DISK_TIMEOUT: Duration = Duration::from_secs(30);
+
+type Links = Vec<(String, LocalisedResource)>;
+
+/// A launch context whose files are being fetched, while the present one runs on.
+struct Upgrade {
+    context: Arc<LaunchContext>,
+    can_roll_back: bool,
+    links: BoxFuture<'static, Result<Links, Exit>>,
+}
+
+pub(super) struct ContainerRunner {
+    shared: Arc<Shared>,
+    dirs: Arc<ContainerDirs>,
+    limits: Arc<ContainerLimits>,
+    run: RunState,
+    stop: Arc<StopReason>,
+    commands: mpsc::Receiver<Command>,
+    /// Each fetches and links one file that was added while the container ran.
+    additions: JoinSet<Links>,
+}
+
+impl ContainerRunner {
+    pub fn new(
+        shared: Arc<Shared>,
+        dirs: ContainerDirs,
+        limits: ContainerLimits,
+        run: RunState,
+        stop: Arc<StopReason>,
+    ) -> (Self, RunnerHandle) {
+        let (sender, commands) = mpsc::channel(COMMAND_BACKLOG);
+        let handle = RunnerHandle { stop: Arc::clone(&stop), commands: sender };
+        let (dirs, limits) = (Arc::new(dirs), Arc::new(limits));
+        (Self { shared, dirs, limits, run, stop, commands, additions: JoinSet::new() }, handle)
+    }
+
+    /// Returns once none of the container's processes is left.
+    pub async fn run(mut self, mut adopted: Option<Arc<dyn ContainerProcess>>) -> Exit {
+        loop {
+            let launched = match adopted.take() {
+                Some(process) => Ok(process),
+                None => self.launch().await,
+            };
+            let ending = match launched {
+                Ok(process) => self.watch(process).await,
+                Err(failure) => Some(failure),
+            };
+            if let Some(reason) = self.stop.get() {
+                return reason.clone();
+            }
+            if let Some(exit) = ending
+                && !self.should_relaunch(&exit).await
+            {
+                return exit;
+            }
+        }
+    }
+
+    /// Waits out the pause before it.
+    async fn should_relaunch(&mut self, &Exit { status, .. }: &Exit) -> bool {
+        if status == 0 || status == Exit::ABORTED || KILLED.contains(&status) {
+            return false;
+        }
+        let (id, now, RunState { context, retries, previous, .. }) = (self.dirs.id, now(), &mut self.run);
+        if let Some(pause) = (status > 0).then(|| retries.take(&context.retry, status, now)).flatten() {
+            let pause = pause.max(self.shared.least_retry_interval);
+            tracing::info!("{id} ended with status {status}, and will be launched again in {pause:?}");
+            self.enter(Phase::Localising);
+            self.run.is_changing = true;
+            self.store_change(ContainerRecord { retries: vec![now.0], is_changing: Some(true), ..Default::default() });
+            let _ = timeout(pause, self.stop.wait()).await;
+            return true;
+        }
+        let Some(previous) = previous.take() else { return false };
+        tracing::info!("{id} ended with status {status}, and goes back to what it ran before");
+        self.switch_to(previous, None);
+        true
+    }
+
+    async fn launch(&mut self) -> Result<Arc<dyn ContainerProcess>, Exit> {
+        let (links, recovery_files) = tokio::select! {
+            biased;
+            reason = self.stop.wait() => return Err(reason.clone()),
+            prepared = self.prepare() => prepared?,
+        };
+        let (shared, dirs, limits) = self.parts();
+        let (program, stop) = (self.run.context.program.clone(), Arc::clone(&self.stop));
+        let launching = spawn_blocking(move || {
+            let launch = |cgroups| {
+                let is_stopped = || stop.get().is_some();
+                shared
+                    .launcher
+                    .launch(&dirs, program, &links, cgroups, recovery_files, &is_stopped)
+                    .map_err(not_launched)
+            };
+            let process = limits.open().map_err(not_launched).and_then(launch);
+            (process.inspect_err(|_| limits.close(false)), links)
+        });
+        let (process, links) = tokio::select! {
+            biased;
+            launched = launching => launched.map_err(not_launched)?,
+            () = self.stop.wait().then(|_| sleep(DISK_TIMEOUT)) => return Err(not_launched("a disk hangs")),
+        };
+        self.run.hold(links.into_iter().map(|(_, copy)| copy));
+        if std::mem::take(&mut self.run.is_changing) {
+            self.store_change(ContainerRecord { is_changing: Some(false), ..Default::default() });
+        }
+        process
+    }
+
+    async fn prepare(&self) -> Result<(Links, Option<RecoveryFiles>), Exit> {
+        if self.run.is_recovered {
+            // The ResourceManager may have given the container up while no daemon ran.
+            self.shared.first_heartbeat.wait().await;
+        }
+        if !self.dirs.application.has_room() {
+            return Err(Exit::new(Exit::DISKS_FAILED, "The node has no good local or log directory left."));
+        }
+        let context = &self.run.context;
+        self.report(&context.files, None);
+        let links = self.localise(&context.files, &context.program.credentials).await;
+        self.report(&context.files, Some(localisation_result(&links)));
+        let links = links?;
+        self.shared.services.ready_for(&context.services).await.map_err(not_launched)?;
+        Ok((links, self.shared.store.recovery_files_for_launch(self.dirs.id).await))
+    }
+
+    fn localise(
+        &self,
+        files: &[(String, LocalResource)],
+        credentials: &Bytes,
+    ) -> impl Future<Output = Result<Links, Exit>> + use<> {
+        let begin = |(name, resource): (String, LocalResource)| {
+            let location = resource.location.clone();
+            let fetch = self.shared.cache.localise(resource, &self.dirs.application, credentials);
+            async move {
+                let failure = |cause| Exit::new(Exit::UNSET, format!("Cannot localise {location}: {cause}."));
+                Ok((name, fetch.await.map_err(failure)?))
+            }
+        };
+        let fetches: Vec<_> = files.iter().cloned().map(begin).collect();
+        stream::iter(fetches).buffered(CHECKS_AT_ONCE).try_collect()
+    }
+
+    /// `None` if the node ended the process, to stop the container or to launch it anew.
+    async fn watch(&mut self, process: Arc<dyn ContainerProcess>) -> Option<Exit> {
+        self.limits.watch(Arc::clone(&process));
+        let has_ended = self.handle_commands(&*process).await;
+        if !has_ended {
+            process.stop();
+        }
+        let status = process.wait().await;
+        let limits = Arc::clone(&self.limits);
+        let _ = spawn_blocking(move || limits.close(has_ended && status != Some(0))).await;
+        Some(match has_ended.then_some(status)? {
+            Some(0) => Exit::new(0, ""),
+            Some(Exit::ABORTED) => {
+                Exit::new(Exit::ABORTED, "Container killed as its NodeManager stayed away too long.")
+            }
+            Some(status) => Exit::new(status, self.examine_failure(status).await),
+            None => Exit::new(Exit::ABORTED, "The container vanished while its NodeManager was down."),
+        })
+    }
+
+    async fn examine_failure(&self, status: i32) -> String {
+        let (shared, dirs, _) = self.parts();
+        let examining = spawn_blocking(move || shared.launcher.examine_failure(&dirs, status));
+        let explanation = timeout(DISK_TIMEOUT, examining).await.ok().and_then(Result::ok);
+        explanation
+            .unwrap_or_else(|| format!("Container exited with a non-zero exit code {status}. Its logs cannot be read."))
+    }
+
+    /// Returns true when the process has ended by itself, and false when it is to be ended.
+    async fn handle_commands(&mut self, process: &dyn ContainerProcess) -> bool {
+        let mut upgrade: Option<Upgrade> = None;
+        if !self.run.is_changing {
+            self.enter(Phase::Running);
+            std::mem::take(&mut self.run.unfinished_additions).chunks(1).for_each(|file| self.add(file));
+        }
+        while !self.run.is_changing {
+            tokio::select! {
+                biased;
+                _ = self.stop.wait() => break,
+                _ = process.wait() => return true,
+                Some(command) = self.commands.recv() => match command {
+                    Command::Signal(signal) => process.signal(signal),
+                    Command::Change(change, answer) => drop(answer.send(self.begin(change, &mut upgrade))),
+                },
+                Some(Ok(links)) = self.additions.join_next() => self.run.hold(links.into_iter().map(|(_, copy)| copy)),
+                Some(links) = OptionFuture::from(upgrade.as_mut().map(|upgrade| &mut upgrade.links)) => {
+                    upgrade.take().into_iter().zip([links]).for_each(|(upgrade, links)| self.complete(upgrade, links));
+                }
+            }
+        }
+        self.shared.store.flush().await;
+        false
+    }
+
+    fn begin(&mut self, change: Change, upgrade: &mut Option<Upgrade>) -> Result<(), ContainerError> {
+        let id = self.dirs.id;
+        if upgrade.is_some() {
+            return Err(ContainerError::NotRunning(id));
+        }
+        match change {
+            Change::Restart => self.switch_to(Arc::clone(&self.run.context), self.run.previous.clone()),
+            Change::Replace { context, can_roll_back } => {
+                let links = self.localise(&context.files, &context.program.credentials).boxed();
+                *upgrade = Some(Upgrade { context: context.into(), can_roll_back, links });
+            }
+            Change::AddFiles(entries, files) => {
+                with_progress(&self.shared, id, |progress| progress.check_room(id, files.len())).transpose()?;
+                let additions = files.iter().map(|(name, _)| status_of(name, None)).collect();
+                self.store_change(ContainerRecord { other_files: entries, additions, ..Default::default() });
+                self.report(&files, None);
+                files.chunks(1).for_each(|file| self.add(file));
+            }
+            Change::RollBack => {
+                let previous = self.run.previous.take().ok_or(ContainerError::NothingPending(id))?;
+                self.switch_to(previous, None);
+            }
+            Change::Commit => {
+                self.run.previous.take().ok_or(ContainerError::NothingPending(id))?;
+                self.store_change(ContainerRecord { previous_context: Some(Bytes::new()), ..Default::default() });
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, file: &[(String, LocalResource)]) {
+        let (fetch, name) = (self.localise(file, &self.run.context.program.credentials), file[0].0.clone());
+        let (shared, dirs, _) = self.parts();
+        self.additions.spawn(async move {
+            let id = dirs.id;
+            let link = move |links: Links| {
+                let failure = |cause| Exit::new(Exit::UNSET, format!("Cannot link it: {cause}."));
+                add_links(&dirs, &links).map(|()| links).map_err(failure)
+            };
+            let fetched = fetch.await;
+            let links = spawn_blocking(move || fetched.and_then(link)).await.map_err(not_launched).flatten();
+            let status = status_of(&name, Some(&localisation_result(&links)));
+            let change = ContainerRecord { additions: vec![status.clone()], ..Default::default() };
+            shared.store.amend_container(id, &change);
+            with_progress(&shared, id, |progress| progress.extend([status]));
+            links.unwrap_or_default()
+        });
+    }
+
+    fn complete(&mut self, Upgrade { context, can_roll_back, .. }: Upgrade, links: Result<Links, Exit>) {
+        match links {
+            Ok(links) => {
+                self.run.hold(links.into_iter().map(|(_, copy)| copy));
+                self.switch_to(context, can_roll_back.then(|| Arc::clone(&self.run.context)));
+            }
+            Err(failure) => {
+                tracing::warn!("{} runs on as it was: {:?}", self.dirs.id, failure.diagnostics)
+            }
+        }
+    }
+
+    fn switch_to(&mut self, context: Arc<LaunchContext>, previous: Option<Arc<LaunchContext>>) {
+        let replaced = std::mem::replace(&mut self.run.context, context);
+        let is_new = !Arc::ptr_eq(&replaced, &self.run.context);
+        self.store_change(ContainerRecord {
+            context: is_new.then(|| self.run.context.encoded.clone()),
+            previous_context: is_new
+                .then(|| previous.as_ref().map(|context| context.encoded.clone()).unwrap_or_default()),
+            other_files: if is_new { replaced.file_entries() } else { Vec::new() },
+            is_changing: Some(true),
+            ..Default::default()
+        });
+        (self.run.previous, self.run.is_changing) = (previous, true);
+        self.enter(Phase::Localising);
+    }
+
+    fn parts(&self) -> (Arc<Shared>, Arc<ContainerDirs>, Arc<ContainerLimits>) {
+        (Arc::clone(&self.shared), Arc::clone(&self.dirs), Arc::clone(&self.limits))
+    }
+
+    fn enter(&self, phase: Phase) {
+        self.shared.state().enter(self.dirs.id, phase);
+    }
+
+    fn report(&self, files: &[(String, LocalResource)], result: Option<Result<(), String>>) {
+        let statuses = files.iter().map(|(name, _)| status_of(name, result.as_ref()));
+        with_progress(&self.shared, self.dirs.id, |progress| progress.extend(statuses));
+    }
+
+    fn store_change(&self, change: ContainerRecord) {
+        self.shared.store.amend_container(self.dirs.id, &change);
+    }
+}
+
+fn with_progress<T>(shared: &Shared, id: ContainerId, act: impl FnOnce(&mut LocalisationProgress) -> T) -> Option<T> {
+    shared.state().containers.get_mut(&id).map(|record| act(&mut record.files))
+}
+
+fn localisation_result(links: &Result<Links, Exit>) -> Result<(), String> {
+    links.as_ref().map(drop).map_err(|failure| failure.diagnostics.clone())
+}
+
+fn not_launched(cause: impl std::fmt::Display) -> Exit {
+    Exit::new(Exit::NOT_LAUNCHED, format!("The container could not be launched: {cause}."))
+}

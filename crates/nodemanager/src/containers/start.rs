@@ -1,0 +1,218 @@
+//! How a container comes to the node: by a start, or from the records of an earlier daemon.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use heddle_model::{ContainerId, Timestamp};
+use heddle_wire::{Exception, proto};
+
+use super::Containers;
+use super::container::{Container, Phase};
+use super::control::RunState;
+use super::error::ContainerError;
+use super::localisation::{LocalisationProgress, status_of};
+use super::retry::Retries;
+use super::runner::ContainerRunner;
+use super::state::{Application, State};
+use crate::clock::now;
+use crate::disk::{ApplicationDirs, ContainerDirs};
+use crate::exit::Exit;
+use crate::grant::Grant;
+use crate::launch_context::{LaunchContext, read_file, read_launch_context};
+use crate::recovery::{ApplicationRecord, ContainerRecord, StoredApplication};
+use crate::runtime::ContainerProcess;
+use crate::stop::StopReason;
+use crate::tokens::TokenVerifier;
+use crate::users::Account;
+
+impl Containers {
+    pub fn start(
+        self: &Arc<Self>,
+        grant: Grant,
+        account: Account,
+        context: LaunchContext,
+    ) -> Result<(), ContainerError> {
+        let (id, mut state) = (grant.id, self.shared.state());
+        if state.is_closed {
+            return Err(ContainerError::ShuttingDown);
+        }
+        if state.finished.contains_key(&id.application()) {
+            return Err(ContainerError::ApplicationOver(id.application()));
+        }
+        if state.revoked.contains_key(&id) {
+            return Err(ContainerError::Revoked(id));
+        }
+        state.awaiting_cleanup.remove(&id.application());
+        let application =
+            state.applications.entry(id.application()).or_insert_with(|| self.new_application(&grant, account));
+        if !application.started.insert(id) {
+            return Err(ContainerError::AlreadyStarted(id));
+        }
+        self.store_application(application, &grant, &context);
+        self.notify_services(application, &grant, &context);
+        let dirs = application.dirs.container(id);
+        let record = ContainerRecord {
+            grant: Some(grant.claims.clone()),
+            context: Some(context.encoded.clone()),
+            work_dir: Some(dirs.work.to_string_lossy().into_owned()),
+            log_dir: Some(dirs.log.to_string_lossy().into_owned()),
+            ..Default::default()
+        };
+        self.shared.store.create_container(id, &record);
+        let (user, size) = (Arc::clone(&grant.user), self.types.describe(&grant.resources));
+        self.spawn_runner(&mut state, Container::new(grant, Phase::Localising), dirs, RunState::new(context), None);
+        drop(state);
+        tracing::info!("starting {id} for {user}, with {size}");
+        Ok(())
+    }
+
+    /// Takes up an application of an earlier daemon's, whose first container had `grant`. Blocks.
+    pub fn restore(
+        self: &Arc<Self>,
+        stored: StoredApplication,
+        grant: &Grant,
+        account: Account,
+        verifier: &TokenVerifier,
+    ) -> Result<(), Exception> {
+        let context = read_launch_context(stored.record.context)?;
+        let mut application = self.new_application(grant, account);
+        application.started.extend(stored.containers.iter().map(|(id, _)| *id));
+        self.notify_services(&mut application, grant, &context);
+        let dirs = Arc::clone(&application.dirs);
+        self.shared.state().applications.insert(stored.id, application);
+        for (id, record) in stored.containers.into_iter().filter_map(|(id, record)| Some((id, record?))) {
+            if let Err(cause) = self.restore_container(id, record, &dirs, verifier) {
+                tracing::warn!("cannot recover {id}, so it ends with its application at the latest: {cause}");
+            }
+        }
+        if stored.record.is_finished == Some(true) {
+            self.finish_application(stored.id, now());
+        }
+        Ok(())
+    }
+
+    fn restore_container(
+        self: &Arc<Self>,
+        id: ContainerId,
+        record: ContainerRecord,
+        application: &Arc<ApplicationDirs>,
+        verifier: &TokenVerifier,
+    ) -> Result<(), Exception> {
+        let (grant, mut run) = (verifier.read_claims(record.grant())?, self.read_run_state(&record, application)?);
+        let recovery_files = self.shared.store.recovery_files(id).filter(|_| record.end.is_none());
+        let adopted = recovery_files.map(|files| self.shared.launcher.runtime.adopt(&files));
+        let process = adopted.transpose().map_err(Exception::yarn)?.flatten();
+        let dirs = application.container_at(id, record.work_dir().into(), record.log_dir().into());
+        let mut state = self.shared.state();
+        if let Some(exit) = record.end.map(Exit::from) {
+            if let Some(aggregator) = &self.aggregator {
+                aggregator.container_started(&grant, &Bytes::new());
+                aggregator.container_ended(id, exit.status);
+            }
+            state.containers.insert(id, Container::new(grant, Phase::Ended(exit)));
+            state.unreported_ends.insert(id);
+            return Ok(());
+        }
+        tracing::info!("{} {id}", if process.is_some() { "adopting" } else { "starting again" });
+        let mut files = LocalisationProgress::default();
+        if process.is_some() {
+            files.extend(run.context.files.iter().map(|(name, _)| status_of(name, Some(&Ok(())))));
+        }
+        files.extend(record.additions);
+        let mut latest: BTreeMap<_, _> = record.other_files.into_iter().flat_map(read_file).collect();
+        latest.retain(|name, _| files.is_pending(name));
+        run.unfinished_additions = latest.into_iter().collect();
+        // Its runner waits for the state or for the first heartbeat, so it finds any reason to stop in place.
+        self.spawn_runner(
+            &mut state,
+            Container { files, ..Container::new(grant, Phase::Localising) },
+            dirs,
+            run,
+            process,
+        );
+        record.stop_reason.into_iter().for_each(|reason| state.live[&id].stop.set(reason.into()));
+        Ok(())
+    }
+
+    fn read_run_state(
+        &self,
+        record: &ContainerRecord,
+        application: &Arc<ApplicationDirs>,
+    ) -> Result<RunState, Exception> {
+        let previous = Some(record.previous_context()).filter(|context| !context.is_empty());
+        let mut run = RunState {
+            previous: previous.map(LaunchContext::decode).transpose()?.map(Arc::new),
+            retries: Retries(record.retries.iter().copied().map(Timestamp).collect()),
+            is_changing: record.is_changing(),
+            is_recovered: true,
+            ..RunState::new(LaunchContext::decode(record.context())?)
+        };
+        let files = run.context.files.clone().into_iter().chain(record.other_files.iter().cloned().flat_map(read_file));
+        run.hold(files.filter_map(|(_, resource)| self.shared.cache.hold(&resource, application)));
+        Ok(run)
+    }
+
+    fn new_application(&self, grant: &Grant, account: Account) -> Application {
+        Application {
+            dirs: ApplicationDirs::new(&self.disks, grant.id.application(), Arc::clone(&grant.user), account),
+            started: HashSet::new(),
+            tokens_expire: grant.expires,
+            stored: None,
+        }
+    }
+
+    /// Keeps what its shuffles and its logs would need after a restart, when its containers may all have gone.
+    fn store_application(&self, application: &mut Application, grant: &Grant, context: &LaunchContext) {
+        let entry =
+            |(name, data): (&String, &Bytes)| proto::BytesEntry { key: Some(name.clone()), value: Some(data.clone()) };
+        let is_first = application.stored.is_none();
+        let stored = application.stored.get_or_insert_default();
+        let mut is_new = |name: &str, data: &[u8]| {
+            let digest = crc32fast::hash(data);
+            stored.insert(name.to_owned(), digest) != Some(digest)
+        };
+        let credentials = &context.program.credentials;
+        let context = proto::ContainerLaunchContext {
+            tokens: (!credentials.is_empty() && is_new("", credentials)).then(|| credentials.clone()),
+            service_data: context.services.iter().filter(|(name, data)| is_new(name, data)).map(entry).collect(),
+            application_acls: if is_first { context.acls.clone() } else { Vec::new() },
+            ..Default::default()
+        };
+        if is_first || context != Default::default() {
+            let record = ApplicationRecord {
+                grant: is_first.then(|| grant.claims.clone()),
+                context: Some(context),
+                is_finished: Some(false),
+                ..Default::default()
+            };
+            self.shared.store.amend_application(grant.id.application(), &record);
+        }
+    }
+
+    fn notify_services(&self, application: &mut Application, grant: &Grant, context: &LaunchContext) {
+        application.tokens_expire = application.tokens_expire.max(grant.expires);
+        self.aggregator.iter().for_each(|aggregator| aggregator.start_application(&application.dirs, grant, context));
+        self.shared.services.start_application(&application.dirs, &context.services);
+    }
+
+    fn spawn_runner(
+        self: &Arc<Self>,
+        state: &mut State,
+        record: Container,
+        dirs: ContainerDirs,
+        run: RunState,
+        adopted: Option<Arc<dyn ContainerProcess>>,
+    ) {
+        let (id, grant, credentials) = (dirs.id, &record.grant, &run.context.program.credentials);
+        self.aggregator.iter().for_each(|aggregator| aggregator.container_started(grant, credentials));
+        self.shared.services.start_container(grant);
+        let stop = StopReason::new(id, &self.shared.store);
+        let limits = self.limits.add_container(id, grant.resources, Arc::clone(&stop));
+        let (runner, handle) = ContainerRunner::new(Arc::clone(&self.shared), dirs, limits, run, stop);
+        state.live.insert(id, handle);
+        state.containers.insert(id, record);
+        let containers = Arc::clone(self);
+        tokio::spawn(async move { containers.record_end(id, runner.run(adopted).await) });
+    }
+}

@@ -1,0 +1,103 @@
+//! Reads a launch context.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use heddle_filesystem::Location;
+use heddle_wire::proto::{self, LocalResourceType, LocalResourceVisibility};
+use heddle_wire::{Exception, Invalid};
+use prost::Message;
+
+use crate::resource::{LocalResource, Treatment, Visibility};
+
+/// Linux's limit on a path.
+const MAX_NAME_BYTES: usize = 4096;
+
+/// What a container has for each service that it names.
+pub(crate) type ServiceData = BTreeMap<String, Bytes>;
+
+/// What a container runs.
+#[derive(Clone)]
+pub(crate) struct Program {
+    pub command: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+    pub credentials: Bytes,
+}
+
+/// What a container needs, with each file under the name of its link, and what it runs.
+pub(crate) struct LaunchContext {
+    pub files: Vec<(String, LocalResource)>,
+    pub program: Program,
+    pub services: ServiceData,
+    pub acls: Vec<proto::ApplicationAcl>,
+    pub retry: proto::ContainerRetryContext,
+    /// The launch context that it was read from, as it is stored.
+    pub encoded: Bytes,
+}
+
+impl LaunchContext {
+    pub fn decode(context: &[u8]) -> Result<Self, Exception> {
+        read_launch_context(Some(Message::decode(context).map_err(Exception::yarn)?))
+    }
+
+    pub fn file_entries(&self) -> Vec<proto::LocalResourceEntry> {
+        proto::ContainerLaunchContext::decode(&*self.encoded).unwrap_or_default().local_resources
+    }
+}
+
+pub(crate) fn read_launch_context(context: Option<proto::ContainerLaunchContext>) -> Result<LaunchContext, Exception> {
+    let context = context.ok_or(Invalid::Missing("launch context"))?;
+    let encoded = context.encode_to_vec().into();
+    let environment = context.environment.into_iter();
+    let services = context.service_data.into_iter();
+    Ok(LaunchContext {
+        services: services.map(|entry| (entry.key.unwrap_or_default(), entry.value.unwrap_or_default())).collect(),
+        files: context.local_resources.into_iter().map(read_file).collect::<Result<_, _>>()?,
+        acls: context.application_acls,
+        retry: context.container_retry_context.unwrap_or_default(),
+        encoded,
+        program: Program {
+            command: context.command,
+            environment: environment
+                .map(|entry| (entry.key.unwrap_or_default(), entry.value.unwrap_or_default()))
+                .collect(),
+            credentials: context.tokens.unwrap_or_default(),
+        },
+    })
+}
+
+pub(crate) fn read_file(entry: proto::LocalResourceEntry) -> Result<(String, LocalResource), Invalid> {
+    let name = entry.key.ok_or(Invalid::Missing("name for a local resource"))?;
+    let file = entry.value.unwrap_or_default();
+    let url = file.resource.as_ref().ok_or(Invalid::Missing("URL for a local resource"))?;
+    for (what, text) in [
+        ("a local resource's name", &*name),
+        ("a local resource's scheme", url.scheme()),
+        ("a local resource's host", url.host()),
+        ("a local resource's path", url.file()),
+        ("a local resource's pattern", file.pattern()),
+    ] {
+        Invalid::check_name(what, text, MAX_NAME_BYTES)?;
+    }
+    let treatment = match known(file.r#type, "type for a local resource")? {
+        LocalResourceType::File => Treatment::Copy,
+        LocalResourceType::Archive => Treatment::Unpack,
+        LocalResourceType::Pattern => Treatment::UnpackMatching(file.pattern.clone()),
+    };
+    let visibility = match known(file.visibility, "visibility for a local resource")? {
+        LocalResourceVisibility::Public => Visibility::Public,
+        LocalResourceVisibility::Private => Visibility::User,
+        LocalResourceVisibility::Application => Visibility::Application,
+    };
+    let location = Location {
+        scheme: url.scheme().to_ascii_lowercase(),
+        authority: if url.port() > 0 { format!("{}:{}", url.host(), url.port()) } else { url.host().to_owned() },
+        path: url.file().into(),
+    };
+    Ok((name, LocalResource { location, timestamp: file.timestamp(), treatment, visibility }))
+}
+
+/// An enum's getter would answer an absent or unknown number with the first variant.
+pub(crate) fn known<Enum: TryFrom<i32>>(number: Option<i32>, what: &'static str) -> Result<Enum, Invalid> {
+    number.and_then(|number| number.try_into().ok()).ok_or(Invalid::Missing(what))
+}

@@ -1,0 +1,79 @@
+//! Localisation: bringing the files that containers ask for onto this node, once.
+//!
+//! A source is always read with the rights of the user who asks for it, in a worker unless it is a local file and
+//! that user is the daemon's. The daemon writes the copy, so a public one is never in any user's hands.
+
+mod archive;
+mod cache;
+mod fetch;
+mod output;
+mod record;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::path::PathBuf;
+
+use heddle_filesystem::FileSystemError;
+
+pub(crate) use cache::{LocalisedResource, ResourceCache};
+pub(crate) use source::Download;
+
+use crate::disk::TreeError;
+use crate::worker::WorkerError;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FetchError {
+    #[error("heddle reads from hdfs, viewfs, file and http, and not from `{0}`; copy the file to one of those")]
+    UnsupportedScheme(String),
+    #[error("its path is not the absolute path of a file or directory")]
+    BadPath,
+    #[error("it has changed since it was submitted: its modification time is {found} ms, not {expected} ms")]
+    Changed { expected: i64, found: i64 },
+    #[error("it is to be PUBLIC, but {0:?} is closed to other users")]
+    NotPublic(PathBuf),
+    #[error("it is to be PUBLIC, but HTTP does not tell who may read it; make it PRIVATE")]
+    PublicHttp,
+    #[error("{0:?} is neither a plain file nor a directory")]
+    Special(PathBuf),
+    #[error("{0:?} is nested too deeply; a link there may lead in a circle")]
+    TooDeep(PathBuf),
+    #[error("cannot read {path:?}: {cause}")]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("it holds more than the {0} MB that heddle.nodemanager.localizer.max-size-mb allows")]
+    TooLarge(u64),
+    #[error("it holds more than the {0} entries that heddle.nodemanager.localizer.max-entries allows")]
+    TooMany(u64),
+    #[error("its pattern is not understood: {0}")]
+    Pattern(#[from] regex_lite::Error),
+    #[error("it cannot be read as a zip archive: {0}")]
+    Zip(#[from] zip::result::ZipError),
+    #[error("it cannot be read as a tar archive: {0}")]
+    Tar(io::Error),
+    #[error("the node failed on it; its log says where")]
+    Panic,
+    #[error("no container needs it any more")]
+    Cancelled,
+    #[error("its source gave nothing for {0:?}, the limit that heddle.nodemanager.localizer.stall-timeout-ms sets")]
+    Stalled(std::time::Duration),
+    #[error("{0}")]
+    Http(String),
+    #[error(transparent)]
+    FileSystem(#[from] FileSystemError),
+    #[error(transparent)]
+    Worker(WorkerError),
+    #[error(transparent)]
+    Tree(#[from] TreeError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl From<WorkerError> for FetchError {
+    fn from(error: WorkerError) -> Self {
+        match error {
+            WorkerError::Stalled(stall_timeout) => Self::Stalled(stall_timeout),
+            other => Self::Worker(other),
+        }
+    }
+}

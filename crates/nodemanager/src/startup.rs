@@ -1,0 +1,234 @@
+//! Puts a node's parts together, with whatever an earlier daemon has left.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_config::NodeManagerSettings;
+use heddle_filesystem::FileSystems;
+use heddle_model::NodeId;
+use heddle_wire::Server;
+use nix::unistd::gethostname;
+
+use crate::aggregation::LogAggregator;
+use crate::aux_services::AuxServices;
+use crate::containers::Containers;
+use crate::context::NodeContext;
+use crate::daemon::NodeManager;
+use crate::disk::{Disks, Retention};
+use crate::error::NodeError;
+use crate::exit::Exit;
+use crate::grant::Grant;
+use crate::health::Health;
+use crate::heartbeat::Heartbeat;
+use crate::launch::{Launcher, NodeEnvironment};
+use crate::limits::Limits;
+use crate::localiser::ResourceCache;
+use crate::process::{ForkClient, SupervisedRuntime, THIS_PROGRAM};
+use crate::recovery::{NodeRecord, Recovered, StateStore, StoredApplication};
+use crate::tokens::TokenVerifier;
+use crate::users::{Account, AccountError, Accounts};
+use crate::web::{self, Site};
+use crate::worker::Workers;
+
+/// What a node takes from the process that it runs in.
+pub struct Host {
+    /// The variables that `yarn.nodemanager.env-whitelist` and `admin-env` draw on.
+    pub environment: BTreeMap<String, String>,
+    /// A program that calls [`crate::supervise_if_asked`].
+    pub supervisor: PathBuf,
+}
+
+impl Host {
+    pub fn this_process() -> Self {
+        let variables = std::env::vars_os();
+        let environment = variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Self { environment: environment.collect(), supervisor: THIS_PROGRAM.into() }
+    }
+}
+
+/// The ports, which a node keeps through a restart even where the system chose them.
+struct Ports {
+    id: NodeId,
+    server: Server,
+    web: heddle_http::Server,
+    services: Arc<AuxServices>,
+}
+
+/// An application of an earlier daemon's, with its first container's grant.
+type RecoveredApplication = (StoredApplication, Grant, Account);
+
+impl NodeManager {
+    /// Blocks briefly. Must be called within a tokio runtime. If it fails, an earlier daemon's containers run on.
+    pub fn bind(settings: &NodeManagerSettings, host: Host) -> Result<Self, NodeError> {
+        let accounts = Accounts::new(&settings.accounts, !settings.authentication.trusted_networks.is_empty())?;
+        let opened = settings.recovery.as_ref().map(|recovery| StateStore::open(recovery, &settings.local_dirs));
+        let (store, recovered) = opened.transpose()?.unwrap_or_default();
+        let Ports { id, server, web, services } = Ports::bind(settings, &host, &accounts, &recovered)?;
+        let (http_port, types) = (web.address().port(), &settings.cluster.resources.types);
+        let has_moved = recovered.node.id.as_ref().is_some_and(|earlier| *earlier != (&id).into());
+        let service_ports = services.ports().into_iter().map(|(name, port)| (name, port.into())).collect();
+        let record =
+            NodeRecord { id: Some((&id).into()), http_port: http_port.into(), service_ports, ..recovered.node };
+        let verifier = TokenVerifier::new(id.clone(), types.clone(), store.clone(), record);
+        let applications = admit_recovered(recovered.applications, &verifier, &accounts, &store)?;
+
+        let disks = claim_disks(settings, &accounts, &applications)?;
+        let limits = Limits::start(settings).map_err(NodeError::Helper)?;
+        let fork_client = limits.cgroups().and_then(|cgroups| ForkClient::start(host.supervisor.clone(), cgroups));
+        let launcher = Launcher {
+            services: Arc::clone(&services),
+            node: id.clone(),
+            http_port,
+            runtime: Arc::new(SupervisedRuntime(fork_client.map_err(NodeError::Helper)?)),
+            environment: NodeEnvironment::new(settings, host.environment),
+            home: settings.user_home.clone(),
+            grace: settings.kill_delay,
+            tail_bytes: settings.tail_bytes,
+        };
+
+        // Nothing may fail from here on, as a cache that is dropped deletes the files of running containers.
+        verifier.store_node();
+        let file_systems = FileSystems::new(settings.files.file_systems.properties.clone());
+        let workers = Arc::new(Workers { program: host.supervisor, file_systems });
+        let cache_bytes = settings.cache_target_mb.saturating_mul(1 << 20);
+        let context = NodeContext {
+            cache: ResourceCache::new(cache_bytes, settings.files.clone(), Arc::clone(&disks), Arc::clone(&workers)),
+            health: Health::new(&settings.health, &disks),
+            aggregator: LogAggregator::new(settings, &id, &disks, &workers),
+            types: types.clone(),
+            verifier: Arc::new(verifier),
+            launcher: Arc::new(launcher),
+            id,
+            http_port,
+            accounts,
+            disks,
+            services,
+            limits,
+            store,
+        };
+        let containers = Containers::new(&context);
+        restore(&context, &containers, applications, has_moved);
+        context.limits.enforce();
+        let site = Site::new(settings, &context, &containers);
+        let heartbeat = Heartbeat::new(settings, &context, &containers);
+        let is_supervised = settings.recovery.as_ref().is_some_and(|recovery| recovery.is_supervised);
+        Ok(Self { context, containers, server, heartbeat, web, site, is_supervised })
+    }
+}
+
+impl Ports {
+    fn bind(
+        settings: &NodeManagerSettings,
+        host: &Host,
+        accounts: &Accounts,
+        earlier: &Recovered,
+    ) -> Result<Self, NodeError> {
+        let bind = |address: SocketAddr| {
+            Ok(Server::bind(&address.to_string(), "yarn.nodemanager.address", &settings.authentication)?)
+        };
+        // Containers and tokens know the node by this port, so with those it is that port or none.
+        let port = earlier.node.id.as_ref().map_or(0, |id| id.port().cast_unsigned());
+        let server = bind_again(settings.listener.resolve()?, port, earlier.applications.is_empty(), bind)?;
+        let id = NodeId { host: advertised_host(settings)?.into(), port: server.address().port() };
+        let web = bind_again(settings.web.resolve()?, earlier.node.http_port, true, |at| web::bind(settings, &id, at))?;
+        let ports =
+            earlier.node.service_ports.iter().filter_map(|(name, &port)| Some((name.clone(), port.try_into().ok()?)));
+        let services =
+            AuxServices::bind(settings, server.address(), &Vec::from_iter(ports), &host.environment, accounts.group())?;
+        Ok(Self { id, server, web, services: Arc::new(services) })
+    }
+}
+
+fn bind_again<T>(
+    address: SocketAddr,
+    earlier_port: u32,
+    may_move: bool,
+    bind: impl Fn(SocketAddr) -> Result<T, NodeError>,
+) -> Result<T, NodeError> {
+    let Some(port) = earlier_port.try_into().ok().filter(|port| *port != 0 && address.port() == 0) else {
+        return bind(address);
+    };
+    bind(SocketAddr::new(address.ip(), port)).or_else(|error| {
+        if !may_move {
+            return Err(NodeError::PortTaken(Box::new(error)));
+        }
+        tracing::warn!("taking another port than before the restart: {error}");
+        bind(address)
+    })
+}
+
+fn advertised_host(settings: &NodeManagerSettings) -> Result<String, NodeError> {
+    let address = &settings.listener.address;
+    if address.is_wildcard() {
+        Ok(gethostname().map_err(NodeError::Hostname)?.to_string_lossy().into_owned())
+    } else {
+        Ok(address.host.clone())
+    }
+}
+
+/// An application that the node's settings no longer allow is given up, which ends its containers.
+fn admit_recovered(
+    stored: Vec<StoredApplication>,
+    verifier: &TokenVerifier,
+    accounts: &Accounts,
+    store: &StateStore,
+) -> Result<Vec<RecoveredApplication>, NodeError> {
+    let mut applications = Vec::new();
+    for stored in stored {
+        let cause =
+            match verifier.read_claims(stored.record.grant()).map(|grant| (accounts.look_up(&grant.user), grant)) {
+                Ok((Ok(account), grant)) => {
+                    applications.push((stored, grant, account));
+                    continue;
+                }
+                Ok((Err(transient @ AccountError::Lookup { .. }), _)) => return Err(transient.into()),
+                Ok((Err(cause), _)) => cause.to_string(),
+                Err(cause) => cause.to_string(),
+            };
+        tracing::warn!("cannot recover {}: {cause}", stored.id);
+        store.forget_application(stored.id);
+    }
+    Ok(applications)
+}
+
+fn claim_disks(
+    settings: &NodeManagerSettings,
+    accounts: &Accounts,
+    applications: &[RecoveredApplication],
+) -> Result<Arc<Disks>, NodeError> {
+    // Logs that are to be uploaded are deleted by the upload alone.
+    let logs = if settings.aggregation.upload_place().is_some() { Duration::MAX } else { settings.log_retention };
+    let retention = Retention { local: settings.debug_delay.unwrap_or(Duration::MAX), logs };
+    let recovered: Vec<_> =
+        applications.iter().map(|(stored, grant, _)| (stored.id, Arc::clone(&grant.user))).collect();
+    let recovered = settings.recovery.as_ref().map(|_| &*recovered);
+    let disks = Disks::claim(&settings.local_dirs, &settings.log_dirs, retention, accounts, recovered)?;
+    if recovered.is_none() {
+        // Recovery has been turned off. This ends the containers that were waiting for it.
+        disks.local.readable().for_each(|root| disks.deletion.delete(root.join(crate::recovery::DIRECTORY)));
+    }
+    Ok(Arc::new(disks))
+}
+
+fn restore(
+    context: &NodeContext,
+    containers: &Arc<Containers>,
+    applications: Vec<RecoveredApplication>,
+    has_moved: bool,
+) {
+    for (stored, grant, account) in applications {
+        let id = stored.id;
+        context.verifier.restore_attempts(id, &stored.record);
+        if let Err(cause) = containers.restore(stored, &grant, account, &context.verifier) {
+            tracing::warn!("cannot recover {id}: {cause}");
+            context.store.forget_application(id);
+        }
+    }
+    if has_moved {
+        let reason = "Container killed as its NodeManager has restarted with another address.";
+        containers.stop_all(&Exit::new(Exit::ABORTED, reason));
+    }
+}
