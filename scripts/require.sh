@@ -18,7 +18,13 @@ lack_of() {
     pip) python3 -m pip --version >/dev/null 2>&1 || echo "pip: install pip for python3 (Debian: python3-pip)" ;;
     chromium) command -v chromium >/dev/null || echo "chromium: install it for the pages' tests (Debian: chromium)" ;;
     flock) command -v flock >/dev/null || echo "flock: install util-linux" ;;
-    valgrind) command -v valgrind >/dev/null || echo "valgrind: install it (Debian: valgrind)" ;;
+    venv) python3 -c 'import ensurepip' 2>/dev/null || echo "venv: install it for python3 (Debian: python3-venv)" ;;
+    go) command -v go >/dev/null || echo "go: install Go 1.25 or later, which builds nFPM" ;;
+    readelf) command -v readelf >/dev/null || echo "readelf: install binutils" ;;
+    dpkg) command -v dpkg >/dev/null || echo "dpkg: use Debian, or a system that is made from it" ;;
+    rpm | patchelf) command -v "$1" >/dev/null || echo "$1: install it (Debian: $1)" ;;
+    systemd-analyze) command -v systemd-analyze >/dev/null || echo "systemd-analyze: install systemd" ;;
+    micromamba) command -v micromamba >/dev/null || echo "micromamba: install it, to fetch from conda-forge" ;;
     debootstrap) command -v debootstrap >/dev/null || echo "debootstrap: install it (Debian: debootstrap)" ;;
     mke2fs) command -v mke2fs >/dev/null || echo "mke2fs: install e2fsprogs" ;;
     qemu) command -v qemu-system-x86_64 >/dev/null || echo "qemu: install it for x86 (Debian: qemu-system-x86)" ;;
