@@ -5,9 +5,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use heddle_client::{Cluster, ResourceManager, Submission};
-use heddle_config::{ClientSettings, Configuration};
-use heddle_testkit::{Daemon, stock_yarn};
+use heddle_client::{ResourceManager, Submission};
+use heddle_testkit::{Daemon, Site, stock_yarn};
 
 use crate::setup::{self, Setup};
 use crate::trial::until_it_serves;
@@ -30,10 +29,8 @@ pub async fn compare(heddle: &Path) -> anyhow::Result<()> {
 }
 
 async fn measure(setup: Setup, heddle: &Path) -> anyhow::Result<[Duration; 2]> {
-    let dir = tempfile::Builder::new().prefix("heddle-benchmark-").tempdir()?;
-    setup.configure(dir.path())?;
+    let (dir, cluster) = setup.prepare(&Site::default())?;
     let conf = dir.path().join("conf");
-    let cluster = Cluster::new(ClientSettings::read(&Configuration::load(&conf)?)?.value);
     let mut daemon = Daemon::start(&mut setup.command(dir.path(), None, heddle), &dir.path().join("output.log"));
     until_it_serves(&mut daemon, &cluster, Instant::now()).await?;
     let mut resource_manager = ResourceManager::new(&cluster);

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use heddle_client::{Cluster, Master, ResourceManager, Submission};
-use heddle_config::{ClientSettings, Configuration};
 use heddle_load::Load;
 use heddle_testkit::{Daemon, Site, resident_kilobytes};
 use heddle_wire::protocols::admin;
@@ -44,10 +43,8 @@ struct ManagerUnderTest {
 
 impl ManagerUnderTest {
     async fn start(heddle: &Path, settings: Site) -> anyhow::Result<Self> {
-        let (dir, setup) = (tempfile::Builder::new().prefix("heddle-overload-").tempdir()?, Setup::HeddleCapacity);
-        setup.configure(dir.path())?;
-        settings.write(dir.path().join("conf/core-site.xml"));
-        let cluster = Cluster::new(ClientSettings::read(&Configuration::load(&dir.path().join("conf"))?)?.value);
+        let setup = Setup::HeddleCapacity;
+        let (dir, cluster) = setup.prepare(&settings)?;
         let mut daemon = Daemon::start(&mut setup.command(dir.path(), None, heddle), &dir.path().join("output.log"));
         until_it_serves(&mut daemon, &cluster, Instant::now()).await?;
         Ok(Self { daemon, cluster, _dir: dir })

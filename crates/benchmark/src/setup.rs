@@ -5,7 +5,10 @@ use std::path::Path;
 use std::process::Command;
 
 use clap::ValueEnum;
+use heddle_client::Cluster;
+use heddle_config::{ClientSettings, Configuration};
 use heddle_testkit::{Site, StockDaemon};
+use tempfile::TempDir;
 
 const QUEUES: usize = 20;
 const FAIR_SCHEDULER: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
@@ -66,12 +69,15 @@ impl Setup {
         }
     }
 
-    /// Writes the files of `dir/conf`.
-    pub fn configure(self, dir: &Path) -> std::io::Result<()> {
-        self.configure_with(dir, &Site::default())
+    /// Makes a directory with the files of `conf`, and a client for them.
+    pub fn prepare(self, more: &Site) -> anyhow::Result<(TempDir, Cluster)> {
+        let dir = tempfile::Builder::new().prefix("heddle-benchmark-").tempdir()?;
+        self.configure(dir.path(), more)?;
+        let settings = ClientSettings::read(&Configuration::load(&dir.path().join("conf"))?)?.value;
+        Ok((dir, Cluster::new(settings)))
     }
 
-    pub fn configure_with(self, dir: &Path, more: &Site) -> std::io::Result<()> {
+    fn configure(self, dir: &Path, more: &Site) -> std::io::Result<()> {
         let conf = dir.join("conf");
         let mut site = if self.is_heddle() { Site::on_loopback(dir) } else { Site::for_stock(dir) };
         if self.is_fair() {

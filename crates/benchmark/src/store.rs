@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail, ensure};
 use futures::future::try_join_all;
 use heddle_client::{Cluster, ResourceManager};
-use heddle_config::{ClientSettings, Configuration};
 use heddle_model::ApplicationId;
 use heddle_testkit::{Daemon, Site, ZooKeeper};
 use heddle_wire::proto::{self, ApplicationState};
@@ -61,7 +60,6 @@ pub async fn compare(heddle: &Path, setups: &[Setup], warm_up: impl Fn(Setup) ->
 }
 
 async fn measure(setup: Setup, class: &str, heddle: &Path, warm_up: Duration) -> anyhow::Result<Figures> {
-    let dir = tempfile::Builder::new().prefix("heddle-benchmark-").tempdir()?;
     let zookeeper = (class == "ZKRMStateStore").then(ZooKeeper::start);
     let mut site = Site::default().set("yarn.resourcemanager.recovery.enabled", true).set(
         "yarn.resourcemanager.store.class",
@@ -70,8 +68,7 @@ async fn measure(setup: Setup, class: &str, heddle: &Path, warm_up: Duration) ->
     if let Some(zookeeper) = &zookeeper {
         site = site.set("hadoop.zk.address", zookeeper.address()).set("hadoop.zk.acl", "world:anyone:rwcda");
     }
-    setup.configure_with(dir.path(), &site)?;
-    let cluster = Cluster::new(ClientSettings::read(&Configuration::load(&dir.path().join("conf"))?)?.value);
+    let (dir, cluster) = setup.prepare(&site)?;
     let cluster = Cluster { timeout: Duration::from_secs(120), ..cluster };
     let start =
         || Daemon::start(&mut setup.command(dir.path(), setup.heaps()[0], heddle), &dir.path().join("output.log"));

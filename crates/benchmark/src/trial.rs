@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use heddle_client::{Cluster, ResourceManager};
-use heddle_config::{ClientSettings, Configuration};
 use heddle_load::{Load, Report, Workload};
-use heddle_testkit::Daemon;
+use heddle_testkit::{Daemon, Site};
 use tokio::net::TcpStream;
 
 use crate::setup::{self, Setup};
@@ -51,9 +50,7 @@ impl Trial<'_> {
     }
 
     async fn run_in(&self, heap: Option<&'static str>) -> anyhow::Result<Figures> {
-        let dir = tempfile::Builder::new().prefix("heddle-benchmark-").tempdir()?;
-        self.setup.configure(dir.path())?;
-        let cluster = Cluster::new(ClientSettings::read(&Configuration::load(&dir.path().join("conf"))?)?.value);
+        let (dir, cluster) = self.setup.prepare(&Site::default())?;
         let mut command = self.setup.command(dir.path(), heap, self.heddle);
         let started = Instant::now();
         let mut daemon = Daemon::start(&mut command, &dir.path().join("output.log"));

@@ -14,7 +14,6 @@ mod node_reports;
 mod nodes;
 mod recovery;
 mod resize;
-mod restore;
 mod saving;
 mod why;
 

@@ -35,7 +35,7 @@ impl Cluster {
         refusal.inspect_err(|_| self.give_up_on_node(&id, refused_as))?;
         let NodeRegistration { address, aliases, capacity, version, health, running, ended, applications } =
             registration;
-        let health = health.unwrap_or(Health { healthy: true, report: Name::default(), checked: self.now });
+        let health = health.unwrap_or(Health::good(self.now));
         let is_new = known.is_none();
         let key = known.unwrap_or_else(|| self.nodes.add(Node::new(Arc::new(address.clone()), health.clone(), saved)));
 
@@ -97,7 +97,7 @@ impl Cluster {
 
     /// Lists a node from before a restart that has not come back, so that operators and masters hear of it.
     pub(super) fn add_departed_node(&mut self, saved: SavedNode, state: NodeState) {
-        let health = Health { healthy: true, report: Name::default(), checked: self.started };
+        let health = Health::good(self.started);
         let key = self.nodes.add(Node::new(saved.address.clone(), health, Some(saved)));
         self.enter_state(key, state);
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use heddle_model::{ApplicationId, ContainerId, Name, NodeId, Resources};
+use heddle_model::{ApplicationId, ContainerId, Name, NodeId, Resources, Timestamp};
 use heddle_scheduler::RecoveredContainer;
 
 use super::state::Health;
@@ -24,6 +24,14 @@ pub struct NodeRegistration {
     pub running: Vec<RecoveredContainer>,
     pub ended: Vec<ContainerStatus>,
     pub applications: Vec<ApplicationId>,
+}
+
+impl NodeRegistration {
+    /// Of a node that has nothing from before.
+    pub fn new(address: NodeAddress, capacity: Resources) -> Self {
+        let (aliases, version, health, running, ended, applications) = Default::default();
+        Self { address, aliases, capacity, version, health, running, ended, applications }
+    }
 }
 
 /// A node that is refused must shut down.
@@ -51,6 +59,13 @@ pub struct Heartbeat {
     pub containers: Vec<ContainerStatus>,
     /// Containers whose growth the node has carried out, with their new sizes.
     pub grown: Vec<(ContainerId, Resources)>,
+}
+
+impl Heartbeat {
+    /// Of a healthy node that has just registered, and runs nothing.
+    pub fn first(node: NodeId, now: Timestamp) -> Self {
+        Self { node, response_id: 0, health: Health::good(now), containers: Vec::new(), grown: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

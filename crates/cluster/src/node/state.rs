@@ -44,6 +44,12 @@ pub struct Health {
     pub checked: Timestamp,
 }
 
+impl Health {
+    pub fn good(checked: Timestamp) -> Self {
+        Self { healthy: true, report: Name::default(), checked }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct NodeCounts {
     pub running: usize,

@@ -148,13 +148,13 @@ fn a_large_ask_gets_its_turn_under_its_users_limit() {
     w.until(20, |w| w.state(large) == Running);
 }
 
-#[test]
-fn an_ask_that_its_queue_can_never_fit_again_does_not_idle_the_queue_for_long() {
-    let mut w = World::of(fair("<queue name='a'><maxResources>8192 mb, 99 vcores</maxResources></queue>"), 4, 8);
-    w.run("a", 5);
-    let hopeless = w.submit(job("a"));
+/// Of 8 GB, five are kept for ever, four more are asked for, and short tasks can run in the rest.
+#[track_caller]
+fn assert_small_tasks_are_served(mut w: World, [keeper, hopeless, small]: [&str; 3]) {
+    w.run(keeper, 5);
+    let hopeless = w.submit(job(hopeless));
     w.ask(hopeless, 1, 4);
-    let small = w.submit(job("a"));
+    let small = w.submit(job(small));
     w.master(small).task_life = Some(seconds(2));
     w.ask(small, 100_000, 1);
     w.pass(600);
@@ -163,17 +163,14 @@ fn an_ask_that_its_queue_can_never_fit_again_does_not_idle_the_queue_for_long() 
 }
 
 #[test]
+fn an_ask_that_its_queue_can_never_fit_again_does_not_idle_the_queue_for_long() {
+    let capped = fair("<queue name='a'><maxResources>8192 mb, 99 vcores</maxResources></queue>");
+    assert_small_tasks_are_served(World::of(capped, 4, 8), ["a"; 3]);
+}
+
+#[test]
 fn an_ask_that_can_never_fit_keeps_a_node_idle_at_most_about_half_the_time() {
-    let mut w = World::of(fair(""), 1, 8);
-    w.run("a", 5);
-    let hopeless = w.submit(job("b"));
-    w.ask(hopeless, 1, 4);
-    let small = w.submit(job("c"));
-    w.master(small).task_life = Some(seconds(2));
-    w.ask(small, 100_000, 1);
-    w.pass(600);
-    let served = w.master(small).received.len();
-    assert!(served >= 300, "{served} of a possible 900");
+    assert_small_tasks_are_served(World::of(fair(""), 1, 8), ["a", "b", "c"]);
 }
 
 /// Bob competes each time that his ask is tried again. Ann is then over her limit, and between those times within it.

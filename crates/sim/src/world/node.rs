@@ -112,15 +112,12 @@ impl World {
 
     fn register(&mut self, number: usize) -> Result<(), Violation> {
         let node = &self.nodes[number];
+        let address = NodeAddress { id: node.spec.id.clone(), http_port: 2, rack: node.spec.rack.clone() };
         let registration = NodeRegistration {
-            address: NodeAddress { id: node.spec.id.clone(), http_port: 2, rack: node.spec.rack.clone() },
-            aliases: Vec::new(),
-            capacity: node.spec.capacity,
-            version: Name::default(),
             health: Some(self.health_of(node)),
             running: node.running.values().cloned().collect(),
             ended: ends(&node.ended).chain(ends(&node.remembered)).collect(),
-            applications: Vec::new(),
+            ..NodeRegistration::new(address, node.spec.capacity)
         };
         let is_new = self.cluster.node(&node.spec.id).is_none();
         if self.cluster.register_node(registration).is_err() {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_cluster::{Cause, Health, Heartbeat, NodeAddress, NodeRegistration, Reason, Remedy, Value};
+use heddle_cluster::{Cause, Heartbeat, NodeAddress, NodeRegistration, Reason, Remedy, Value};
 use heddle_model::policy::{Amount, Policy, QueueKind, QueuePolicy};
 use heddle_model::{ApplicationId, NodeId, Timestamp};
 use heddle_sim::{Checking, World, random_world};
@@ -70,28 +70,8 @@ fn apply(world: &mut World, reason: &Reason) -> Option<()> {
             let id = NodeId { host: "new".into(), port: 1 };
             _ = world.cluster.label_nodes(&[(id.clone(), reason.label.clone())], false);
             let address = NodeAddress { id: id.clone(), http_port: 2, rack: "/new".into() };
-            let (aliases, running, ended, applications, version) = Default::default();
-            world
-                .cluster
-                .register_node(NodeRegistration {
-                    address,
-                    aliases,
-                    capacity: *size,
-                    version,
-                    health: None,
-                    running,
-                    ended,
-                    applications,
-                })
-                .unwrap();
-            let health = Health { healthy: true, report: "".into(), checked: Timestamp(0) };
-            world.cluster.heartbeat(&Heartbeat {
-                node: id,
-                response_id: 0,
-                health,
-                containers: Vec::new(),
-                grown: Vec::new(),
-            });
+            world.cluster.register_node(NodeRegistration::new(address, *size)).unwrap();
+            world.cluster.heartbeat(&Heartbeat::first(id, Timestamp(0)));
         }
         Remedy::EndOthers | Remedy::AllowLabel | Remedy::ChangeApplication | Remedy::Wait => return None,
     }

@@ -59,15 +59,12 @@ impl World {
             label: process.label.clone(),
             created: Timestamp(0),
         };
+        let address = NodeAddress { id: node_id(host), http_port: 8042, rack: rack.into() };
         let outcome = self.cluster.register_node(NodeRegistration {
-            address: NodeAddress { id: node_id(host), http_port: 8042, rack: rack.into() },
-            aliases: Vec::new(),
-            capacity,
             version: "3.5.0".into(),
-            health: None,
             running: self.processes.iter().filter(|(_, process)| &*process.host == host).map(found).collect(),
             ended: self.statuses(host).into_iter().filter(|status| status.exit_status.is_some()).collect(),
-            applications: Vec::new(),
+            ..NodeRegistration::new(address, capacity)
         });
         self.node(host).beats = outcome.is_ok();
         outcome

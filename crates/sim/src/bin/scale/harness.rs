@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use heddle_cluster::{
-    AllocateReply, AllocateRequest, AskKey, AskRow, CallId, Cluster, ContainerStatus, Description, Effect, Health,
-    Heartbeat, HeartbeatReply, MasterAddress, NodeAddress, NodeRegistration, Place, Settings, Submission,
+    AllocateReply, AllocateRequest, AskKey, AskRow, CallId, Cluster, ContainerStatus, Description, Effect, Heartbeat,
+    HeartbeatReply, MasterAddress, NodeAddress, NodeRegistration, Place, Settings, Submission,
 };
 use heddle_model::{AttemptId, Caller, Name, Resources, Timestamp};
 use heddle_sim::NodeSpec;
@@ -92,20 +92,8 @@ impl Harness {
         // The port says which node a grant is on, without a look-up.
         let id = heddle_model::NodeId { port: index as u16, ..id };
         let address = NodeAddress { id: id.clone(), http_port: (index >> 16) as u16, rack };
-        let (aliases, running, ended, applications) = Default::default();
-        let registration = NodeRegistration {
-            address,
-            aliases,
-            capacity,
-            version: "".into(),
-            health: None,
-            running,
-            ended,
-            applications,
-        };
-        self.cluster.register_node(registration).expect("the node is acceptable");
-        let health = Health { healthy: true, report: "".into(), checked: Timestamp(0) };
-        self.heartbeats.push(Heartbeat { node: id, response_id: 0, health, containers: Vec::new(), grown: Vec::new() });
+        self.cluster.register_node(NodeRegistration::new(address, capacity)).expect("the node is acceptable");
+        self.heartbeats.push(Heartbeat::first(id, Timestamp(0)));
     }
 
     pub fn add_master(&mut self, queue: &str, user: &str, asked: Resources) -> usize {

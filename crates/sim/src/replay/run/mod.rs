@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use heddle_cluster::{
-    ApplicationState, Cluster, ContainerStatus, Effect, Health, Heartbeat, HeartbeatReply, NodeAddress, NodeRefusal,
+    ApplicationState, Cluster, ContainerStatus, Effect, Heartbeat, HeartbeatReply, NodeAddress, NodeRefusal,
     NodeRegistration, Notice, Settings,
 };
 use heddle_model::policy::Policy;
@@ -141,19 +141,10 @@ impl<'a> Replay<'a> {
         for nodes in workload.nodes.iter().flat_map(|nodes| std::iter::repeat_n(nodes, nodes.count)) {
             let number = self.nodes.len();
             let id = NodeId { host: format!("node{number}").into(), port: (number & 0x7fff) as u16 + 1 };
-            self.cluster.register_node(NodeRegistration {
-                address: NodeAddress { id: id.clone(), http_port: (number >> 15) as u16, rack: "/rack".into() },
-                aliases: Vec::new(),
-                capacity: self.resources(&nodes.size),
-                version: Name::default(),
-                health: None,
-                running: Vec::new(),
-                ended: Vec::new(),
-                applications: Vec::new(),
-            })?;
+            let address = NodeAddress { id: id.clone(), http_port: (number >> 15) as u16, rack: "/rack".into() };
+            self.cluster.register_node(NodeRegistration::new(address, self.resources(&nodes.size)))?;
             labelled.extend((!nodes.label.is_empty()).then(|| (id.clone(), nodes.label.clone())));
-            let health = Health { healthy: true, report: Name::default(), checked: self.now() };
-            self.nodes.push(Heartbeat { node: id, response_id: 0, health, containers: Vec::new(), grown: Vec::new() });
+            self.nodes.push(Heartbeat::first(id, self.now()));
             self.heartbeat(number);
         }
         if labelled.is_empty() || !self.cluster.scheduler().policy().partitioned {
