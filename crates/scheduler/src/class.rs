@@ -37,7 +37,7 @@ pub struct Classes {
     /// What must fit, and how many asks there are of it.
     members: Vec<(Resources, u32)>,
     live: Mask,
-    /// Empty classes that a gate may still have closed.
+    /// Empty classes that may still be closed somewhere.
     retired: Mask,
 }
 
@@ -73,7 +73,7 @@ impl Classes {
         &self.members[usize::from(class.0)].0
     }
 
-    /// Frees the bits of empty classes, once every gate has dropped them. Returns those bits.
+    /// Frees the bits of empty classes, once no level has them closed. Returns those bits.
     pub fn recycle(&mut self) -> Mask {
         std::mem::take(&mut self.retired)
     }

@@ -1,7 +1,7 @@
 //! Comparing amounts of several resources.
 
 use heddle_model::Resources;
-use heddle_model::policy::Fitted;
+use heddle_model::policy::{Fitted, Policy};
 
 /// The part of a size that must fit.
 pub fn need_of(size: &Resources, fitted: Fitted) -> Resources {
@@ -9,6 +9,11 @@ pub fn need_of(size: &Resources, fitted: Fitted) -> Resources {
         Fitted::Memory => Resources::new(size.memory_mb(), 0),
         Fitted::All => *size,
     }
+}
+
+/// The part of the smallest container that must fit.
+pub fn smallest_need(policy: &Policy) -> Resources {
+    need_of(&policy.sizes.minimum, policy.fitted)
 }
 
 /// The first type in which `load` and `need` together exceed `limit`. Types that are not needed cannot refuse.
@@ -36,6 +41,12 @@ pub struct Scale {
     megabytes_per_unit: [f64; Resources::MAX_TYPES],
     /// Later types all weigh nothing.
     types: usize,
+}
+
+impl Default for Scale {
+    fn default() -> Self {
+        Self::MEMORY
+    }
 }
 
 impl Scale {

@@ -3,15 +3,15 @@
 use heddle_model::Resources;
 use heddle_model::policy::RankRule;
 
-use crate::ledger::Usage;
 use crate::measure::Scale;
+use crate::usage::Usage;
 
 /// Smaller goes first. The sequence number in the last word makes each rank unique.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank(u64, u64, u64);
 
 /// A queue among its siblings, or an application in its leaf.
-pub struct Contender<'a> {
+pub struct Schedulable<'a> {
     pub usage: &'a Usage,
     pub guarantee: &'a Resources,
     pub weight: f64,
@@ -37,18 +37,18 @@ impl Rank {
         Self(unsigned(priority.into()), unsigned(request_id), seq.into())
     }
 
-    pub fn of(rule: RankRule, contender: &Contender<'_>, scale: &Scale) -> Self {
+    pub fn of(rule: RankRule, schedulable: &Schedulable<'_>, scale: &Scale) -> Self {
         match rule {
-            RankRule::Fair { .. } => contender.by_weight(&Scale::MEMORY),
-            RankRule::Drf { .. } => contender.by_weight(scale),
-            RankRule::Fifo => Self::first_come(contender.priority, contender.seq),
-            RankRule::Utilization => contender.by_utilization(0, scale),
-            RankRule::PriorityUtilization => contender.by_utilization(contender.priority, scale),
+            RankRule::Fair { .. } => schedulable.by_weight(&Scale::MEMORY),
+            RankRule::Drf { .. } => schedulable.by_weight(scale),
+            RankRule::Fifo => Self::first_come(schedulable.priority, schedulable.seq),
+            RankRule::Utilization => schedulable.by_utilization(0, scale),
+            RankRule::PriorityUtilization => schedulable.by_utilization(schedulable.priority, scale),
         }
     }
 }
 
-impl Contender<'_> {
+impl Schedulable<'_> {
     fn by_weight(&self, scale: &Scale) -> Rank {
         let load = self.usage.load();
         let (dominant, share, second_share) = scale.dominant(&load);

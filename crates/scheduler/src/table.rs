@@ -39,6 +39,12 @@ impl PartitionIx {
     pub const DEFAULT: Self = Self(NonZeroU32::MIN);
 }
 
+impl Default for PartitionIx {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
 impl QueueIx {
     pub const ROOT: Self = Self(NonZeroU32::MIN);
 }
@@ -55,7 +61,6 @@ pub struct Table<I, T> {
 
 const CHUNK: usize = 4096;
 const CHUNKS_FREED_AT_ONCE: usize = 16;
-
 const STALE: &str = "an index outlived its entry";
 
 impl<I: Ix, T> Table<I, T> {

@@ -1,80 +1,61 @@
-//! Limits on how many applications run at once.
+//! The applications that run, and those that wait for a limit on running applications.
 
-use heddle_model::policy::Sourced;
+use std::collections::BTreeSet;
 
-use super::{Standing, count_name};
-use crate::Scheduler;
+use heddle_model::Name;
+use rustc_hash::FxHashMap;
+
+use super::{Application, RunState};
 use crate::rank::Rank;
-use crate::table::{AppIx, QueueIx};
+use crate::table::AppIx;
 
-/// A limit on running applications that has no room.
-pub struct RunningLimit<'a> {
-    /// `None` for the user's own limit.
-    pub queue: Option<QueueIx>,
-    pub running: u32,
-    pub limit: &'a Sourced<u32>,
+#[derive(Default)]
+pub struct Running {
+    pub by_user: CountByUser,
+    waiting: BTreeSet<(Rank, AppIx)>,
+    /// A limit may have gained room since the waiting applications were last tried.
+    pub has_room: bool,
 }
 
-impl Scheduler {
-    pub(crate) fn check_running_limits(&self, app: AppIx) -> Result<(), RunningLimit<'_>> {
-        let app = &self.apps[app];
-        self.ancestry(app.queue).try_for_each(|queue| self.check_running_in(queue))?;
-        let running = self.running_by_user.get(&app.user_name).copied().unwrap_or(0);
-        let limit = self.policy.running_per_user.get(&app.user_name).or(self.policy.running_per_user_default.as_ref());
-        match limit {
-            Some(limit) if running >= limit.value => Err(RunningLimit { queue: None, running, limit }),
-            _ => Ok(()),
-        }
+impl Running {
+    /// In the order in which they will start.
+    pub fn waiting(&self) -> impl Iterator<Item = AppIx> {
+        self.waiting.iter().map(|&(_, app)| app)
     }
 
-    pub(super) fn check_running_in(&self, queue: QueueIx) -> Result<(), RunningLimit<'_>> {
-        let running = self.queues[queue].runnable;
-        match &self.queues[queue].policy.max_running {
-            Some(limit) if running >= limit.value => Err(RunningLimit { queue: Some(queue), running, limit }),
-            _ => Ok(()),
-        }
-    }
-
-    /// Lets the waiting applications run, oldest first, as far as the limits have room.
-    pub(crate) fn start_waiting_applications(&mut self) {
-        if self.paused_until().is_some() || !std::mem::take(&mut self.room_to_run) {
-            return;
-        }
-        self.work += self.waiting_apps.len() as u64;
-        for (_, app) in self.waiting_apps.iter().copied().collect::<Vec<_>>() {
-            if self.check_running_limits(app).is_ok() {
-                self.set_standing(app, Standing::Runnable);
+    /// Counts an application in, or with a `sign` of -1 out.
+    pub fn count(&mut self, ix: AppIx, app: &Application, sign: i32) {
+        let entry = (Rank::first_come(app.priority, app.seq), ix);
+        match app.run_state {
+            RunState::Waiting if sign > 0 => _ = self.waiting.insert(entry),
+            RunState::Waiting => _ = self.waiting.remove(&entry),
+            RunState::Runnable => {
+                self.by_user.add(&app.user_name, sign);
+                self.has_room |= sign < 0;
             }
+            RunState::Ended => {}
         }
     }
+}
 
-    pub(crate) fn set_standing(&mut self, app: AppIx, standing: Standing) {
-        self.count_application(app, -1);
-        self.apps[app].standing = standing;
-        self.count_application(app, 1);
-        self.mark_unranked_everywhere(app);
+/// A user whose count reaches zero is dropped.
+#[derive(Default)]
+pub struct CountByUser(FxHashMap<Name, u32>);
+
+impl CountByUser {
+    pub fn of(&self, user: &str) -> u32 {
+        self.0.get(user).copied().unwrap_or(0)
     }
 
-    pub(super) fn count_standing(&mut self, ix: AppIx, sign: i32) {
-        let app = &self.apps[ix];
-        if app.standing == Standing::Waiting {
-            let entry = (Rank::first_come(app.priority, app.seq), ix);
-            if sign > 0 {
-                self.waiting_apps.insert(entry);
-            } else {
-                self.waiting_apps.remove(&entry);
-            }
-            return;
+    pub fn users(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn add(&mut self, user: &Name, change: i32) {
+        let count = self.0.entry(user.clone()).or_default();
+        *count = count.wrapping_add_signed(change);
+        if *count == 0 {
+            self.0.remove(user);
         }
-        count_name(&mut self.running_by_user, &app.user_name, sign);
-        let mut next = Some(app.queue);
-        while let Some(queue) = next {
-            let queue = &mut self.queues[queue];
-            let was_active = queue.runnable > 0;
-            queue.runnable = queue.runnable.wrapping_add_signed(sign);
-            self.stale_shares |= was_active != (queue.runnable > 0);
-            next = queue.parent;
-        }
-        self.room_to_run |= sign < 0;
     }
 }

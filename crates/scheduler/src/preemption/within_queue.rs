@@ -4,13 +4,13 @@ use heddle_model::Resources;
 use heddle_model::policy::{RankRule, WithinQueue};
 use rustc_hash::FxHashMap;
 
-use super::Plan;
+use super::{Ledger, Plan};
+use crate::ask::Ask;
+use crate::container::Container;
 use crate::measure::{Scale, part_of, part_of_rounded_up};
-use crate::table::{AppIx, PartitionIx, QueueIx, UserIx};
-use crate::{Container, Scheduler};
+use crate::table::{AppIx, QueueIx, UserIx};
 
 pub struct WithinQueues {
-    partition: PartitionIx,
     scale: Scale,
     priority_first: bool,
     /// The leaves that take part, each with the warned amount at which its round ends.
@@ -18,66 +18,59 @@ pub struct WithinQueues {
 }
 
 impl WithinQueues {
-    pub fn new(scheduler: &Scheduler, partition: PartitionIx, settings: &WithinQueue) -> Self {
-        let scale = scheduler.partitions[partition].scale;
-        let contended = scheduler.queues.iter().filter(|&(ix, queue)| {
-            queue.apps.len() > 1 && queue.policy.preemption.by_own && scheduler.has_unmet_demand(ix, partition)
+    pub fn new(ledger: &Ledger<'_>, settings: &WithinQueue) -> Self {
+        let (partition, scale) = (ledger.partition.ix, ledger.partition.scale);
+        let contended = ledger.queues.iter().filter(|(_, queue)| {
+            queue.apps.len() > 1 && queue.policy.preemption.by_own && queue.has_unmet_demand(partition)
         });
         let most_warned = contended.filter_map(|(ix, queue)| {
-            let lane = &queue.lanes[partition];
-            let (used, guarantee) = (scale.weigh(&lane.usage.used), scale.weigh(&lane.limits.guarantee));
+            let state = &queue.partitions[partition];
+            let (used, guarantee) = (scale.weigh(&state.usage.used), scale.weigh(&state.limits.guarantee));
             let round = part_of_rounded_up(guarantee, settings.round_limit).max(1);
-            (used >= part_of(guarantee, settings.threshold)).then(|| (ix, scale.weigh(&lane.usage.warned) + round))
+            (used >= part_of(guarantee, settings.threshold)).then(|| (ix, scale.weigh(&state.usage.warned) + round))
         });
-        Self { partition, scale, priority_first: settings.priority_first, most_warned: most_warned.collect() }
+        Self { scale, priority_first: settings.priority_first, most_warned: most_warned.collect() }
     }
 
-    fn application_after(&self, scheduler: &Scheduler, app: AppIx, change: Resources) -> i64 {
-        self.scale.weigh(&(scheduler.apps[app].lanes[self.partition].usage.planned() + change))
+    fn application_after(&self, ledger: &Ledger<'_>, app: AppIx, change: Resources) -> i64 {
+        self.scale.weigh(&(ledger.planned(app) + change))
     }
 
     /// How far a user would be above their limit after this change. It is negative below the limit.
-    fn user_excess(&self, scheduler: &Scheduler, ix: UserIx, change: Resources) -> f64 {
-        let user = &scheduler.users[ix];
-        let load = self.scale.weigh(&(user.lanes[self.partition].usage.planned() + change));
-        scheduler.user_cap(ix, self.partition).map_or(f64::MIN, |cap| user.unweighted(load) - cap.limit as f64)
+    fn user_excess(&self, ledger: &Ledger<'_>, ix: UserIx, change: Resources) -> f64 {
+        let user = ledger.queues.user(ix);
+        let load = self.scale.weigh(&(user.partitions[ledger.partition.ix].usage.planned() + change));
+        ledger.queues.user_cap(ix, ledger.partition).map_or(f64::MIN, |cap| user.unweighted(load) - cap.limit as f64)
     }
 }
 
 impl Plan for WithinQueues {
-    fn owes(&self, scheduler: &Scheduler, app: AppIx, _: &Resources) -> bool {
-        let leaf = scheduler.apps[app].queue;
-        let warned = self.scale.weigh(&scheduler.queues[leaf].lanes[self.partition].usage.warned);
+    fn owes(&self, ledger: &Ledger<'_>, app: AppIx, _: &Resources) -> bool {
+        let leaf = ledger.apps[app].queue;
+        let warned = self.scale.weigh(&ledger.queue(leaf).usage.warned);
         self.most_warned.get(&leaf).is_some_and(|&most| warned < most)
     }
 
-    fn has_surplus(&self, scheduler: &Scheduler, app: AppIx) -> bool {
-        self.most_warned.contains_key(&scheduler.apps[app].queue)
+    fn has_surplus(&self, ledger: &Ledger<'_>, app: AppIx) -> bool {
+        self.most_warned.contains_key(&ledger.apps[app].queue)
     }
 
-    fn may_take(
-        &self,
-        scheduler: &Scheduler,
-        claimant: AppIx,
-        size: &Resources,
-        victim: &Container,
-        owner: AppIx,
-    ) -> bool {
-        let (to, from) = (&scheduler.apps[claimant], &scheduler.apps[owner]);
+    fn may_take(&self, ledger: &Ledger<'_>, ask: &Ask, victim: &Container, owner: AppIx) -> bool {
+        let (to, from) = (&ledger.apps[ask.app], &ledger.apps[owner]);
         if to.queue != from.queue || victim.master {
             return false;
         }
         let loss = Resources::ZERO - victim.size;
-        let outranks = match scheduler.queues[to.queue].policy.rank {
+        let outranks = match ledger.queues[to.queue].policy.rank {
             RankRule::Fifo => to.priority > from.priority,
-            _ => self.application_after(scheduler, claimant, *size) <= self.application_after(scheduler, owner, loss),
+            _ => self.application_after(ledger, ask.app, ask.size) <= self.application_after(ledger, owner, loss),
         };
         if to.user == from.user {
             return outranks;
         }
-        let owner_keeps_limit = self.user_excess(scheduler, from.user, loss) >= 0.0;
+        let owner_keeps_limit = self.user_excess(ledger, from.user, loss) >= 0.0;
         let outranked = from.priority > to.priority && self.priority_first;
-        self.user_excess(scheduler, to.user, *size) <= 0.0
+        self.user_excess(ledger, to.user, ask.size) <= 0.0
             && ((owner_keeps_limit && !outranked) || (outranks && self.priority_first))
     }
 }

@@ -3,12 +3,14 @@
 use heddle_model::Resources;
 use heddle_model::policy::{Amount, Guarantees, MasterBase, RankRule};
 
-use super::Queue;
-use crate::Scheduler;
+use super::{Queue, QueueTree};
+use crate::application::Applications;
 use crate::class::MASTERS;
 use crate::measure::{Scale, part_of};
-use crate::shares::{Claim, divide};
-use crate::table::{PartitionIx, QueueIx};
+use crate::node::Nodes;
+use crate::partition::{Partition, Partitions};
+use crate::shares::{Member, divide};
+use crate::table::QueueIx;
 
 #[derive(Clone, Debug, Default)]
 pub struct Limits {
@@ -25,21 +27,23 @@ pub struct Limits {
     pub maximum_fraction: f64,
 }
 
-impl Scheduler {
+impl QueueTree {
     /// Recomputes whatever a change of nodes, queues or running applications has outdated.
-    pub fn refresh(&mut self) {
-        let limits = std::mem::take(&mut self.stale_limits);
+    pub fn refresh(&mut self, partitions: &mut Partitions, nodes: &mut Nodes, apps: &mut Applications) {
+        let limits = std::mem::take(&mut self.stale_limits) | nodes.take_totals_changed();
         let shares = std::mem::take(&mut self.stale_shares) || limits;
         if !shares {
             return;
         }
-        let order = self.queues_top_down();
-        for partition in self.partitions.indexes() {
+        let order = self.top_down();
+        for partition in partitions.iter_mut() {
             self.work += order.len() as u64;
             if limits {
+                partition.total = nodes.partition(partition.ix).total;
+                partition.scale = Scale::new(&partition.total, self.policy.fitted);
                 self.resolve_root(partition);
                 order.iter().for_each(|&queue| self.resolve_children(queue, partition));
-                self.rerank_all(partition, &order);
+                self.rerank_all(partition, apps, &order);
             }
             if self.policy.master_base == MasterBase::FairShare {
                 self.share_fairly(partition, &order);
@@ -47,26 +51,28 @@ impl Scheduler {
         }
     }
 
-    fn resolve_root(&mut self, ix: PartitionIx) {
-        let partition = &mut self.partitions[ix];
-        partition.scale = Scale::new(&partition.total, self.policy.fitted);
-        let total = partition.total;
-        let whole = Limits { maximum: total, maximum_fraction: 1.0, ..Limits::default() };
-        let mut limits = self.resolve_maximum(QueueIx::ROOT, ix, &whole, &Resources::ZERO);
-        (limits.guarantee, limits.fair_share, limits.fraction) = (limits.maximum, limits.maximum, 1.0);
-        self.queues[QueueIx::ROOT].lanes[ix].limits = limits;
+    /// The next [`Self::refresh`] gives each queue its limits in a new partition.
+    pub fn note_new_partition(&mut self) {
+        self.stale_limits = true;
     }
 
-    fn resolve_children(&mut self, parent: QueueIx, partition: PartitionIx) {
+    fn resolve_root(&mut self, partition: &Partition) {
+        let whole = Limits { maximum: partition.total, maximum_fraction: 1.0, ..Limits::default() };
+        let mut limits = self.resolve_maximum(QueueIx::ROOT, partition, &whole, &Resources::ZERO);
+        (limits.guarantee, limits.fair_share, limits.fraction) = (limits.maximum, limits.maximum, 1.0);
+        self.queues[QueueIx::ROOT].partitions[partition.ix].limits = limits;
+    }
+
+    fn resolve_children(&mut self, parent: QueueIx, partition: &Partition) {
         let children = self.queues[parent].children.clone();
         if children.is_empty() {
             return;
         }
-        let above = self.queues[parent].lanes[partition].limits.clone();
-        let (label, total) = (&self.partitions[partition].label, self.partitions[partition].total);
+        let above = self.queues[parent].partitions[partition.ix].limits.clone();
+        let Partition { label, total, .. } = partition;
         let column = |resource: usize, parent: f64, total: f64| {
-            let claims = children.iter().map(|&child| Written::new(&self.queues[child], label, resource));
-            resolve_guarantees(self.policy.guarantees, &claims.collect::<Vec<_>>(), parent, total)
+            let asked = children.iter().map(|&child| Guarantee::new(&self.queues[child], label, resource));
+            resolve_guarantees(self.policy.guarantees, &asked.collect::<Vec<_>>(), parent, total)
         };
         let columns: Vec<Vec<f64>> = (0..self.policy.resource_types.all().len())
             .map(|resource| column(resource, above.guarantee[resource] as f64, total[resource] as f64))
@@ -83,18 +89,17 @@ impl Scheduler {
                 Guarantees::Minimums => guarantee,
             };
             limits.fraction = memory_column[row] / memory;
-            self.queues[child].lanes[partition].limits = limits;
+            self.queues[child].partitions[partition.ix].limits = limits;
         }
     }
 
-    fn resolve_maximum(&self, queue: QueueIx, partition: PartitionIx, above: &Limits, guarantee: &Resources) -> Limits {
-        let partition = &self.partitions[partition];
-        let written = self.queues[queue].policy.partitions.get(&partition.label).and_then(|own| own.maximum.as_ref());
-        let amount = |i: usize| written.map_or(Amount::OfParent(1.0), |maximum| maximum.value.0[i]);
+    fn resolve_maximum(&self, queue: QueueIx, partition: &Partition, above: &Limits, guarantee: &Resources) -> Limits {
+        let (configured, total) = (self.queues[queue].maximum(&partition.label), &partition.total);
+        let amount = |i: usize| configured.map_or(Amount::OfParent(1.0), |maximum| maximum.value.0[i]);
         let own = Resources::from_fn(|i| match amount(i) {
             Amount::Absolute(amount) => amount,
             Amount::OfParent(fraction) => part_of(above.maximum[i], fraction),
-            Amount::OfPartition(fraction) => part_of(partition.total[i], fraction),
+            Amount::OfPartition(fraction) => part_of(total[i], fraction),
             Amount::Weight(_) => above.maximum[i],
         });
         let own = if self.policy.guarantees == Guarantees::Minimums { own.each_max(guarantee) } else { own };
@@ -102,19 +107,19 @@ impl Scheduler {
         let maximum_fraction = match amount(Resources::MEMORY) {
             Amount::OfParent(fraction) => above.maximum_fraction * fraction.min(1.0),
             Amount::OfPartition(fraction) => above.maximum_fraction.min(fraction),
-            _ if partition.total.memory_mb() == 0 => above.maximum_fraction,
-            _ => maximum.memory_mb() as f64 / partition.total.memory_mb() as f64,
+            _ if total.memory_mb() == 0 => above.maximum_fraction,
+            _ => maximum.memory_mb() as f64 / total.memory_mb() as f64,
         };
         let binding = Resources::from_fn(|i| if own[i] < above.maximum[i] { own[i] } else { Resources::UNLIMITED[i] });
         Limits { binding, maximum, maximum_fraction, ..Limits::default() }
     }
 
-    fn share_fairly(&mut self, partition: PartitionIx, order: &[QueueIx]) {
+    fn share_fairly(&mut self, partition: &Partition, order: &[QueueIx]) {
         for &queue in order {
-            let lane = &self.queues[queue].lanes[partition];
-            let (whole, masters_wait) = (lane.limits.fair_share, lane.closed & MASTERS != 0);
+            let state = &self.queues[queue].partitions[partition.ix];
+            let (whole, masters_wait) = (state.limits.fair_share, state.closed & MASTERS != 0);
             for (child, share) in self.divide_among_children(queue, partition, &whole, |child| child.runnable > 0) {
-                self.queues[child].lanes[partition].limits.fair_share = share;
+                self.queues[child].partitions[partition.ix].limits.fair_share = share;
             }
             if masters_wait {
                 self.reopen_queue(queue, partition);
@@ -126,7 +131,7 @@ impl Scheduler {
     pub(super) fn divide_among_children(
         &self,
         parent: QueueIx,
-        partition: PartitionIx,
+        partition: &Partition,
         whole: &Resources,
         takes_part: impl Fn(&Queue) -> bool,
     ) -> Vec<(QueueIx, Resources)> {
@@ -134,43 +139,61 @@ impl Scheduler {
         let mut shares: Vec<_> = parent.children.iter().map(|&child| (child, Resources::ZERO)).collect();
         let types = if matches!(parent.policy.rank, RankRule::Drf { .. }) { Resources::MAX_TYPES } else { 1 };
         for resource in (0..types).filter(|&resource| whole[resource] > 0 && !parent.children.is_empty()) {
-            let claim = |child: &Queue| {
-                let limits = &child.lanes[partition].limits;
+            let member = |child: &Queue| {
+                let limits = &child.partitions[partition.ix].limits;
                 let max = if takes_part(child) { limits.maximum[resource] } else { 0 };
-                Claim { weight: child.policy.weight, min: limits.guarantee[resource], max }
+                Member { weight: child.policy.weight, min: limits.guarantee[resource], max }
             };
-            let claims: Vec<Claim> = parent.children.iter().map(|&child| claim(&self.queues[child])).collect();
-            for ((_, share), amount) in shares.iter_mut().zip(divide(whole[resource], &claims)) {
+            let members: Vec<Member> = parent.children.iter().map(|&child| member(&self.queues[child])).collect();
+            for ((_, share), amount) in shares.iter_mut().zip(divide(whole[resource], &members)) {
                 share[resource] = amount;
             }
         }
         shares
     }
+
+    /// The scale in which a leaf's fair share is compared.
+    pub fn scale_in(&self, leaf: QueueIx, partition: &Partition) -> Scale {
+        match self.queues[leaf].policy.rank {
+            RankRule::Drf { .. } => partition.scale,
+            _ => Scale::MEMORY,
+        }
+    }
+
+    /// Holds do not count: a claim displaces them, so the answer would change between the warning and the kill.
+    pub fn is_within_share(&self, leaf: QueueIx, partition: &Partition) -> bool {
+        let state = &self.queues[leaf].partitions[partition.ix];
+        let (scale, due) = match self.policy.guarantees {
+            Guarantees::DivideParent => (partition.scale, &state.limits.guarantee),
+            Guarantees::Minimums => (self.scale_in(leaf, partition), &state.limits.fair_share),
+        };
+        scale.weigh(&state.usage.used) <= scale.weigh(due)
+    }
 }
 
-/// One child's guarantee of one type.
-struct Written {
+/// One child's guarantee of one type, as it is configured.
+struct Guarantee {
     amount: Amount,
     /// A queue made on submission gets its amount only while it is busy and its parent has that much left.
     dynamic: bool,
     busy: bool,
 }
 
-impl Written {
+impl Guarantee {
     fn new(queue: &Queue, label: &str, resource: usize) -> Self {
-        let written = queue.policy.partitions.get(label).map(|own| own.guarantee.value.0[resource]);
+        let configured = queue.policy.partitions.get(label).map(|own| own.guarantee.value.0[resource]);
         let busy = !queue.apps.is_empty() || !queue.children.is_empty();
-        Self { amount: written.unwrap_or(Amount::Absolute(0)), dynamic: queue.dynamic, busy }
+        Self { amount: configured.unwrap_or(Amount::Absolute(0)), dynamic: queue.dynamic, busy }
     }
 }
 
-fn resolve_guarantees(rule: Guarantees, children: &[Written], parent: f64, total: f64) -> Vec<f64> {
-    let fixed = |child: &Written| match child.amount {
+fn resolve_guarantees(rule: Guarantees, children: &[Guarantee], parent: f64, total: f64) -> Vec<f64> {
+    let fixed = |child: &Guarantee| match child.amount {
         Amount::Absolute(amount) => Some(amount as f64),
         Amount::OfPartition(fraction) => Some(total * fraction),
         Amount::OfParent(_) | Amount::Weight(_) => None,
     };
-    let of_parent = |child: &Written, base: f64| match child.amount {
+    let of_parent = |child: &Guarantee, base: f64| match child.amount {
         Amount::OfParent(fraction) => Some(base * fraction),
         _ => None,
     };
@@ -179,9 +202,9 @@ fn resolve_guarantees(rule: Guarantees, children: &[Written], parent: f64, total
     }
 
     let mut shares = vec![0.0; children.len()];
-    let after_fixed = deal(children, parent, &mut shares, fixed);
-    let rest = deal(children, after_fixed, &mut shares, |child| of_parent(child, after_fixed));
-    let weight = |child: &Written| if let Amount::Weight(weight) = child.amount { weight } else { 0.0 };
+    let after_fixed = distribute(children, parent, &mut shares, fixed);
+    let rest = distribute(children, after_fixed, &mut shares, |child| of_parent(child, after_fixed));
+    let weight = |child: &Guarantee| if let Amount::Weight(weight) = child.amount { weight } else { 0.0 };
     let weights: f64 = children.iter().map(weight).sum();
     for (share, child) in shares.iter_mut().zip(children).filter(|(_, child)| weight(child) > 0.0) {
         *share = rest * (weight(child) / weights);
@@ -190,7 +213,12 @@ fn resolve_guarantees(rule: Guarantees, children: &[Written], parent: f64, total
 }
 
 /// Gives out the amounts that `wants` names, scaled down together if they exceed `available`. Returns what is left.
-fn deal(children: &[Written], available: f64, shares: &mut [f64], wants: impl Fn(&Written) -> Option<f64>) -> f64 {
+fn distribute(
+    children: &[Guarantee],
+    available: f64,
+    shares: &mut [f64],
+    wants: impl Fn(&Guarantee) -> Option<f64>,
+) -> f64 {
     let declared: f64 = children.iter().filter(|child| !child.dynamic).filter_map(&wants).sum();
     let scale = if declared > available { available / declared } else { 1.0 };
     let mut left = (available - declared).max(0.0);

@@ -3,8 +3,8 @@
 use heddle_model::policy::{Fallback, MappingAction, Matcher, PathPart, PathSegment, QueueNaming, Setting};
 use heddle_model::{Caller, Name};
 
-use super::tree::template;
-use crate::Scheduler;
+use super::QueueTree;
+use super::structure::template;
 use crate::table::QueueIx;
 
 const MAX_QUEUES: usize = 20_000;
@@ -65,11 +65,11 @@ impl Candidate {
     }
 }
 
-impl Scheduler {
+impl QueueTree {
     /// The full path of a leaf that exists or can be made.
     pub fn choose_queue(&self, caller: &Caller, requested: &str, name: &str) -> Result<String, MappingError> {
         let requested = Some(requested).filter(|&queue| !queue.is_empty() && queue != DEFAULT_QUEUE);
-        requested.map_or(Ok(()), check_spelling)?;
+        requested.map_or(Ok(()), check_name)?;
         let mut submitted = Submitted { caller, requested, name, default_queue: format!("root.{DEFAULT_QUEUE}") };
         let mut first_failure = None;
         for rule in self.policy.mappings.iter().filter(|rule| submitted_matches(caller, requested, name, &rule.when)) {
@@ -79,14 +79,14 @@ impl Scheduler {
                     return Err(first_failure.map_or(rejected, |cause| MappingError::Unplaced(Box::new(cause))));
                 }
                 MappingAction::SetDefault { path } => {
-                    if let Ok(candidate) = self.spell_out(path, &submitted, &rule.setting) {
+                    if let Ok(candidate) = self.expand(path, &submitted, &rule.setting) {
                         submitted.default_queue = candidate.name;
                     }
                     continue;
                 }
                 MappingAction::Place { path, otherwise } => (path, otherwise),
             };
-            let placed = self.spell_out(path, &submitted, &rule.setting).and_then(|candidate| self.resolve(&candidate));
+            let placed = self.expand(path, &submitted, &rule.setting).and_then(|candidate| self.resolve(&candidate));
             match (placed, otherwise) {
                 (Ok(path), _) => return Ok(path),
                 (Err(cause), Fallback::Reject) => return Err(cause),
@@ -99,7 +99,7 @@ impl Scheduler {
         Err(first_failure.map_or(MappingError::NoRule, |cause| MappingError::Unplaced(Box::new(cause))))
     }
 
-    fn spell_out(
+    fn expand(
         &self,
         path: &[PathSegment],
         submitted: &Submitted<'_>,
@@ -133,8 +133,8 @@ impl Scheduler {
     }
 
     fn resolve(&self, candidate: &Candidate) -> Result<String, MappingError> {
-        check_spelling(&candidate.name)?;
-        let (start, below) = self.anchor(&candidate.name)?;
+        check_name(&candidate.name)?;
+        let (start, below) = self.starting_queue(&candidate.name)?;
         let path = below.iter().fold(self.queues[start].path.to_string(), |path, name| format!("{path}.{name}"));
         let unknown = || MappingError::Unknown(candidate.name.clone());
         let may_create = &candidate.may_create[candidate.may_create.len() - below.len()..];
@@ -153,7 +153,7 @@ impl Scheduler {
     }
 
     /// Whether the policy lets a submission make this leaf.
-    pub(crate) fn can_make(&self, path: &str) -> bool {
+    pub(super) fn can_make(&self, path: &str) -> bool {
         let mut candidate = Candidate::default();
         candidate.push(path, true);
         self.resolve(&candidate).is_ok_and(|resolved| resolved == path)
@@ -186,12 +186,12 @@ impl Scheduler {
     }
 
     /// The queue that a name starts from, and the parts of the name below it.
-    fn anchor<'a>(&self, name: &'a str) -> Result<(QueueIx, Vec<&'a str>), MappingError> {
+    fn starting_queue<'a>(&self, name: &'a str) -> Result<(QueueIx, Vec<&'a str>), MappingError> {
         let mut parts: Vec<&str> = name.split('.').collect();
         let start = match (parts[0], self.policy.naming) {
             ("root", _) => QueueIx::ROOT,
             (_, QueueNaming::FromRoot) => return Ok((QueueIx::ROOT, parts)),
-            (first, QueueNaming::ShortNames) => match self.queues_by_name.get(first).map(Vec::as_slice) {
+            (first, QueueNaming::ShortNames) => match self.by_name.get(first).map(Vec::as_slice) {
                 Some(&[only]) => only,
                 Some(_) => return Err(MappingError::Ambiguous(first.to_owned())),
                 None => return Err(MappingError::Unknown(name.to_owned())),
@@ -201,25 +201,20 @@ impl Scheduler {
         Ok((start, parts))
     }
 
-    pub(crate) fn find_queue(&self, name: &str) -> Result<QueueIx, MappingError> {
-        check_spelling(name)?;
-        let (start, below) = self.anchor(name)?;
+    pub fn find_queue(&self, name: &str) -> Result<QueueIx, MappingError> {
+        check_name(name)?;
+        let (start, below) = self.starting_queue(name)?;
         let found = below.into_iter().try_fold(start, |queue, child| self.child_named(queue, child));
         found.ok_or_else(|| MappingError::Unknown(name.to_owned()))
     }
 
-    pub(crate) fn find_leaf(&self, name: &str) -> Result<QueueIx, MappingError> {
+    pub fn find_leaf(&self, name: &str) -> Result<QueueIx, MappingError> {
         self.check_leaf(self.find_queue(name)?)
     }
 
     fn check_leaf(&self, ix: QueueIx) -> Result<QueueIx, MappingError> {
         let queue = &self.queues[ix];
         if queue.policy.is_leaf() { Ok(ix) } else { Err(MappingError::NotLeaf(queue.path.clone())) }
-    }
-
-    /// The full path of the queue that a client means by `name`.
-    pub fn queue_path(&self, name: &str) -> Result<&Name, MappingError> {
-        self.find_queue(name).map(|queue| &self.queues[queue].path)
     }
 }
 
@@ -238,7 +233,7 @@ fn as_queue_name(user_or_group: &str) -> String {
     user_or_group.trim().replace('.', "_dot_")
 }
 
-fn check_spelling(name: &str) -> Result<(), MappingError> {
+fn check_name(name: &str) -> Result<(), MappingError> {
     if name.len() > MAX_PATH_LENGTH {
         return Err(MappingError::TooLong);
     }

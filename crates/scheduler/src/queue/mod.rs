@@ -1,37 +1,45 @@
-//! The queue tree.
+//! The queue tree, with the users of its leaves.
 
+mod accounting;
 mod entitlement;
+mod limits;
 mod mapping;
 mod ranking;
-mod tree;
+mod saving;
+mod structure;
+mod tuning;
 mod user;
 mod view;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
 
-use heddle_model::policy::{QueuePolicy, Setting, Sourced};
+use heddle_model::policy::{Amounts, Policy, QueuePolicy, Setting, Sourced};
 use heddle_model::{Name, Timestamp};
 use rustc_hash::FxHashMap;
 
-pub use entitlement::Limits;
+pub use accounting::ApplicationCounts;
+use entitlement::Limits;
+pub use limits::{Limit, Refusal, RunningLimit, Shortfall};
 pub use mapping::MappingError;
-pub use tree::{ReloadError, take_root};
-pub use user::{Competition, User};
-pub use view::{ApplicationCounts, PartitionView, QueueRights, QueueState, QueueView};
+use saving::Saving;
+pub use structure::ReloadError;
+pub use tuning::Tunable;
+use user::{ActiveUsers, User};
+pub use view::{PartitionView, QueueRights, QueueState, QueueView};
 
-use crate::Scheduler;
+use crate::application::CountByUser;
 use crate::class::Mask;
-use crate::lanes::Lanes;
-use crate::ledger::Usage;
-use crate::placement::Saving;
+use crate::per_partition::PerPartition;
 use crate::ranked_set::{Listing, RankedSet};
-use crate::table::{AppIx, QueueIx, UserIx};
+use crate::table::{AppIx, PartitionIx, QueueIx, Table, UserIx};
+use crate::usage::Usage;
 
 pub struct Queue {
     pub parent: Option<QueueIx>,
     pub seq: u32,
     /// There is one for every partition.
-    pub lanes: Lanes<QueueLane>,
+    pub partitions: PerPartition<QueueInPartition>,
     /// Its children have moved into queues of their own.
     pub policy: QueuePolicy,
     pub path: Name,
@@ -40,23 +48,23 @@ pub struct Queue {
     /// It is not in the policy, and goes once it is idle.
     pub dynamic: bool,
     /// It only holds applications whose own queue was gone after a restart.
-    pub is_shelter: bool,
+    pub is_placeholder: bool,
     pub last_used: Timestamp,
     /// A leaf's applications, oldest first.
     pub apps: BTreeSet<(u32, AppIx)>,
     pub users: FxHashMap<Name, UserIx>,
-    pub apps_by_user: FxHashMap<Name, u32>,
+    pub apps_by_user: CountByUser,
     pub counts: ApplicationCounts,
     /// The applications in and below it that count against limits on running applications.
     pub runnable: u32,
 }
 
 #[derive(Default)]
-pub struct QueueLane {
+pub struct QueueInPartition {
     /// Classes that this queue's limits have no room for.
     pub closed: Mask,
     /// Classes that it withholds, while it saves room for a large ask.
-    pub shut: Mask,
+    pub withheld: Mask,
     pub listing: Listing,
     /// A parent's children that have demand.
     pub children: RankedSet<QueueIx>,
@@ -64,16 +72,16 @@ pub struct QueueLane {
     pub users: RankedSet<UserIx>,
     pub usage: Usage,
     pub limits: Limits,
-    pub competition: Competition,
+    pub active_users: ActiveUsers,
     pub saving: Option<Saving>,
     /// Since when it has wanted more of its minimum than it has.
     pub starved_since: Option<Timestamp>,
 }
 
-impl QueueLane {
+impl QueueInPartition {
     pub fn reopen(&mut self) {
         self.closed = 0;
-        self.shut = 0;
+        self.withheld = 0;
     }
 
     /// The classes that wait below it, whether or not it has room for them.
@@ -82,7 +90,7 @@ impl QueueLane {
     }
 
     pub fn open(&self) -> Mask {
-        !(self.closed | self.shut)
+        !(self.closed | self.withheld)
     }
 }
 
@@ -92,24 +100,90 @@ impl Queue {
         partitions.get(label).or_else(|| partitions.get(""))?.master_share.as_ref()
     }
 
+    /// As it is configured.
+    pub fn maximum(&self, label: &str) -> Option<&Sourced<Amounts>> {
+        self.policy.partitions.get(label)?.maximum.as_ref()
+    }
+
+    pub fn has_unmet_demand(&self, partition: PartitionIx) -> bool {
+        let usage = &self.partitions[partition].usage;
+        usage.pending_containers > usage.held_containers
+    }
+
     /// What it has and wants, over all partitions.
     pub fn usage(&self) -> Usage {
-        self.lanes.iter().map(|(_, lane)| &lane.usage).sum()
+        self.partitions.iter().map(|(_, state)| &state.usage).sum()
     }
 }
 
-impl Scheduler {
+/// The policy in force, and the queues and users under it. Others can only read them, so the sums, limits and rank
+/// orders here always follow a change.
+pub struct QueueTree {
+    /// The queues' own settings have moved into `queues`.
+    policy: Policy,
+    queues: Table<QueueIx, Queue>,
+    by_path: BTreeMap<Name, QueueIx>,
+    by_name: FxHashMap<Name, Vec<QueueIx>>,
+    users: Table<UserIx, User>,
+    /// Breaks ties by age.
+    last_seq: u32,
+    /// Guarantees, maximums and ranks must be worked out again before the next decision.
+    stale_limits: bool,
+    stale_shares: bool,
+    work: u64,
+}
+
+impl Deref for QueueTree {
+    type Target = Table<QueueIx, Queue>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.queues
+    }
+}
+
+impl QueueTree {
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub fn user(&self, user: UserIx) -> &User {
+        &self.users[user]
+    }
+
+    pub fn at_path(&self, path: &str) -> Option<QueueIx> {
+        self.by_path.get(path).copied()
+    }
+
+    /// A running count of elementary steps.
+    pub fn work(&self) -> u64 {
+        self.work
+    }
+
     /// A queue, then each queue above it.
-    pub(crate) fn ancestry(&self, queue: QueueIx) -> impl Iterator<Item = QueueIx> {
+    pub fn ancestry(&self, queue: QueueIx) -> impl Iterator<Item = QueueIx> {
         std::iter::successors(Some(queue), |&queue| self.queues[queue].parent)
     }
 
-    pub(crate) fn stopped_by(&self, queue: QueueIx) -> Option<&Setting> {
+    /// The state of a queue in one partition, then of each queue above it.
+    fn states_above(&self, queue: QueueIx, partition: PartitionIx) -> impl Iterator<Item = &QueueInPartition> {
+        self.ancestry(queue).map(move |queue| &self.queues[queue].partitions[partition])
+    }
+
+    fn change_ancestry(&mut self, queue: QueueIx, mut change: impl FnMut(&mut Queue)) {
+        let mut next = Some(queue);
+        while let Some(queue) = next {
+            let queue = &mut self.queues[queue];
+            change(queue);
+            next = queue.parent;
+        }
+    }
+
+    pub fn stopped_by(&self, queue: QueueIx) -> Option<&Setting> {
         self.ancestry(queue).find_map(|queue| self.queues[queue].policy.stopped.as_ref())
     }
 
     /// Every queue, with parents before their children.
-    pub(crate) fn queues_top_down(&self) -> Vec<QueueIx> {
+    pub fn top_down(&self) -> Vec<QueueIx> {
         let mut order = vec![QueueIx::ROOT];
         let mut next = 0;
         while let Some(&queue) = order.get(next) {
@@ -117,5 +191,9 @@ impl Scheduler {
             next += 1;
         }
         order
+    }
+
+    pub fn starved_since_mut(&mut self, leaf: QueueIx, partition: PartitionIx) -> &mut Option<Timestamp> {
+        &mut self.queues[leaf].partitions[partition].starved_since
     }
 }

@@ -2,31 +2,33 @@
 
 use heddle_model::Resources;
 
-use crate::Scheduler;
-use crate::class::{MASTERS, Mask};
-use crate::rank::{Contender, Rank, application_weight};
-use crate::table::{AppIx, AskIx, PartitionIx, QueueIx, UserIx};
+use super::{Limit, QueueInPartition, QueueTree, User};
+use crate::application::{AppInPartition, Application, Applications};
+use crate::class::{Class, MASTERS, Mask};
+use crate::partition::Partition;
+use crate::rank::{Rank, Schedulable, application_weight};
+use crate::table::{AppIx, AskIx, QueueIx, UserIx};
 
-impl Scheduler {
-    /// The best-ranked ask in a class that every gate above it has open.
-    pub(crate) fn best_ask(&mut self, partition: PartitionIx) -> Option<AskIx> {
-        self.rerank(partition);
-        let mut open = !self.partitions[partition].closed;
-        let mut lane = &self.queues[QueueIx::ROOT].lanes[partition];
-        open &= lane.open();
-        while let Some(child) = lane.children.first(open) {
-            lane = &self.queues[child.member].lanes[partition];
-            open &= lane.open();
+impl QueueTree {
+    /// The best-ranked ask in a class that every level above it has open.
+    pub fn best_ask(&mut self, partition: &mut Partition, apps: &mut Applications) -> Option<AskIx> {
+        self.rerank(partition, apps);
+        let mut open = !partition.closed;
+        let mut state = &self.queues[QueueIx::ROOT].partitions[partition.ix];
+        open &= state.open();
+        while let Some(child) = state.children.first(open) {
+            state = &self.queues[child.member].partitions[partition.ix];
+            open &= state.open();
         }
 
         // A user stands at the rank of their best application, which need not be one with an open class.
         let mut best: Option<(Rank, AppIx, Mask)> = None;
-        for user in lane.users.having(open) {
+        for user in state.users.having(open) {
             if best.is_some_and(|(rank, ..)| rank < user.rank) {
                 break;
             }
             self.work += 1;
-            let user = &self.users[user.member].lanes[partition];
+            let user = &self.users[user.member].partitions[partition.ix];
             let open = open & !user.closed;
             let app = user.apps.first(open)?;
             if best.is_none_or(|(rank, ..)| app.rank < rank) {
@@ -34,108 +36,108 @@ impl Scheduler {
             }
         }
         let (_, app, open) = best?;
-        self.apps[app].lanes[partition].asks.first(open).map(|ask| ask.member)
+        apps[app].partitions[partition.ix].asks.first(open).map(|ask| ask.member)
     }
 
-    /// Notes that an application's use or demand has changed. A batch of changes is then ranked once.
-    pub(crate) fn mark_unranked(&mut self, app: AppIx, partition: PartitionIx) {
-        if !std::mem::replace(&mut self.apps[app].lanes[partition].unranked, true) {
-            self.partitions[partition].unranked.push(app);
-        }
-    }
-
-    pub(crate) fn mark_unranked_everywhere(&mut self, app: AppIx) {
-        self.apps[app].lanes.partitions().into_iter().for_each(|partition| self.mark_unranked(app, partition));
-    }
-
-    pub(crate) fn rerank(&mut self, partition: PartitionIx) {
-        while let Some(app) = self.partitions[partition].unranked.pop() {
+    /// Ranks the applications whose use or demand has changed, with their users and queues.
+    pub fn rerank(&mut self, partition: &mut Partition, apps: &mut Applications) {
+        while let Some(app) = partition.unranked.pop() {
             // The application may have gone since it was marked.
-            if self.apps.get(app).and_then(|app| app.lanes.get(partition)).is_some_and(|lane| lane.unranked) {
-                self.relist_application(app, partition);
-                self.relist_user_and_above(self.apps[app].user, partition);
+            if apps.get(app).and_then(|app| app.partitions.get(partition.ix)).is_some_and(|state| state.unranked) {
+                self.relist_application(app, &mut apps[app], partition);
+                self.relist_user_and_above(apps[app].user, partition);
             }
         }
-        let partition = &mut self.partitions[partition];
         partition.closed &= !partition.classes.recycle();
     }
 
     /// Ranks everything again, and reopens every queue and user, after limits or the partition's size have changed.
-    pub(super) fn rerank_all(&mut self, partition: PartitionIx, top_down: &[QueueIx]) {
-        let ranked = |lane: &crate::application::AppLane| lane.unranked || lane.listing.is_some();
-        let apps = self.apps.iter().filter(|(_, app)| app.lanes.get(partition).is_some_and(ranked));
-        for app in apps.map(|(app, _)| app).collect::<Vec<_>>() {
-            self.relist_application(app, partition);
+    pub(super) fn rerank_all(&mut self, partition: &mut Partition, apps: &mut Applications, top_down: &[QueueIx]) {
+        let ranked = |state: &AppInPartition| state.unranked || state.listing.is_some();
+        let listed = apps.iter().filter(|(_, app)| app.partitions.get(partition.ix).is_some_and(ranked));
+        for app in listed.map(|(app, _)| app).collect::<Vec<_>>() {
+            self.relist_application(app, &mut apps[app], partition);
         }
         for user in self.users.indexes() {
-            if self.users[user].lanes.get(partition).is_some() {
-                self.reopen_user(user, partition);
+            if self.users[user].partitions.get(partition.ix).is_some() {
+                self.reopen_user(user, partition.ix);
                 self.relist_user(user, partition);
             }
         }
         for &queue in top_down.iter().rev() {
-            self.queues[queue].lanes[partition].reopen();
+            self.queues[queue].partitions[partition.ix].reopen();
             self.relist_queue(queue, partition);
         }
-        self.partitions[partition].stirred = true;
+        partition.retry_parked = true;
     }
 
-    pub(crate) fn rank_of(&self, app: AppIx, partition: PartitionIx) -> Rank {
-        let app = &self.apps[app];
-        let (rule, usage) = (self.queues[app.queue].policy.rank, &app.lanes[partition].usage);
+    pub fn rank_of(&self, app: &Application, partition: &Partition) -> Rank {
+        let (rule, usage) = (self.queues[app.queue].policy.rank, &app.partitions[partition.ix].usage);
         let weight = application_weight(rule, usage);
-        let contender = Contender { usage, guarantee: &Resources::ZERO, weight, priority: app.priority, seq: app.seq };
-        Rank::of(rule, &contender, &self.partitions[partition].scale)
+        let schedulable =
+            Schedulable { usage, guarantee: &Resources::ZERO, weight, priority: app.priority, seq: app.seq };
+        Rank::of(rule, &schedulable, &partition.scale)
     }
 
-    fn relist_application(&mut self, ix: AppIx, partition: PartitionIx) {
+    fn relist_application(&mut self, ix: AppIx, app: &mut Application, partition: &Partition) {
         self.work += 1;
-        let rank = self.rank_of(ix, partition);
-        let app = &mut self.apps[ix];
+        let rank = self.rank_of(app, partition);
         let takes_grants = app.takes_grants();
-        let lane = &mut app.lanes[partition];
-        let classes = if takes_grants { lane.asks.classes() } else { 0 };
-        lane.listing = self.users[app.user].lanes[partition].apps.relist(ix, lane.listing, rank, classes);
-        lane.unranked = false;
+        let state = &mut app.partitions[partition.ix];
+        let classes = if takes_grants { state.asks.classes() } else { 0 };
+        state.listing = self.users[app.user].partitions[partition.ix].apps.relist(ix, state.listing, rank, classes);
+        state.unranked = false;
     }
 
     /// Takes an application out of its leaf's order at once, before it leaves the leaf.
-    pub(crate) fn unlist_application(&mut self, ix: AppIx, partition: PartitionIx) {
-        let app = &mut self.apps[ix];
-        let (user, lane) = (app.user, &mut app.lanes[partition]);
-        if let Some(rank) = lane.listing {
-            lane.listing = self.users[user].lanes[partition].apps.relist(ix, Some(rank), rank, 0);
+    pub fn unlist_application(&mut self, ix: AppIx, app: &mut Application, partition: &Partition) {
+        let (user, state) = (app.user, &mut app.partitions[partition.ix]);
+        if let Some(rank) = state.listing {
+            state.listing = self.users[user].partitions[partition.ix].apps.relist(ix, Some(rank), rank, 0);
         }
         self.relist_user_and_above(user, partition);
     }
 
-    pub(crate) fn relist_user_and_above(&mut self, user: UserIx, partition: PartitionIx) {
+    /// Hides the class that a limit has just refused, or all the asks of a user who is over the user limit.
+    pub fn close(&mut self, limit: Limit, class: Class, user: UserIx, partition: &Partition) {
+        match limit {
+            Limit::User => self.cap_user(user, partition),
+            Limit::UserMasters => self.users[user].partitions[partition.ix].closed |= class.mask(),
+            Limit::Queue(queue) | Limit::Masters(queue) | Limit::Label(queue) => {
+                self.queues[queue].partitions[partition.ix].closed |= class.mask();
+                return self.relist_queue_and_above(queue, partition);
+            }
+        }
+        self.relist_user_and_above(user, partition);
+    }
+
+    fn relist_user_and_above(&mut self, user: UserIx, partition: &Partition) {
         self.relist_user(user, partition);
         self.relist_leaf_and_above(self.users[user].queue, partition);
     }
 
-    fn relist_user(&mut self, ix: UserIx, partition: PartitionIx) {
+    fn relist_user(&mut self, ix: UserIx, partition: &Partition) {
         let user = &mut self.users[ix];
-        let (lane, queue) = (&mut user.lanes[partition], &mut self.queues[user.queue]);
-        lane.closed &= lane.apps.classes();
-        let classes = if lane.capped.is_some() { 0 } else { lane.apps.classes() & !lane.closed };
-        if let Some(rank) = lane.apps.first(Mask::MAX).map(|best| best.rank).or(lane.listing) {
-            lane.listing = queue.lanes[partition].users.relist(ix, lane.listing, rank, classes);
+        let (state, queue) = (&mut user.partitions[partition.ix], &mut self.queues[user.queue]);
+        state.closed &= state.apps.classes();
+        let classes = if state.capped.is_some() { 0 } else { state.apps.classes() & !state.closed };
+        if let Some(rank) = state.apps.first(Mask::MAX).map(|best| best.rank).or(state.listing) {
+            state.listing = queue.partitions[partition.ix].users.relist(ix, state.listing, rank, classes);
         }
         if queue.policy.user_limit.is_some() {
             self.recount_user(ix, partition);
         }
     }
 
-    fn relist_leaf_and_above(&mut self, leaf: QueueIx, partition: PartitionIx) {
+    fn relist_leaf_and_above(&mut self, leaf: QueueIx, partition: &Partition) {
         while let Some(user) = self.user_to_uncap(leaf, partition) {
-            self.reopen_user(user, partition);
+            self.reopen_user(user, partition.ix);
             self.relist_user(user, partition);
         }
         self.relist_queue_and_above(leaf, partition);
     }
 
-    pub(crate) fn relist_queue_and_above(&mut self, queue: QueueIx, partition: PartitionIx) {
+    fn relist_queue_and_above(&mut self, queue: QueueIx, partition: &Partition) {
         let mut next = Some(queue);
         while let Some(queue) = next {
             next = self.relist_queue(queue, partition);
@@ -143,46 +145,44 @@ impl Scheduler {
     }
 
     /// Returns the parent.
-    fn relist_queue(&mut self, ix: QueueIx, partition: PartitionIx) -> Option<QueueIx> {
+    fn relist_queue(&mut self, ix: QueueIx, partition: &Partition) -> Option<QueueIx> {
         self.work += 1;
-        let lane = &mut self.queues[ix].lanes[partition];
-        lane.closed &= lane.demand();
+        let state = &mut self.queues[ix].partitions[partition.ix];
+        state.closed &= state.demand();
         let queue = &self.queues[ix];
-        let (lane, parent) = (&queue.lanes[partition], queue.parent?);
-        let (listing, classes) = (lane.listing, lane.demand() & lane.open());
+        let (state, parent) = (&queue.partitions[partition.ix], queue.parent?);
+        let (listing, classes) = (state.listing, state.demand() & state.open());
         if listing.is_some() || classes != 0 {
+            let (usage, guarantee) = (&state.usage, &state.limits.guarantee);
             let (weight, priority) = (queue.policy.weight, queue.policy.priority);
-            let contender =
-                Contender { usage: &lane.usage, guarantee: &lane.limits.guarantee, weight, priority, seq: queue.seq };
-            let rank = Rank::of(self.queues[parent].policy.rank, &contender, &self.partitions[partition].scale);
-            let listing = self.queues[parent].lanes[partition].children.relist(ix, listing, rank, classes);
-            self.queues[ix].lanes[partition].listing = listing;
+            let schedulable = Schedulable { usage, guarantee, weight, priority, seq: queue.seq };
+            let rank = Rank::of(self.queues[parent].policy.rank, &schedulable, &partition.scale);
+            let listing = self.queues[parent].partitions[partition.ix].children.relist(ix, listing, rank, classes);
+            self.queues[ix].partitions[partition.ix].listing = listing;
         }
         Some(parent)
     }
 
-    pub(super) fn reopen_queue(&mut self, queue: QueueIx, partition: PartitionIx) {
-        self.queues[queue].lanes[partition].reopen();
+    pub(super) fn reopen_queue(&mut self, queue: QueueIx, partition: &Partition) {
+        self.queues[queue].partitions[partition.ix].reopen();
         self.relist_leaf_and_above(queue, partition);
     }
 
-    /// Reopens the gates whose limits move with time or with other queues' use: those on masters, and savings.
-    pub(crate) fn reopen_timed_gates(&mut self) {
-        for partition in self.partitions.indexes() {
-            let closed =
-                self.users.iter().filter(|(_, user)| user.lanes.get(partition).is_some_and(|lane| lane.closed != 0));
-            for user in closed.map(|(user, _)| user).collect::<Vec<_>>() {
-                self.users[user].lanes[partition].closed = 0;
-                self.relist_user_and_above(user, partition);
-            }
-            let timed = |lane: &super::QueueLane| {
-                lane.shut != 0 || lane.closed & MASTERS != 0 || !lane.competition.capped.is_empty()
-            };
-            let queues = self.queues.iter().filter(|(_, queue)| timed(&queue.lanes[partition]));
-            for queue in queues.map(|(queue, _)| queue).collect::<Vec<_>>() {
-                self.reopen_queue(queue, partition);
-            }
-            self.partitions[partition].stirred = true;
+    /// Reopens what was closed by limits that move with time or with other queues' use: those on masters, and savings.
+    pub fn reopen_time_dependent(&mut self, partition: &mut Partition) {
+        let has_closed = |user: &User| user.partitions.get(partition.ix).is_some_and(|state| state.closed != 0);
+        let users = self.users.iter().filter(|(_, user)| has_closed(user));
+        for user in users.map(|(user, _)| user).collect::<Vec<_>>() {
+            self.users[user].partitions[partition.ix].closed = 0;
+            self.relist_user_and_above(user, partition);
         }
+        let timed = |state: &QueueInPartition| {
+            state.withheld != 0 || state.closed & MASTERS != 0 || !state.active_users.capped.is_empty()
+        };
+        let queues = self.queues.iter().filter(|(_, queue)| timed(&queue.partitions[partition.ix]));
+        for queue in queues.map(|(queue, _)| queue).collect::<Vec<_>>() {
+            self.reopen_queue(queue, partition);
+        }
+        partition.retry_parked = true;
     }
 }

@@ -2,41 +2,43 @@
 
 use std::collections::BTreeSet;
 
-use heddle_model::Name;
 use heddle_model::policy::{Setting, UserLimit};
+use heddle_model::{Name, Timestamp};
 
-use crate::Scheduler;
+use super::QueueTree;
+use crate::application::Application;
 use crate::class::{MASTERS, Mask};
-use crate::lanes::Lanes;
-use crate::ledger::Usage;
-use crate::measure::{part_of, part_of_rounded_up, round_up};
+use crate::measure::{part_of, part_of_rounded_up, round_up, smallest_need};
+use crate::partition::Partition;
+use crate::per_partition::PerPartition;
 use crate::ranked_set::{Listing, RankedSet};
 use crate::table::{AppIx, PartitionIx, QueueIx, UserIx};
+use crate::usage::Usage;
 
 /// One user's applications in one leaf. A leaf without user limits keeps all its applications under one nameless user.
 pub struct User {
     pub queue: QueueIx,
     pub weight: f64,
-    pub lanes: Lanes<UserLane>,
+    pub partitions: PerPartition<UserInPartition>,
     pub name: Name,
     apps: u32,
 }
 
 #[derive(Default)]
-pub struct UserLane {
+pub struct UserInPartition {
     /// Classes of masters that the user's limit on masters has no room for.
     pub closed: Mask,
-    /// Over the user limit, with this key in [`Competition::capped`].
+    /// Over the user limit, with this key in [`ActiveUsers::capped`].
     pub capped: Option<u64>,
     pub listing: Listing,
     pub apps: RankedSet<AppIx>,
-    /// What it adds to its leaf's [`Competition`].
-    counted: (Interest, Tally),
+    /// What it adds to its leaf's [`ActiveUsers`].
+    counted: (Demand, UserSums),
     pub usage: Usage,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Interest {
+enum Demand {
     #[default]
     None,
     /// It waits only for masters, so it competes only while the queue has room for one.
@@ -46,7 +48,7 @@ enum Interest {
 
 /// Sums over users. Weights are in thousandths, so that the sums never drift.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Tally {
+struct UserSums {
     users: i64,
     weight: i64,
     load: i64,
@@ -54,8 +56,8 @@ struct Tally {
 
 /// The users of a leaf, by what they want.
 #[derive(Default)]
-pub struct Competition {
-    by_interest: [Tally; 3],
+pub struct ActiveUsers {
+    by_demand: [UserSums; 3],
     /// The users over their limit, by load over weight.
     pub capped: BTreeSet<(u64, UserIx)>,
 }
@@ -67,7 +69,7 @@ pub struct UserCap<'a> {
     pub competitors: i64,
 }
 
-impl Tally {
+impl UserSums {
     fn add(&mut self, other: Self, sign: i64) {
         self.users += other.users * sign;
         self.weight += other.weight * sign;
@@ -75,9 +77,9 @@ impl Tally {
     }
 }
 
-impl Competition {
+impl ActiveUsers {
     pub fn users_with_tasks_waiting(&self) -> i64 {
-        self.by_interest[Interest::Tasks as usize].users
+        self.by_demand[Demand::Tasks as usize].users
     }
 }
 
@@ -88,8 +90,9 @@ impl User {
     }
 }
 
-impl Scheduler {
-    pub(crate) fn join_user(&mut self, leaf: QueueIx, name: Name) -> UserIx {
+impl QueueTree {
+    /// Lists an application in a leaf, and under its user there. The caller books its usage.
+    pub fn join(&mut self, ix: AppIx, app: &mut Application, leaf: QueueIx) {
         // A queue made on submission has its guarantee only while it is busy.
         if self.queues[leaf].dynamic
             && self.queues[leaf].users.is_empty()
@@ -103,98 +106,96 @@ impl Scheduler {
         }
         let queue = &mut self.queues[leaf];
         let rule = queue.policy.user_limit.as_ref();
-        let name = if rule.is_some() { name } else { Name::default() };
+        let name = if rule.is_some() { app.user_name.clone() } else { Name::default() };
         let weight = weight_of(rule, &name);
-        let user = *queue
-            .users
-            .entry(name.clone())
-            .or_insert_with(|| self.users.insert(User { queue: leaf, weight, lanes: Lanes::default(), name, apps: 0 }));
+        let user = *queue.users.entry(name.clone()).or_insert_with(|| {
+            self.users.insert(User { queue: leaf, weight, partitions: PerPartition::default(), name, apps: 0 })
+        });
         self.users[user].apps += 1;
-        user
+        queue.apps.insert((app.seq, ix));
+        (app.queue, app.user) = (leaf, user);
     }
 
-    pub(crate) fn leave_user(&mut self, ix: UserIx) {
-        self.users[ix].apps -= 1;
-        if self.users[ix].apps > 0 {
+    pub fn leave(&mut self, ix: AppIx, app: &Application, now: Timestamp) {
+        let queue = &mut self.queues[app.queue];
+        queue.apps.remove(&(app.seq, ix));
+        queue.last_used = now;
+        self.users[app.user].apps -= 1;
+        if self.users[app.user].apps > 0 {
             return;
         }
-        let user = self.users.remove(ix);
-        let queue = &mut self.queues[user.queue];
-        for (partition, lane) in user.lanes.iter() {
-            let (interest, tally) = lane.counted;
-            queue.lanes[partition].competition.by_interest[interest as usize].add(tally, -1);
+        let user = self.users.remove(app.user);
+        for (partition, state) in user.partitions.iter() {
+            let (demand, sums) = state.counted;
+            queue.partitions[partition].active_users.by_demand[demand as usize].add(sums, -1);
         }
         queue.users.remove(&user.name);
         self.stale_limits |= queue.dynamic && queue.users.is_empty();
     }
 
-    /// Follows a change of a leaf's user limits.
-    pub(super) fn regroup_users(&mut self, leaf: QueueIx) {
+    /// Follows a change of a leaf's user limits. Returns whether its applications must leave and join it again, as it
+    /// has gained or lost them.
+    pub fn reweigh_users(&mut self, leaf: QueueIx) -> bool {
         let queue = &self.queues[leaf];
         let rule = queue.policy.user_limit.as_ref();
         for &user in queue.users.values() {
             self.users[user].weight = weight_of(rule, &self.users[user].name);
         }
-        if queue.users.keys().any(|name| name.is_empty() == rule.is_some()) {
-            let apps = queue.apps.clone();
-            apps.iter().for_each(|&(_, app)| self.leave_queue(app));
-            apps.iter().for_each(|&(_, app)| self.enter_queue(app, leaf));
-        }
+        queue.users.keys().any(|name| name.is_empty() == rule.is_some())
     }
 
     /// The caller has the user ranked again.
-    pub(crate) fn reopen_user(&mut self, ix: UserIx, partition: PartitionIx) {
+    pub(super) fn reopen_user(&mut self, ix: UserIx, partition: PartitionIx) {
         let user = &mut self.users[ix];
-        let lane = &mut user.lanes[partition];
-        lane.closed = 0;
-        if let Some(key) = lane.capped.take() {
-            self.queues[user.queue].lanes[partition].competition.capped.remove(&(key, ix));
+        let state = &mut user.partitions[partition];
+        state.closed = 0;
+        if let Some(key) = state.capped.take() {
+            self.queues[user.queue].partitions[partition].active_users.capped.remove(&(key, ix));
         }
     }
 
     /// Hides a user's applications until their use falls or the limit rises.
-    pub(crate) fn cap_user(&mut self, ix: UserIx, partition: PartitionIx) {
+    pub(super) fn cap_user(&mut self, ix: UserIx, partition: &Partition) {
         let user = &self.users[ix];
-        let key =
-            user.unweighted(self.partitions[partition].scale.weigh(&user.lanes[partition].usage.load())).to_bits();
-        self.queues[user.queue].lanes[partition].competition.capped.insert((key, ix));
-        self.users[ix].lanes[partition].capped = Some(key);
+        let key = user.unweighted(partition.scale.weigh(&user.partitions[partition.ix].usage.load())).to_bits();
+        self.queues[user.queue].partitions[partition.ix].active_users.capped.insert((key, ix));
+        self.users[ix].partitions[partition.ix].capped = Some(key);
     }
 
-    pub(super) fn recount_user(&mut self, ix: UserIx, partition: PartitionIx) {
+    pub(super) fn recount_user(&mut self, ix: UserIx, partition: &Partition) {
         let user = &mut self.users[ix];
-        let lane = &mut user.lanes[partition];
-        let interest = match lane.apps.classes() & !lane.closed {
-            0 => Interest::None,
-            classes if classes & !MASTERS == 0 => Interest::Masters,
-            _ => Interest::Tasks,
+        let state = &mut user.partitions[partition.ix];
+        let demand = match state.apps.classes() & !state.closed {
+            0 => Demand::None,
+            classes if classes & !MASTERS == 0 => Demand::Masters,
+            _ => Demand::Tasks,
         };
-        let load = self.partitions[partition].scale.weigh(&lane.usage.load());
-        let tally = Tally { users: 1, weight: (user.weight * 1000.0) as i64, load };
-        let (old_interest, old_tally) = std::mem::replace(&mut lane.counted, (interest, tally));
-        let sums = &mut self.queues[user.queue].lanes[partition].competition.by_interest;
-        sums[old_interest as usize].add(old_tally, -1);
-        sums[interest as usize].add(tally, 1);
+        let load = partition.scale.weigh(&state.usage.load());
+        let sums = UserSums { users: 1, weight: (user.weight * 1000.0) as i64, load };
+        let (old_demand, old_sums) = std::mem::replace(&mut state.counted, (demand, sums));
+        let all = &mut self.queues[user.queue].partitions[partition.ix].active_users.by_demand;
+        all[old_demand as usize].add(old_sums, -1);
+        all[demand as usize].add(sums, 1);
     }
 
     /// The next capped user whom the limit has caught up with.
-    pub(super) fn user_to_uncap(&self, leaf: QueueIx, partition: PartitionIx) -> Option<UserIx> {
-        let &(key, user) = self.queues[leaf].lanes[partition].competition.capped.first()?;
+    pub(super) fn user_to_uncap(&self, leaf: QueueIx, partition: &Partition) -> Option<UserIx> {
+        let &(key, user) = self.queues[leaf].partitions[partition.ix].active_users.capped.first()?;
         let cap = self.user_cap(user, partition);
         cap.is_none_or(|cap| f64::from_bits(key) <= cap.limit as f64).then_some(user)
     }
 
     /// Capacity's rule. The competing users share equally, but each may have the minimum share of the queue, and none
     /// more than the factor allows. A user at the limit may still take one container, or the queue could never grow.
-    pub(crate) fn user_cap(&self, user: UserIx, partition: PartitionIx) -> Option<UserCap<'_>> {
+    pub fn user_cap(&self, user: UserIx, partition: &Partition) -> Option<UserCap<'_>> {
         let queue = &self.queues[self.users[user].queue];
         let rule = queue.policy.user_limit.as_ref()?;
-        let (lane, scale) = (&queue.lanes[partition], &self.partitions[partition].scale);
+        let (state, scale) = (&queue.partitions[partition.ix], &partition.scale);
         let step = self.user_step(partition);
         let competitors = self.competitors(user, partition);
 
-        let guarantee = scale.weigh(&lane.limits.guarantee).max(step);
-        let in_use = round_up(lane.competition.by_interest.iter().map(|tally| tally.load).sum(), step);
+        let guarantee = scale.weigh(&state.limits.guarantee).max(step);
+        let in_use = round_up(state.active_users.by_demand.iter().map(|sums| sums.load).sum(), step);
         let queue_size = if in_use < guarantee { guarantee } else { in_use + step };
         let equal_share = part_of_rounded_up(competitors.load + step, 1000.0 / competitors.weight.max(1) as f64);
         let share = equal_share.max(part_of_rounded_up(queue_size, rule.minimum_share.value));
@@ -206,34 +207,34 @@ impl Scheduler {
     }
 
     /// The most that a user of weight 1 can have, with no one competing.
-    pub(crate) fn user_ceiling(&self, leaf: QueueIx, partition: PartitionIx) -> i64 {
-        let (queue, scale) = (&self.queues[leaf], &self.partitions[partition].scale);
-        let guarantee = scale.weigh(&queue.lanes[partition].limits.guarantee);
+    pub fn user_ceiling(&self, leaf: QueueIx, partition: &Partition) -> i64 {
+        let (queue, scale) = (&self.queues[leaf], &partition.scale);
+        let guarantee = scale.weigh(&queue.partitions[partition.ix].limits.guarantee);
         match queue.policy.user_limit.as_ref().and_then(|rule| rule.factor.value) {
             Some(factor) if guarantee > 0 => part_of(guarantee.max(self.user_step(partition)), factor),
-            _ => scale.weigh(&queue.lanes[partition].limits.maximum),
+            _ => scale.weigh(&queue.partitions[partition.ix].limits.maximum),
         }
     }
 
-    fn user_step(&self, partition: PartitionIx) -> i64 {
-        self.partitions[partition].scale.weigh(&self.smallest_need()).max(1)
+    fn user_step(&self, partition: &Partition) -> i64 {
+        partition.scale.weigh(&smallest_need(&self.policy)).max(1)
     }
 
     /// The users who want more, `user` always among them.
-    fn competitors(&self, user: UserIx, partition: PartitionIx) -> Tally {
+    fn competitors(&self, user: UserIx, partition: &Partition) -> UserSums {
         let user = &self.users[user];
-        let sums = &self.queues[user.queue].lanes[partition].competition.by_interest;
-        let mut competitors = sums[Interest::Tasks as usize];
+        let all = &self.queues[user.queue].partitions[partition.ix].active_users.by_demand;
+        let mut competitors = all[Demand::Tasks as usize];
         let masters_count =
-            sums[Interest::Masters as usize].users > 0 && self.has_room_for_a_master(user.queue, partition);
+            all[Demand::Masters as usize].users > 0 && self.has_room_for_a_master(user.queue, partition);
         if masters_count {
-            competitors.add(sums[Interest::Masters as usize], 1);
+            competitors.add(all[Demand::Masters as usize], 1);
         }
-        let alone = Tally { users: 1, weight: (user.weight * 1000.0) as i64, load: 0 };
-        match user.lanes.get(partition).map(|lane| lane.counted) {
-            Some((Interest::Tasks, _)) => {}
-            Some((Interest::Masters, _)) if masters_count => {}
-            counted => competitors.add(Tally { load: counted.map_or(0, |(_, tally)| tally.load), ..alone }, 1),
+        let alone = UserSums { users: 1, weight: (user.weight * 1000.0) as i64, load: 0 };
+        match user.partitions.get(partition.ix).map(|state| state.counted) {
+            Some((Demand::Tasks, _)) => {}
+            Some((Demand::Masters, _)) if masters_count => {}
+            counted => competitors.add(UserSums { load: counted.map_or(0, |(_, sums)| sums.load), ..alone }, 1),
         }
         competitors
     }

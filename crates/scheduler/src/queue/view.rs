@@ -3,27 +3,10 @@
 use heddle_model::policy::{Amount, Guarantees, QueuePolicy};
 use heddle_model::{Caller, Name, Resources};
 
-use super::MappingError;
-use crate::table::{AppIx, PartitionIx, QueueIx};
-use crate::{Scheduler, Usage};
-
-/// For a queue and all below it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ApplicationCounts {
-    pub submitted: u64,
-    /// Accepted, with no master registered yet.
-    pub pending: u32,
-    pub running: u32,
-    pub completed: u64,
-    pub failed: u64,
-    pub killed: u64,
-}
-
-impl ApplicationCounts {
-    pub fn unfinished(&self) -> u32 {
-        self.pending + self.running
-    }
-}
+use super::{ApplicationCounts, QueueTree};
+use crate::partition::{Partition, Partitions};
+use crate::table::{AppIx, QueueIx};
+use crate::usage::Usage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QueueState {
@@ -82,80 +65,60 @@ pub struct PartitionView {
     pub used_capacity: f64,
 }
 
-impl Scheduler {
-    /// A queue with `depth` levels of children.
-    pub fn queue_view(&mut self, name: &str, depth: usize) -> Result<QueueView, MappingError> {
-        self.refresh();
-        let queue = self.find_queue(name)?;
-        let steady = self.partitions.iter().map(|(partition, _)| self.steady_share(queue, partition));
-        Ok(self.view_of(queue, &steady.collect::<Vec<_>>(), depth))
+impl QueueTree {
+    /// A queue with `depth` levels of children. The limits must be fresh.
+    pub fn view(&self, queue: QueueIx, partitions: &Partitions, depth: usize) -> QueueView {
+        let steady = partitions.iter().map(|(_, partition)| self.steady_share(queue, partition));
+        self.view_of(queue, partitions, &steady.collect::<Vec<_>>(), depth)
     }
 
     /// The applications in and below a queue.
-    pub fn applications_in(&self, name: &str) -> Result<Vec<AppIx>, MappingError> {
-        let (mut queues, mut apps) = (vec![self.find_queue(name)?], Vec::new());
+    pub fn applications_in(&self, queue: QueueIx) -> Vec<AppIx> {
+        let (mut queues, mut apps) = (vec![queue], Vec::new());
         while let Some(queue) = queues.pop() {
             queues.extend(&self.queues[queue].children);
             apps.extend(self.queues[queue].apps.iter().map(|&(_, app)| app));
         }
-        Ok(apps)
+        apps
     }
 
-    /// What a caller may do in each queue, parents first.
-    pub fn queue_rights(&self, caller: &Caller) -> Vec<(Name, QueueRights)> {
-        self.queues_by_path.iter().map(|(path, &queue)| (path.clone(), self.rights_in(queue, caller))).collect()
+    /// Parents first.
+    pub fn all_rights(&self, caller: &Caller) -> Vec<(Name, QueueRights)> {
+        self.by_path.iter().map(|(path, &queue)| (path.clone(), self.rights_in(queue, caller))).collect()
     }
 
-    /// Whether a caller administers the queue at this path, or if that has gone, the nearest one above it.
-    pub fn administers(&self, path: &str, caller: &Caller) -> bool {
-        let mut paths = std::iter::successors(Some(path), |path| path.rsplit_once('.').map(|(parent, _)| parent));
-        let queue = paths.find_map(|path| self.queues_by_path.get(path).copied());
-        self.rights_in(queue.unwrap_or(QueueIx::ROOT), caller).administer
-    }
-
-    /// An application's queue's guarantee and its partition's total, for the partition where it uses most.
-    pub fn bases_of(&self, app: AppIx) -> (Resources, Resources) {
-        let app = &self.apps[app];
-        let main = app.lanes.iter().max_by_key(|(_, lane)| lane.usage.used.memory_mb());
-        let partition = main.map_or(PartitionIx::DEFAULT, |(partition, _)| partition);
-        let limits = self.queues[app.queue].lanes.get(partition).map(|lane| &lane.limits);
-        let base = limits.map(|limits| match self.policy.guarantees {
-            Guarantees::DivideParent => limits.guarantee,
-            Guarantees::Minimums => limits.fair_share,
-        });
-        (base.unwrap_or_default(), self.partitions[partition].total)
-    }
-
-    pub(crate) fn rights_in(&self, queue: QueueIx, caller: &Caller) -> QueueRights {
+    pub fn rights_in(&self, queue: QueueIx, caller: &Caller) -> QueueRights {
         let policies = || self.ancestry(queue).map(|queue| &self.queues[queue].policy);
         let administer = policies().any(|policy| policy.admin_acl.allows(caller));
         QueueRights { administer, submit: administer || policies().any(|policy| policy.submit_acl.allows(caller)) }
     }
 
-    fn steady_share(&self, queue: QueueIx, partition: PartitionIx) -> Resources {
-        let Some(parent) = self.queues[queue].parent else { return self.queues[queue].lanes[partition].limits.maximum };
+    fn steady_share(&self, queue: QueueIx, partition: &Partition) -> Resources {
+        let Some(parent) = self.queues[queue].parent else {
+            return self.queues[queue].partitions[partition.ix].limits.maximum;
+        };
         let shares = self.steady_shares(parent, partition, &self.steady_share(parent, partition));
         shares.into_iter().find(|&(child, _)| child == queue).map(|(_, share)| share).unwrap_or_default()
     }
 
-    fn steady_shares(&self, parent: QueueIx, partition: PartitionIx, whole: &Resources) -> Vec<(QueueIx, Resources)> {
-        let guarantee = |&child: &QueueIx| (child, self.queues[child].lanes[partition].limits.guarantee);
+    fn steady_shares(&self, parent: QueueIx, partition: &Partition, whole: &Resources) -> Vec<(QueueIx, Resources)> {
+        let guarantee = |&child: &QueueIx| (child, self.queues[child].partitions[partition.ix].limits.guarantee);
         match self.policy.guarantees {
             Guarantees::Minimums => self.divide_among_children(parent, partition, whole, |_| true),
             Guarantees::DivideParent => self.queues[parent].children.iter().map(guarantee).collect(),
         }
     }
 
-    fn view_of(&self, ix: QueueIx, steady: &[Resources], depth: usize) -> QueueView {
+    fn view_of(&self, ix: QueueIx, partitions: &Partitions, steady: &[Resources], depth: usize) -> QueueView {
         let queue = &self.queues[ix];
-        let partitions = || self.partitions.iter().map(|(partition, _)| partition).zip(steady);
+        let with_shares = || partitions.iter().map(|(_, partition)| partition).zip(steady);
         let mut children = Vec::new();
         if depth > 0 {
             let shares: Vec<_> =
-                partitions().map(|(partition, whole)| self.steady_shares(ix, partition, whole)).collect();
+                with_shares().map(|(partition, whole)| self.steady_shares(ix, partition, whole)).collect();
             for (row, &child) in queue.children.iter().enumerate() {
                 let steady: Vec<Resources> = shares.iter().map(|shares| shares[row].1).collect();
-                children.push(self.view_of(child, &steady, depth - 1));
+                children.push(self.view_of(child, partitions, &steady, depth - 1));
             }
         }
         QueueView {
@@ -170,46 +133,44 @@ impl Scheduler {
             applications: queue.counts,
             runnable: queue.runnable,
             active_users: self.active_users(ix),
-            partitions: partitions().map(|(partition, steady)| self.partition_view(ix, partition, *steady)).collect(),
+            partitions: with_shares().map(|(partition, steady)| self.partition_view(ix, partition, *steady)).collect(),
             children,
         }
     }
 
     fn active_users(&self, queue: QueueIx) -> usize {
         let queue = &self.queues[queue];
-        queue.apps_by_user.len() + queue.children.iter().map(|&child| self.active_users(child)).sum::<usize>()
+        queue.apps_by_user.users() + queue.children.iter().map(|&child| self.active_users(child)).sum::<usize>()
     }
 
-    fn partition_view(&self, ix: QueueIx, partition_ix: PartitionIx, steady_share: Resources) -> PartitionView {
-        let (queue, partition) = (&self.queues[ix], &self.partitions[partition_ix]);
-        let lane = &queue.lanes[partition_ix];
-        let above = queue.parent.map_or(&lane.limits, |parent| &self.queues[parent].lanes[partition_ix].limits);
+    fn partition_view(&self, ix: QueueIx, partition: &Partition, steady_share: Resources) -> PartitionView {
+        let queue = &self.queues[ix];
+        let state = &queue.partitions[partition.ix];
+        let above = queue.parent.map_or(&state.limits, |parent| &self.queues[parent].partitions[partition.ix].limits);
         let ratio = |part: f64, whole: f64| if whole > 0.0 { part / whole } else { 0.0 };
-        let written = queue.policy.partitions.get(&partition.label).map(|own| own.guarantee.value.0[Resources::MEMORY]);
-        let room = self.ancestry(ix).map(|queue| &self.queues[queue].lanes[partition_ix]);
-        let room = room.map(|lane| lane.limits.maximum.remaining_after(&lane.usage.used));
+        let configured =
+            queue.policy.partitions.get(&partition.label).map(|own| own.guarantee.value.0[Resources::MEMORY]);
+        let room = self.states_above(ix, partition.ix);
+        let room = room.map(|state| state.limits.maximum.remaining_after(&state.usage.used));
         let weigh = |amounts| partition.scale.weigh(amounts) as f64;
         PartitionView {
             label: partition.label.clone(),
             total: partition.total,
-            usage: lane.usage.clone(),
-            guarantee: lane.limits.guarantee,
-            maximum: lane.limits.maximum,
-            fair_share: lane.limits.fair_share,
+            usage: state.usage.clone(),
+            guarantee: state.limits.guarantee,
+            maximum: state.limits.maximum,
+            fair_share: state.limits.fair_share,
             steady_share,
             available: room.fold(partition.total, |least, room| least.each_min(&room)),
-            master_limit: self
-                .master_limit(ix, partition_ix)
-                .map(|(limit, _)| limit)
-                .filter(|_| queue.policy.is_leaf()),
-            capacity: match written {
+            master_limit: self.master_limit(ix, partition).map(|(limit, _)| limit).filter(|_| queue.policy.is_leaf()),
+            capacity: match configured {
                 Some(Amount::OfParent(fraction)) if above.fraction == 0.0 => fraction,
-                _ => ratio(lane.limits.fraction, above.fraction),
+                _ => ratio(state.limits.fraction, above.fraction),
             },
-            absolute_capacity: lane.limits.fraction,
-            maximum_capacity: ratio(lane.limits.maximum_fraction, above.maximum_fraction),
-            absolute_maximum_capacity: lane.limits.maximum_fraction,
-            used_capacity: ratio(weigh(&lane.usage.used), weigh(&lane.limits.guarantee)),
+            absolute_capacity: state.limits.fraction,
+            maximum_capacity: ratio(state.limits.maximum_fraction, above.maximum_fraction),
+            absolute_maximum_capacity: state.limits.maximum_fraction,
+            used_capacity: ratio(weigh(&state.usage.used), weigh(&state.limits.guarantee)),
         }
     }
 }

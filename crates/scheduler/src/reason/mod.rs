@@ -1,24 +1,14 @@
 //! Why an application waits.
 
-mod explain;
-mod holders;
+mod describe;
 mod remedy;
-mod words;
 
 use heddle_model::policy::Setting;
 use heddle_model::{Name, Resources, Timestamp};
 
 pub use remedy::{Remedy, Value};
 
-/// The numbers of a limit that refuses: `in_use + asked` would exceed `limit`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shortfall {
-    /// The resource type, by its index.
-    pub resource: usize,
-    pub in_use: i64,
-    pub asked: i64,
-    pub limit: i64,
-}
+use crate::queue::Shortfall;
 
 /// What keeps an application's most urgent unmet ask from being granted now.
 #[derive(Clone, Debug, PartialEq)]
@@ -88,7 +78,7 @@ pub enum Cause {
     NodesTooSmall {
         largest: Resources,
     },
-    /// `most_free` is the room on the least loaded node, and `held` what holds have fenced in the partition.
+    /// `most_free` is the room on the least loaded node, and `held` what holds keep in the partition.
     NoRoom {
         in_use: Resources,
         total: Resources,

@@ -1,9 +1,6 @@
-//! The one place where usage changes. Limits, ranks, headroom, preemption and metrics all read it.
+//! The ledger's entries. Limits, ranks, headroom, preemption and metrics all read them.
 
 use heddle_model::Resources;
-
-use crate::Scheduler;
-use crate::table::{AppIx, PartitionIx};
 
 /// What an application, a user or a queue has and wants in one partition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -63,38 +60,9 @@ impl<'a> std::iter::Sum<&'a Self> for Usage {
     }
 }
 
-/// Whether a change can let refused work through.
+/// What a change does to the closed classes. One that can let refused work through reopens them.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Gates {
+pub enum Closed {
     Keep,
     Reopen,
-}
-
-impl Scheduler {
-    /// Makes one change to an application, its user and each queue above it.
-    pub(crate) fn book(&mut self, app: AppIx, partition: PartitionIx, gates: Gates, change: impl Fn(&mut Usage)) {
-        change(&mut self.apps[app].lanes[partition].usage);
-        self.book_above(app, partition, gates, change);
-    }
-
-    /// Changes only what is above the application, as when it enters or leaves a queue.
-    pub(crate) fn book_above(&mut self, app: AppIx, partition: PartitionIx, gates: Gates, change: impl Fn(&mut Usage)) {
-        let (user, leaf) = (self.apps[app].user, self.apps[app].queue);
-        change(&mut self.users[user].lanes[partition].usage);
-        let mut next = Some(leaf);
-        while let Some(queue) = next {
-            let queue = &mut self.queues[queue];
-            let lane = &mut queue.lanes[partition];
-            change(&mut lane.usage);
-            if gates == Gates::Reopen {
-                lane.reopen();
-            }
-            next = queue.parent;
-        }
-        if gates == Gates::Reopen {
-            self.reopen_user(user, partition);
-            self.partitions[partition].stirred = true;
-        }
-        self.mark_unranked(app, partition);
-    }
 }

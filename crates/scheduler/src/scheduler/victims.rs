@@ -1,42 +1,42 @@
-//! Warnings, reprieves and kills.
+//! Warning containers of preemption, and withdrawing or acting on the warnings.
 
-use heddle_model::policy::Guarantees;
 use heddle_model::{Resources, Timestamp};
 
-use crate::ledger::Gates;
-use crate::table::{ContainerIx, HoldIx, NodeIx, PartitionIx, QueueIx};
-use crate::{Container, Decision, Scheduler, Usage};
+use super::{Decision, Scheduler};
+use crate::container::Container;
+use crate::table::{ContainerIx, HoldIx, NodeIx};
+use crate::usage::{Closed, Usage};
 
 impl Scheduler {
     pub(super) fn kill_time(&self) -> Timestamp {
-        self.policy.preemption.as_ref().map_or(self.now, |preemption| self.now + preemption.grace)
+        self.policy().preemption.as_ref().map_or(self.now, |preemption| self.now + preemption.grace)
     }
 
     pub(super) fn warn(&mut self, container: ContainerIx) {
         self.warn_until(container, self.kill_time());
     }
 
-    pub(crate) fn warn_until(&mut self, ix: ContainerIx, kill_at: Timestamp) {
-        let Container { app: Some(app), size, node, partition, .. } = self.containers[ix] else { return };
+    pub(super) fn warn_until(&mut self, ix: ContainerIx, kill_at: Timestamp) {
+        let Container { app: Some(app), size, partition, .. } = self.containers[ix] else { return };
         self.containers[ix].kill_at = Some(kill_at);
-        self.victims.insert((kill_at, ix));
+        self.preemption.victims.insert((kill_at, ix));
         self.apps[app].warned.insert(ix);
-        self.nodes[node].leaving += size;
-        self.book(app, partition, Gates::Keep, |usage| usage.warned += size);
+        self.nodes.count_warned(&self.containers[ix], 1);
+        self.book(app, partition, Closed::Keep, |usage| usage.warned += size);
     }
 
     /// Withdraws a container's warning, if it has one.
-    pub(crate) fn reprieve(&mut self, ix: ContainerIx) {
+    pub(super) fn withdraw_warning(&mut self, ix: ContainerIx) {
         let Some(kill_at) = self.containers[ix].kill_at.take() else { return };
-        let Container { app: Some(app), size, node, partition, .. } = self.containers[ix] else { return };
-        self.victims.remove(&(kill_at, ix));
+        let Container { app: Some(app), size, partition, .. } = self.containers[ix] else { return };
+        self.preemption.victims.remove(&(kill_at, ix));
         self.apps[app].warned.remove(&ix);
-        self.nodes[node].leaving -= size;
-        self.book(app, partition, Gates::Keep, |usage| usage.warned -= size);
+        self.nodes.count_warned(&self.containers[ix], -1);
+        self.book(app, partition, Closed::Keep, |usage| usage.warned -= size);
     }
 
-    /// Reprieves the victims on a node that its claims can do without, masters and the most recently warned first.
-    pub(crate) fn reprieve_needless(&mut self, node: NodeIx) {
+    /// Withdraws the warnings on a node that its claims can do without, masters and the most recently warned first.
+    pub(super) fn withdraw_needless_warnings(&mut self, node: NodeIx) {
         if self.nodes[node].leaving.is_zero() {
             return;
         }
@@ -45,7 +45,7 @@ impl Scheduler {
         self.work += self.nodes[node].containers.len() as u64;
         victims.sort_unstable_by_key(|&(master, kill_at, ix)| std::cmp::Reverse((master, kill_at, ix)));
         for (_, kill_at, container) in victims {
-            self.reprieve(container);
+            self.withdraw_warning(container);
             if !self.claims_are_covered(node) {
                 self.warn_until(container, kill_at);
             }
@@ -67,14 +67,20 @@ impl Scheduler {
         self.check_limits(ask, |usage: &Usage| usage.planned() - size).is_ok()
     }
 
-    pub(crate) fn is_claim_lawful(&self, claim: HoldIx) -> bool {
+    pub(super) fn is_claim_within_limits(&self, claim: HoldIx) -> bool {
         let ask = self.holds[claim].ask;
         self.check_limits(ask, |usage: &Usage| usage.used - usage.warned).is_ok()
     }
 
-    pub(crate) fn expire_warnings(&mut self) {
+    pub(super) fn expire_warnings(&mut self) {
         let due = |scheduler: &Self| -> Vec<ContainerIx> {
-            scheduler.victims.iter().take_while(|(kill_at, _)| *kill_at <= scheduler.now).map(|&(_, ix)| ix).collect()
+            scheduler
+                .preemption
+                .victims
+                .iter()
+                .take_while(|(kill_at, _)| *kill_at <= scheduler.now)
+                .map(|&(_, ix)| ix)
+                .collect()
         };
         let nodes: std::collections::BTreeSet<NodeIx> =
             due(self).into_iter().map(|ix| self.containers[ix].node).collect();
@@ -83,7 +89,7 @@ impl Scheduler {
                 self.drop_holds_on(self.containers[container].node);
             }
         }
-        nodes.into_iter().for_each(|node| self.reprieve_needless(node));
+        nodes.into_iter().for_each(|node| self.withdraw_needless_warnings(node));
         self.decisions.extend(due(self).into_iter().map(Decision::Preempt));
     }
 
@@ -92,20 +98,10 @@ impl Scheduler {
         let Container { app: Some(app), node, partition, .. } = self.containers[victim] else { return false };
         let leaf = self.apps[app].queue;
         let is_own = |&hold: &HoldIx| self.apps[self.asks[self.holds[hold].ask].app].queue == leaf;
-        self.is_within_share(leaf, partition) && !self.nodes[node].holds.iter().any(is_own)
+        self.queues.is_within_share(leaf, &self.partitions[partition]) && !self.nodes[node].holds.iter().any(is_own)
     }
 
-    /// Holds do not count: a claim displaces them, so the answer would change between the warning and the kill.
-    pub(super) fn is_within_share(&self, leaf: QueueIx, partition: PartitionIx) -> bool {
-        let lane = &self.queues[leaf].lanes[partition];
-        let (scale, due) = match self.policy.guarantees {
-            Guarantees::DivideParent => (self.partitions[partition].scale, &lane.limits.guarantee),
-            Guarantees::Minimums => (self.scale_in(leaf, partition), &lane.limits.fair_share),
-        };
-        scale.weigh(&lane.usage.used) <= scale.weigh(due)
-    }
-
-    pub(crate) fn drop_claims(&mut self) {
+    pub(super) fn drop_claims(&mut self) {
         for hold in self.holds.indexes() {
             if self.holds[hold].claim {
                 self.drop_hold(hold);
@@ -114,14 +110,14 @@ impl Scheduler {
     }
 
     /// Drops the claims on nodes where a reload or a move has put a victim out of reach.
-    pub(crate) fn reprieve_protected(&mut self) {
+    pub(super) fn drop_claims_on_protected(&mut self) {
         let protected = |container: &&Container| {
             container.app.is_some_and(|app| {
                 let rules = &self.queues[self.apps[app].queue].policy.preemption;
                 !rules.by_others && !rules.by_own
             })
         };
-        let victims = self.victims.iter().map(|&(_, ix)| &self.containers[ix]);
+        let victims = self.preemption.victims.iter().map(|&(_, ix)| &self.containers[ix]);
         for node in victims.filter(protected).map(|container| container.node).collect::<Vec<_>>() {
             self.drop_holds_on(node);
         }

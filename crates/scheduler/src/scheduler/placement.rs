@@ -1,19 +1,13 @@
 //! Placing containers, one at a time, in rank order.
 
-mod headroom;
-mod holds;
-mod lending;
-mod limits;
-mod saving;
+use heddle_model::Resources;
 
-pub use holds::{FIRST_PATIENCE, Hold};
-pub use limits::{Limit, Refusal};
-pub use saving::Saving;
-
+use super::Scheduler;
 use crate::ask::Found;
 use crate::class::Class;
-use crate::table::{AskIx, PartitionIx, QueueIx};
-use crate::{Scheduler, Usage};
+use crate::queue::{Limit, Refusal};
+use crate::table::{AskIx, NodeIx, PartitionIx};
+use crate::usage::Usage;
 
 impl Scheduler {
     /// Grants what can be granted, in at most `budget` tries. Returns whether the budget ran out first.
@@ -29,37 +23,37 @@ impl Scheduler {
         let partitions: smallvec::SmallVec<[PartitionIx; 4]> = self.partitions.iter().map(|(ix, _)| ix).collect();
         for &partition in &partitions {
             self.wake(partition);
-            while let Some(ask) = self.best_ask_if_any(partition) {
+            while let Some(ask) = self.best_ask(partition) {
                 if budget == 0 {
                     return true;
                 }
                 budget -= 1;
                 self.try_ask(ask);
             }
-            self.partitions[partition].lapsing = false;
+            self.partitions[partition].holds.lapsing = false;
         }
         let unfinished = partitions.iter().any(|&partition| self.lend(partition, &mut budget));
         if !unfinished && !self.apps.is_empty() {
             self.plan_preemption();
         }
         // A grant or a claim can free room, or lift a limit, for an ask that this pass had left behind.
-        let woken = self.partitions.iter().any(|(_, partition)| !partition.freed.is_empty());
+        let woken = partitions.iter().any(|&partition| !self.nodes.partition(partition).freed.is_empty());
         unfinished || woken
     }
 
-    fn best_ask_if_any(&mut self, partition: PartitionIx) -> Option<AskIx> {
+    fn best_ask(&mut self, partition: PartitionIx) -> Option<AskIx> {
         if self.apps.is_empty() {
             self.partitions[partition].unranked.clear();
             return None;
         }
-        self.best_ask(partition)
+        self.queues.best_ask(&mut self.partitions[partition], &mut self.apps)
     }
 
     /// Opens whatever the room freed since the last pass could serve, and serves holds first.
     fn wake(&mut self, ix: PartitionIx) {
         let partition = &mut self.partitions[ix];
-        let any_freed = !partition.freed.is_empty();
-        if std::mem::take(&mut partition.stirred) || any_freed {
+        let any_freed = !self.nodes.partition(ix).freed.is_empty();
+        if std::mem::take(&mut partition.retry_parked) || any_freed {
             for ask in std::mem::take(&mut partition.parked) {
                 self.work += 1;
                 self.unpark(ask);
@@ -68,34 +62,35 @@ impl Scheduler {
         if !any_freed {
             return;
         }
-        let mut freed = std::mem::take(&mut self.partitions[ix].freed);
+        let freed = self.nodes.take_freed(ix);
         for &node in &freed {
-            self.nodes[node].freed = false;
-            self.reindex_node(node);
+            self.nodes.reindex_freed(node);
             self.serve_holds_on(node);
         }
         for &node in &freed {
             self.work += 1;
             self.wake_asks_naming(node);
             let (node, partition) = (&self.nodes[node], &mut self.partitions[ix]);
-            let may_hold = partition.closed != 0 && partition.may_hold() && node.holds.is_empty();
-            for class in Class::all_in(if node.offering { partition.closed } else { 0 }) {
+            let may_hold = partition.closed != 0
+                && partition.holds.may_add(self.nodes.partition(ix).count)
+                && node.holds.is_empty();
+            for class in Class::all_in(if node.has_room { partition.closed } else { 0 }) {
                 let need = partition.classes.need(class);
                 if node.fits(need) || (may_hold && node.fits_beside_masters(need)) {
                     partition.closed &= !class.mask();
                 }
             }
         }
-        std::mem::swap(&mut self.partitions[ix].recently_freed, &mut freed);
+        self.nodes.set_recently_freed(ix, freed);
         self.serve_holds_elsewhere(ix);
-        self.hold_for_seniors(ix);
+        self.hold_for_lapsed_asks(ix);
     }
 
     /// Grants the ask a container or a hold, or else hides it, with as many like it as the refusal covers.
     fn try_ask(&mut self, ask: AskIx) {
         self.work += 1;
         if let Err(refusal) = self.check_limits(ask, Usage::load) {
-            return self.close_gate(ask, &refusal);
+            return self.close_for_refusal(ask, &refusal);
         }
         let found = self.find_node(ask);
         if let Found::Node(node) = found {
@@ -111,37 +106,30 @@ impl Scheduler {
                 self.partitions[partition].closed |= class.mask()
             }
             Found::NotLocal(time) => self.park_until_local(ask, time),
-            _ => self.park_until_stirred(ask),
+            _ => self.park_until_room(ask),
         }
     }
 
-    fn grant_in_turn(&mut self, ask: AskIx, node: crate::NodeIx) {
-        self.end_savings_for(ask);
+    pub(super) fn grant_in_turn(&mut self, ask: AskIx, node: NodeIx) {
+        self.queues.end_savings_for(&self.asks[ask], self.apps[self.asks[ask].app].queue);
         self.grant(ask, node);
     }
 
-    fn close_gate(&mut self, ix: AskIx, refusal: &Refusal) {
+    /// Whether one more container for the ask is within every limit, where `load` says what counts against them.
+    pub(super) fn check_limits(&self, ask: AskIx, load: impl Fn(&Usage) -> Resources) -> Result<(), Refusal> {
+        let ask = &self.asks[ask];
+        self.queues.check_limits(ask, &self.apps[ask.app], &self.partitions[ask.partition], load)
+    }
+
+    fn close_for_refusal(&mut self, ix: AskIx, refusal: &Refusal) {
         let ask = &self.asks[ix];
-        let (partition, class, user) = (ask.partition, ask.class, self.apps[ask.app].user);
-        let close_in = |scheduler: &mut Self, queue: QueueIx| {
-            scheduler.queues[queue].lanes[partition].closed |= class.mask();
-            scheduler.relist_queue_and_above(queue, partition);
-        };
-        match refusal.limit {
-            Limit::User => {
-                self.cap_user(user, partition);
-                self.relist_user_and_above(user, partition);
-            }
-            _ if class.is_shared() => self.park_until_stirred(ix),
-            Limit::UserMasters => {
-                self.users[user].lanes[partition].closed |= class.mask();
-                self.relist_user_and_above(user, partition);
-            }
-            Limit::Masters(leaf) | Limit::Label(leaf) => close_in(self, leaf),
-            Limit::Queue(queue) => {
-                self.save_room_for(ix, queue, refusal.shortfall.resource);
-                close_in(self, queue);
-            }
+        if ask.class.is_shared() && refusal.limit != Limit::User {
+            return self.park_until_room(ix);
         }
+        let partition = &self.partitions[ask.partition];
+        if let Limit::Queue(queue) = refusal.limit {
+            self.queues.save_room_for(ask, queue, partition, refusal.shortfall.resource, self.now);
+        }
+        self.queues.close(refusal.limit, ask.class, self.apps[ask.app].user, partition);
     }
 }

@@ -2,21 +2,20 @@
 
 use std::time::Duration;
 
-use heddle_model::policy::{Amount, Guarantees, MasterBase, Setting};
+use heddle_model::policy::{Amount, Guarantees, MasterBase, Setting, Sourced};
 use heddle_model::{Name, Resources};
 
-use super::Purpose;
+use super::{LabelError, Scheduler};
+use crate::ask::Purpose;
 use crate::measure::{need_of, part_of_rounded_up, round_up};
 use crate::queue::Queue;
 use crate::table::{AppIx, ContainerIx, PartitionIx, QueueIx};
-use crate::{LabelError, Scheduler};
 
 pub const MAX_ASKS: usize = 1 << 20;
 pub const MAX_ASKS_PER_APPLICATION: usize = 1 << 17;
 pub const MAX_PLACES: usize = 1 << 23;
 pub const MAX_PLACES_PER_APPLICATION: usize = 1 << 20;
 pub const MAX_BLACKLIST: usize = 1 << 16;
-
 /// For this long after the start, a node larger than any seen so far is still expected.
 const NODES_ARRIVE_WITHIN: Duration = Duration::from_secs(10);
 
@@ -43,7 +42,7 @@ pub enum AskError {
 impl Scheduler {
     /// The largest container that may be asked for, in an application's queue or anywhere.
     pub fn largest_container(&self, app: Option<AppIx>) -> Resources {
-        let configured = app.map_or(&self.policy.sizes.maximum, |app| self.size_limit(self.apps[app].queue));
+        let configured = app.map_or(&self.policy().sizes.maximum, |app| self.size_limit(self.apps[app].queue));
         configured.value.each_min(&self.largest_known_node())
     }
 
@@ -55,22 +54,29 @@ impl Scheduler {
     /// Whether a container's node and its queue's limits could ever hold it at this size.
     pub fn could_grow(&self, app: AppIx, ix: ContainerIx, size: &Resources) -> bool {
         let container = &self.containers[ix];
-        need_of(size, self.policy.fitted).fits_in(&self.nodes[container.node].capacity)
-            && self.check_ever_allowed(self.apps[app].queue, size, container.partition, Purpose::Growth(ix)).is_ok()
+        need_of(size, self.policy().fitted).fits_in(&self.nodes[container.node].capacity)
+            && self
+                .check_ever_allowed(
+                    self.apps[app].queue,
+                    size,
+                    container.partition,
+                    Purpose::Growth(ix, container.node),
+                )
+                .is_ok()
     }
 
-    fn size_limit(&self, queue: QueueIx) -> &heddle_model::policy::Sourced<Resources> {
-        self.queues[queue].policy.max_container.as_ref().unwrap_or(&self.policy.sizes.maximum)
+    fn size_limit(&self, queue: QueueIx) -> &Sourced<Resources> {
+        self.queues[queue].policy.max_container.as_ref().unwrap_or(&self.policy().sizes.maximum)
     }
 
     fn largest_known_node(&self) -> Resources {
         let settled =
             !self.nodes.is_empty() && self.absent_nodes.is_none() && self.now >= self.started + NODES_ARRIVE_WITHIN;
-        if settled { self.largest_node } else { Resources::UNLIMITED }
+        if settled { self.nodes.largest() } else { Resources::UNLIMITED }
     }
 
     pub(super) fn round_size(&self, queue: QueueIx, asked: &Resources) -> Resources {
-        let rules = &self.policy.sizes;
+        let rules = &self.policy().sizes;
         let largest = self.size_limit(queue).value.each_min(&self.largest_known_node());
         Resources::from_fn(|i| {
             let least = asked[i].clamp(0, Resources::MAX_AMOUNT).max(rules.minimum[i]);
@@ -79,9 +85,9 @@ impl Scheduler {
     }
 
     fn check_size(&self, queue: QueueIx, asked: &Resources) -> Result<Resources, AskError> {
-        let types = &self.policy.resource_types;
+        let types = &self.policy().resource_types;
         let size = self.round_size(queue, asked);
-        if !asked.is_plausible() || need_of(&size, self.policy.fitted).is_zero() {
+        if !asked.is_plausible() || need_of(&size, self.policy().fitted).is_zero() {
             return Err(AskError::Implausible { asked: types.describe(asked) });
         }
         let above = |limit: &Resources| {
@@ -102,7 +108,7 @@ impl Scheduler {
         let queue = &self.queues[queue];
         let label = match label {
             Some(label) => label,
-            None if self.policy.partitioned => &queue.policy.default_label,
+            None if self.policy().partitioned => &queue.policy.default_label,
             None => return Ok(PartitionIx::DEFAULT),
         };
         let partition = self.check_label(label)?;
@@ -113,7 +119,7 @@ impl Scheduler {
     }
 
     /// The rounded size and the partition of an ask, unless the configuration rules it out.
-    pub(crate) fn check_ask(
+    pub(super) fn check_ask(
         &self,
         queue: QueueIx,
         asked: &Resources,
@@ -134,17 +140,17 @@ impl Scheduler {
         partition: PartitionIx,
         purpose: Purpose,
     ) -> Result<(), AskError> {
-        let (types, label) = (&self.policy.resource_types, &self.partitions[partition].label);
-        let need = need_of(size, self.policy.fitted);
+        let (types, label) = (&self.policy().resource_types, &self.partitions[partition].label);
+        let need = need_of(size, self.policy().fitted);
         let lenders_exist = || self.partitions.iter().any(|(_, partition)| !partition.exclusive);
         let may_borrow = || purpose == Purpose::Task && label.is_empty() && lenders_exist();
-        let master_share = (purpose == Purpose::Master && self.policy.master_base == MasterBase::FairShare)
+        let master_share = (purpose == Purpose::Master && self.policy().master_base == MasterBase::FairShare)
             .then(|| self.queues[leaf].master_share(label))
             .flatten();
         for resource in (0..Resources::MAX_TYPES).filter(|&i| need[i] > 0) {
             let words = |limit| (types.describe(size), types.describe_amount(resource, limit));
             let mut ceiling = Resources::UNLIMITED[resource];
-            for queue in self.ancestry(leaf).map(|queue| &self.queues[queue]) {
+            for queue in self.queues.ancestry(leaf).map(|queue| &self.queues[queue]) {
                 let Some((limit, setting)) = self.fixed_maximum(queue, label, resource) else { continue };
                 if need[resource] > limit && !may_borrow() {
                     let ((asked, limit), queue) = (words(limit), queue.path.clone());
@@ -172,7 +178,7 @@ impl Scheduler {
             Amount::OfParent(0.0) | Amount::OfPartition(0.0) => 0,
             _ => return None,
         };
-        match (self.policy.guarantees, settings.guarantee.value.0[resource]) {
+        match (self.policy().guarantees, settings.guarantee.value.0[resource]) {
             (Guarantees::DivideParent, _) => Some((limit, &maximum.setting)),
             (Guarantees::Minimums, Amount::Absolute(minimum)) => Some((limit.max(minimum), &maximum.setting)),
             (Guarantees::Minimums, _) => None,

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use heddle_model::policy::{ApplicationLimit, Lifetime, Setting};
 use heddle_model::{ApplicationId, Caller, Name};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::{Application, Roster, Standing};
-use crate::ask::Purpose;
-use crate::lanes::Lanes;
+use super::{AskError, Scheduler};
+use crate::application::{Application, ContainerMap, RunState};
+use crate::ask::{AskRow, Blacklist, Place, Purpose};
 use crate::measure::{first_excess, need_of, part_of};
+use crate::per_partition::PerPartition;
+use crate::queue::MappingError;
 use crate::table::{AppIx, Ix, QueueIx, UserIx};
-use crate::{AskError, AskRow, MappingError, Place, Scheduler};
 
 pub struct AdmissionRequest<'a> {
     pub id: ApplicationId,
@@ -53,11 +54,11 @@ impl Scheduler {
     /// Chooses a queue for an application and adds it there. A refusal leaves nothing behind.
     pub fn admit(&mut self, request: &AdmissionRequest<'_>) -> Result<Admitted, AdmissionError> {
         let path = self.choose_queue(request.caller, request.queue, request.name)?;
-        let (leaf, made) = self.make_queues(&path);
+        let (leaf, made) = self.queues.make_queues(&path, self.now);
         let priority = match self.check_request(leaf, request) {
             Ok(priority) => priority,
             Err(refusal) => {
-                made.into_iter().rev().for_each(|queue| self.remove_queue(queue));
+                made.into_iter().rev().for_each(|queue| self.queues.remove_queue(queue));
                 return Err(refusal);
             }
         };
@@ -65,38 +66,38 @@ impl Scheduler {
         self.start_waiting_applications();
         let admitted = self.add_application(request.id, &request.caller.user, leaf, priority);
         if self.paused_until().is_some() {
-            self.room_to_run = true;
+            self.running.has_room = true;
         } else if self.check_running_limits(admitted.app).is_ok() {
-            self.set_standing(admitted.app, Standing::Runnable);
+            self.set_run_state(admitted.app, RunState::Runnable);
         }
         Ok(admitted)
     }
 
-    pub(crate) fn add_application(&mut self, id: ApplicationId, user: &Name, leaf: QueueIx, priority: i32) -> Admitted {
+    pub(super) fn add_application(&mut self, id: ApplicationId, user: &Name, leaf: QueueIx, priority: i32) -> Admitted {
         let seq = self.next_seq();
         let app = self.apps.insert(Application {
             queue: leaf,
             user: UserIx::new(0),
             seq,
             priority,
-            standing: Standing::Waiting,
+            run_state: RunState::Waiting,
             paused: false,
             undelivered: 0,
-            lanes: Lanes::default(),
+            partitions: PerPartition::default(),
             last_container: id.attempt(0).container(0),
-            containers: Roster::default(),
+            containers: ContainerMap::default(),
             asks: FxHashMap::default(),
             growths: BTreeMap::new(),
             granted_asks: BTreeSet::new(),
             named_places: 0,
-            blacklist: FxHashSet::default(),
+            blacklist: Blacklist::default(),
             warned: BTreeSet::new(),
             user_name: user.clone(),
             started: false,
         });
         self.apps_by_id.insert(id, app);
         self.enter_queue(app, leaf);
-        self.update_counts(leaf, |counts| counts.submitted += 1);
+        self.queues.count_submission(leaf);
         Admitted { app, lifetime: self.queues[leaf].policy.lifetime }
     }
 
@@ -104,7 +105,8 @@ impl Scheduler {
     fn check_request(&mut self, leaf: QueueIx, request: &AdmissionRequest<'_>) -> Result<i32, AdmissionError> {
         self.check_entry(leaf, request.caller, &request.caller.user)?;
         let counts = &self.queues[QueueIx::ROOT].counts;
-        if let Some(limit) = self.policy.max_applications.as_ref().filter(|limit| counts.unfinished() >= limit.value) {
+        if let Some(limit) = self.policy().max_applications.as_ref().filter(|limit| counts.unfinished() >= limit.value)
+        {
             let (holder, setting) = ("the cluster".to_owned(), limit.setting.clone());
             return Err(AdmissionError::TooMany { holder, limit: limit.value, setting });
         }
@@ -118,10 +120,10 @@ impl Scheduler {
 
     fn check_entry(&mut self, leaf: QueueIx, caller: &Caller, owner: &Name) -> Result<(), AdmissionError> {
         let path = self.queues[leaf].path.clone();
-        if !self.rights_in(leaf, caller).submit {
+        if !self.queues.rights_in(leaf, caller).submit {
             return Err(AdmissionError::Forbidden { user: caller.user.clone(), queue: path });
         }
-        if let Some(setting) = self.stopped_by(leaf) {
+        if let Some(setting) = self.queues.stopped_by(leaf) {
             return Err(AdmissionError::Stopped { queue: path, setting: setting.clone() });
         }
         let Some(limit) = self.application_limit(leaf) else { return Ok(()) };
@@ -129,17 +131,14 @@ impl Scheduler {
         if queue.counts.unfinished() >= limit
             && let Some(source) = &queue.policy.max_applications
         {
-            return Err(AdmissionError::TooMany {
-                holder: format!("the queue {path}"),
-                limit,
-                setting: source.setting.clone(),
-            });
+            let (holder, setting) = (format!("the queue {path}"), source.setting.clone());
+            return Err(AdmissionError::TooMany { holder, limit, setting });
         }
         if let Some(rule) = &queue.policy.user_limit
             && let Some(factor) = rule.factor.value
         {
             let limit = part_of(limit.into(), rule.minimum_share.value * factor).clamp(1, limit.into()) as u32;
-            if queue.apps_by_user.get(owner).is_some_and(|&count| count >= limit) {
+            if queue.apps_by_user.of(owner) >= limit {
                 let (holder, setting) = (format!("the user {owner} in {path}"), rule.minimum_share.setting.clone());
                 return Err(AdmissionError::TooMany { holder, limit, setting });
             }
@@ -154,7 +153,7 @@ impl Scheduler {
         };
         self.refresh();
         // A queue without a guarantee can still run work on spare capacity, so it must be able to take some.
-        let fraction = self.queues[leaf].lanes.iter().map(|(_, lane)| lane.limits.fraction).fold(0.0, f64::max);
+        let fraction = self.queues[leaf].partitions.iter().map(|(_, state)| state.limits.fraction).fold(0.0, f64::max);
         Some(if fraction > 0.0 { part_of(limit.into(), fraction).max(1) as u32 } else { limit })
     }
 
@@ -162,7 +161,7 @@ impl Scheduler {
         let queue = &self.queues[leaf];
         let rights = || queue.policy.priority_acls.iter().filter(|acl| acl.who.allows(caller));
         let default = rights().find_map(|acl| acl.default_priority).unwrap_or(queue.policy.default_priority);
-        let priority = asked.unwrap_or(default).min(self.policy.max_priority);
+        let priority = asked.unwrap_or(default).min(self.policy().max_priority);
         if queue.policy.priority_acls.is_empty() || rights().any(|acl| priority <= acl.max_priority) {
             return Ok(priority);
         }
@@ -181,45 +180,45 @@ impl Scheduler {
 
     /// Moves an application and all that it has to an existing leaf, if no limit there would be broken.
     pub fn move_application(&mut self, app: AppIx, caller: &Caller, queue: &str) -> Result<(), AdmissionError> {
-        let (from, to) = (self.apps[app].queue, self.find_leaf(queue)?);
+        let (from, to) = (self.apps[app].queue, self.queues.find_leaf(queue)?);
         if from == to {
             return Ok(());
         }
         self.refresh();
         self.check_entry(to, caller, &self.apps[app].user_name.clone())?;
-        let is_entered = |&queue: &QueueIx| !self.ancestry(from).any(|shared| shared == queue);
-        self.ancestry(to).filter(is_entered).try_for_each(|queue| self.check_room_to_move(app, queue))?;
+        let is_entered = |&queue: &QueueIx| !self.queues.ancestry(from).any(|shared| shared == queue);
+        self.queues.ancestry(to).filter(is_entered).try_for_each(|queue| self.check_room_to_move(app, queue))?;
         for ask in self.apps[app].all_asks().map(|ask| &self.asks[ask]) {
             let label = Some(self.partitions[ask.partition].label.clone());
             self.check_ask(to, &ask.size, &label, ask.purpose)?;
         }
 
-        self.apps[app].all_asks().collect::<Vec<_>>().into_iter().for_each(|ask| self.drop_holds_of(ask));
+        self.apps[app].all_asks().collect::<Vec<_>>().into_iter().for_each(|ask| self.drop_holds_of(ask, 0));
         self.leave_queue(app);
         self.enter_queue(app, to);
-        self.room_to_run = true;
-        self.reprieve_protected();
+        self.running.has_room = true;
+        self.drop_claims_on_protected();
         Ok(())
     }
 
     fn check_room_to_move(&self, app: AppIx, to: QueueIx) -> Result<(), AdmissionError> {
         let (app, queue) = (&self.apps[app], &self.queues[to]);
-        if app.standing == Standing::Runnable
-            && let Err(full) = self.check_running_in(to)
+        if app.run_state == RunState::Runnable
+            && let Err(full) = self.queues.check_running_in(to)
         {
             let (holder, setting) = (format!("the queue {}", queue.path), full.limit.setting.clone());
             return Err(AdmissionError::TooMany { holder, limit: full.limit.value, setting });
         }
-        for (partition, own) in app.lanes.iter().filter(|(_, own)| own.usage.containers > 0) {
-            let (lane, partition) = (&queue.lanes[partition], &self.partitions[partition]);
+        for (partition, own) in app.partitions.iter().filter(|(_, own)| own.usage.containers > 0) {
+            let (state, partition) = (&queue.partitions[partition], &self.partitions[partition]);
             if queue.policy.is_leaf() && partition.exclusive && !queue.policy.labels.allows(&partition.label) {
                 return Err(
                     AskError::LabelForbidden { queue: queue.path.clone(), label: partition.label.clone() }.into()
                 );
             }
-            let need = need_of(&own.usage.used, self.policy.fitted);
-            if let Some(resource) = first_excess(&lane.usage.used, &need, &lane.limits.binding) {
-                let limit = self.policy.resource_types.describe_amount(resource, lane.limits.binding[resource]);
+            let need = need_of(&own.usage.used, self.policy().fitted);
+            if let Some(resource) = first_excess(&state.usage.used, &need, &state.limits.binding) {
+                let limit = self.policy().resource_types.describe_amount(resource, state.limits.binding[resource]);
                 return Err(AdmissionError::NoRoom { queue: queue.path.clone(), limit });
             }
         }

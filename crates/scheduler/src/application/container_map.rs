@@ -9,10 +9,10 @@ use crate::table::ContainerIx;
 
 const PAGE: i64 = 16;
 
-/// Numbers are handed out in order, so pages of neighbours are dense. That keeps the whole roster small enough to stay
+/// Numbers are handed out in order, so pages of neighbours are dense. That keeps the whole map small enough to stay
 /// in the processor's cache, which a map of single containers is not.
 #[derive(Default)]
-pub struct Roster {
+pub struct ContainerMap {
     /// By attempt, then by number over [`PAGE`].
     pages: FxHashMap<(i32, i64), Page>,
     order: BTreeSet<(i32, i64)>,
@@ -28,7 +28,7 @@ fn locate(id: &ContainerId) -> ((i32, i64), usize) {
     ((id.attempt.number, id.number.div_euclid(PAGE)), id.number.rem_euclid(PAGE) as usize)
 }
 
-impl Roster {
+impl ContainerMap {
     pub fn is_empty(&self) -> bool {
         self.pages.is_empty()
     }

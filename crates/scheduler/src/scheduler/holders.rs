@@ -4,24 +4,24 @@ use std::collections::BTreeMap;
 
 use heddle_model::{Name, Resources};
 
-use super::{Cause, Reason};
-use crate::application::Standing;
-use crate::table::{AppIx, NodeIx, PartitionIx};
-use crate::{Scheduler, Usage};
+use super::Scheduler;
+use crate::application::RunState;
+use crate::reason::{Cause, Reason};
+use crate::table::{AppIx, NodeIx};
+use crate::usage::Usage;
 
 impl Scheduler {
     /// The applications that count against the limit or fill the room that `reason` names, each with what it has there.
     pub fn holders(&self, reason: &Reason) -> Vec<(AppIx, Resources)> {
-        let partition = self.partition_of(&reason.label).unwrap_or(PartitionIx::DEFAULT);
+        let partition = self.partition_of(&reason.label).unwrap_or_default();
         let having = |queue: &str, user: Option<&Name>, amount: fn(&Usage) -> Resources| {
-            let amount = |app: AppIx| {
-                self.apps[app].lanes.get(partition).map(|lane| amount(&lane.usage)).filter(|amount| !amount.is_zero())
-            };
+            let amount = |app: AppIx| Some(amount(&self.apps[app].partitions.get(partition)?.usage));
+            let amount = |app| amount(app).filter(|amount| !amount.is_zero());
             self.applications_of(queue, user).filter_map(|app| Some((app, amount(app)?))).collect()
         };
         let running = |queue: &str, user| {
             let running =
-                self.applications_of(queue, user).filter(|&app| self.apps[app].standing == Standing::Runnable);
+                self.applications_of(queue, user).filter(|&app| self.apps[app].run_state == RunState::Runnable);
             running.map(|app| (app, self.apps[app].usage().used)).collect()
         };
         match &reason.cause {
@@ -32,7 +32,7 @@ impl Scheduler {
             Cause::QueueMaximum { queue, .. } | Cause::SavedForLarger { queue, .. } => having(queue, None, Usage::load),
             Cause::UserLimit { user, queue, .. } => having(queue, Some(user), Usage::load),
             Cause::Draining { host, .. } | Cause::Preempting { host, .. } | Cause::NoRoomToGrow { host, .. } => {
-                self.nodes_by_host.get(host).into_iter().flatten().flat_map(|&node| self.holders_on(node)).collect()
+                self.nodes.on_host(host).iter().flat_map(|&node| self.holders_on(node)).collect()
             }
             Cause::NoRoom { .. } | Cause::Blacklist { .. } | Cause::StrictLocality => having("root", None, Usage::load),
             Cause::LabelForbidden { .. }
@@ -55,12 +55,8 @@ impl Scheduler {
 
     /// The applications for which room on a node is held, each with the size that it waits for.
     pub fn held_for(&self, node: NodeIx) -> Vec<(AppIx, Resources)> {
-        self.nodes[node]
-            .holds
-            .iter()
-            .map(|&hold| &self.asks[self.holds[hold].ask])
-            .map(|ask| (ask.app, ask.size))
-            .collect()
+        let asks = self.nodes[node].holds.iter().map(|&hold| &self.asks[self.holds[hold].ask]);
+        asks.map(|ask| (ask.app, ask.size)).collect()
     }
 
     fn applications_of(&self, queue: &str, user: Option<&Name>) -> impl Iterator<Item = AppIx> {

@@ -1,16 +1,23 @@
-//! Turning a plan into claims and warnings.
+//! Turning a plan of preemption into claims and warnings.
+//!
+//! Nothing is warned except for a claim: a hold, for a particular ask, on a node where the victims make room for it.
+//! So every kill leads to a grant, and a warning is withdrawn once the claim is met some other way.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 use std::time::Duration;
 
-use heddle_model::Resources;
+use heddle_model::policy::Planner;
+use heddle_model::{Resources, Timestamp};
 
-use super::Plan;
-use crate::placement::Hold;
+use super::Scheduler;
+use crate::ask::{Ask, Purpose};
+use crate::class::MASTERS;
+use crate::hold::Hold;
+use crate::preemption::{IdealShares, Ledger, Plan, Starved, WithinQueues};
 use crate::rank::Rank;
-use crate::table::{AppIx, AskIx, ContainerIx, HoldIx, NodeIx, PartitionIx};
-use crate::{NodeStatus, Scheduler, Usage};
+use crate::table::{AppIx, AskIx, ContainerIx, HoldIx, NodeIx, PartitionIx, QueueIx};
+use crate::usage::Usage;
 
 /// How many containers one round may look at. What it leaves undone waits for the next round.
 const ROUND_WORK: u64 = 100_000;
@@ -18,13 +25,62 @@ const ROUND_WORK: u64 = 100_000;
 const ASK_WORK: u64 = 10_000;
 const MAX_CANDIDATES: usize = 8192;
 /// How long after the kill a claim waits for its node to report the victims gone.
-const CLAIM_PATIENCE: Duration = Duration::from_secs(60);
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(60);
 
 type Claimants = BinaryHeap<Reverse<(Rank, AppIx)>>;
 
+pub struct PreemptionState {
+    /// Warned containers, by the time of their kill.
+    pub victims: BTreeSet<(Timestamp, ContainerIx)>,
+    pub next_round: Timestamp,
+}
+
 impl Scheduler {
+    /// Runs after a pass has ended, so whatever still waits cannot be served from free room.
+    pub(super) fn plan_preemption(&mut self) {
+        let is_due = |_: &_| self.preemption.next_round <= self.now && !self.expects_nodes_soon();
+        let Some(preemption) = self.queues.policy().preemption.as_ref().filter(is_due) else {
+            return;
+        };
+        self.preemption.next_round = self.now + preemption.interval;
+        let planner = preemption.planner.clone();
+        for partition in self.partitions.indexes() {
+            self.rerank(partition);
+            match &planner {
+                Planner::Starvation { utilization_threshold } => {
+                    let plan = Starved::find(&mut self.queues, &mut self.apps, &self.partitions[partition], self.now);
+                    self.work += plan.applications_checked() as u64;
+                    if !plan.is_empty() && self.is_fuller_than(partition, *utilization_threshold) {
+                        self.execute(&plan, partition);
+                    }
+                }
+                Planner::IdealShare(_) if !self.queues[QueueIx::ROOT].has_unmet_demand(partition) => {}
+                Planner::IdealShare(settings) => {
+                    self.execute(&IdealShares::new(&self.ledger(partition), settings), partition);
+                    if let Some(settings) = &settings.within_queue {
+                        self.execute(&WithinQueues::new(&self.ledger(partition), settings), partition);
+                    }
+                }
+            }
+        }
+    }
+
+    fn is_fuller_than(&self, partition: PartitionIx, fraction: f64) -> bool {
+        let used = self.queues[QueueIx::ROOT].partitions[partition].usage.used;
+        let total = self.nodes.partition(partition).total;
+        [Resources::MEMORY, Resources::VCORES].iter().any(|&i| used[i] as f64 > total[i] as f64 * fraction)
+    }
+
+    fn ledger(&self, partition: PartitionIx) -> Ledger<'_> {
+        Ledger { partition: &self.partitions[partition], queues: &self.queues, apps: &self.apps }
+    }
+
+    fn rank_of(&self, app: AppIx, partition: PartitionIx) -> Rank {
+        self.queues.rank_of(&self.apps[app], &self.partitions[partition])
+    }
+
     /// The leaves take turns, and in each the best-ranked application that is owed something makes one claim.
-    pub(super) fn execute(&mut self, plan: &impl Plan, partition: PartitionIx) {
+    fn execute(&mut self, plan: &impl Plan, partition: PartitionIx) {
         let (mut leaves, holds) = (self.claimants(plan, partition), self.owed_holds(plan, partition));
         if leaves.is_empty() && holds.is_empty() {
             return;
@@ -50,20 +106,18 @@ impl Scheduler {
 
     /// A hold counts as received, yet it only waits. These are the holds for containers that are owed.
     fn owed_holds(&self, plan: &impl Plan, partition: PartitionIx) -> Vec<HoldIx> {
-        let owed = |hold: &Hold| !hold.claim && plan.owes(self, self.asks[hold.ask].app, &Resources::ZERO);
-        self.partitions[partition]
-            .holds
-            .iter()
-            .map(|&(.., hold)| hold)
-            .filter(|&hold| owed(&self.holds[hold]))
-            .collect()
+        let ledger = self.ledger(partition);
+        let owed = |hold: &Hold| !hold.claim && plan.owes(&ledger, self.asks[hold.ask].app, &Resources::ZERO);
+        let holds = self.partitions[partition].holds.iter().map(|(.., hold)| hold);
+        holds.filter(|&hold| owed(&self.holds[hold])).collect()
     }
 
     fn claim_in_place_of(&mut self, plan: &impl Plan, hold: HoldIx, candidates: &mut VecDeque<ContainerIx>) {
         // An earlier claim may have displaced it.
         let Some(&Hold { ask, node, lapses_at, claim: false, .. }) = self.holds.get(hold) else { return };
         self.drop_hold(hold);
-        if !(plan.owes(self, self.asks[ask].app, &self.asks[ask].size) && self.claim(plan, ask, candidates)) {
+        let Ask { app, partition, size, .. } = self.asks[ask];
+        if !(plan.owes(&self.ledger(partition), app, &size) && self.claim(plan, ask, candidates)) {
             self.add_hold(ask, node, lapses_at, false);
         }
     }
@@ -71,17 +125,16 @@ impl Scheduler {
     fn is_owed(&self, plan: &impl Plan, ix: AskIx, partition: PartitionIx) -> bool {
         let ask = &self.asks[ix];
         // An ask that waits out a locality delay has free room to go to.
-        let unmet = ask.partition == partition && ask.is_unmet() && self.delay_end(ix).is_none();
-        unmet && plan.owes(self, ask.app, &ask.size)
+        let unmet = ask.partition == partition && ask.is_unmet() && ask.delay_end().is_none();
+        unmet && plan.owes(&self.ledger(partition), ask.app, &ask.size)
     }
 
     fn claimants(&self, plan: &impl Plan, partition: PartitionIx) -> VecDeque<Claimants> {
         let is_owed = |&app: &AppIx| {
             self.apps[app].takes_grants() && self.apps[app].asks.values().any(|&ask| self.is_owed(plan, ask, partition))
         };
-        let mut leaves: Vec<_> =
-            self.queues.iter().filter(|&(leaf, _)| self.has_unmet_demand(leaf, partition)).collect();
-        leaves.sort_by_key(|(_, leaf)| leaf.lanes[partition].usage.load().memory_mb());
+        let mut leaves: Vec<_> = self.queues.iter().filter(|(_, leaf)| leaf.has_unmet_demand(partition)).collect();
+        leaves.sort_by_key(|(_, leaf)| leaf.partitions[partition].usage.load().memory_mb());
         let claimants = leaves.into_iter().map(|(_, leaf)| {
             let apps = leaf.apps.iter().map(|&(_, app)| app).filter(is_owed);
             apps.map(|app| Reverse((self.rank_of(app, partition), app))).collect::<Claimants>()
@@ -92,9 +145,9 @@ impl Scheduler {
     /// The newest containers of the applications that have a surplus, in the order in which they would be taken.
     fn candidates(&mut self, plan: &impl Plan, partition: PartitionIx) -> VecDeque<ContainerIx> {
         let has_containers =
-            |app: AppIx| self.apps[app].lanes.get(partition).is_some_and(|lane| lane.usage.containers > 0);
+            |app: AppIx| self.apps[app].partitions.get(partition).is_some_and(|state| state.usage.containers > 0);
         let mut owners = self.apps.indexes();
-        owners.retain(|&app| has_containers(app) && plan.has_surplus(self, app));
+        owners.retain(|&app| has_containers(app) && plan.has_surplus(&self.ledger(partition), app));
         let each = (MAX_CANDIDATES / owners.len().max(1)).max(2);
         let newest = |app: AppIx| {
             let containers = self.containers_of(app).rev();
@@ -103,13 +156,13 @@ impl Scheduler {
                 .take(each)
         };
         let mut candidates: Vec<ContainerIx> = owners.into_iter().flat_map(newest).collect();
-        candidates.sort_by_cached_key(|&container| self.loss_order(container));
+        candidates.sort_by_cached_key(|&container| self.victim_order(container));
         self.work += candidates.len() as u64;
         candidates.into()
     }
 
     /// Masters last. Before them what was borrowed, then the lowest priorities, then what has done least work.
-    fn loss_order(&self, ix: ContainerIx) -> impl Ord + use<> {
+    fn victim_order(&self, ix: ContainerIx) -> impl Ord + use<> {
         let container = &self.containers[ix];
         let priority = container.app.map(|app| self.apps[app].priority);
         (container.master, !container.borrowed, priority, Reverse(container.created), Reverse(container.id.number), ix)
@@ -124,9 +177,10 @@ impl Scheduler {
             candidates.pop_front();
         }
         // A victim larger than the last claim has left room for the next.
+        let is_usable = |scheduler: &Self, node| scheduler.filter(ask).allows_open(node);
         let last_node = self.asks[ask].holds.last().map(|&hold| self.holds[hold].node);
-        if let Some(node) = last_node.filter(|&node| self.is_usable(ask, node) && self.has_room_coming(ask, node)) {
-            return self.stake(ask, node);
+        if let Some(node) = last_node.filter(|&node| is_usable(self, node) && self.has_room_coming(ask, node)) {
+            return self.add_claim(ask, node);
         }
         let work_limit = self.work + ASK_WORK;
         for masters in [false, true] {
@@ -134,10 +188,11 @@ impl Scheduler {
             for &first in candidates.iter() {
                 self.work += 1;
                 let (node, owner) = (self.containers[first].node, self.containers[first].app);
-                let begins = owner.is_some_and(|owner| plan.has_surplus(self, owner))
+                let begins = owner.is_some_and(|owner| plan.has_surplus(&self.ledger(self.asks[ask].partition), owner))
                     && self.may_take(plan, ask, first, masters);
-                if begins && self.is_usable(ask, node) && tried.insert(node) && self.gather(plan, ask, first, masters) {
-                    return self.stake(ask, node);
+                if begins && is_usable(self, node) && tried.insert(node) && self.warn_victims(plan, ask, first, masters)
+                {
+                    return self.add_claim(ask, node);
                 }
                 if self.work > work_limit {
                     return false;
@@ -147,8 +202,21 @@ impl Scheduler {
         false
     }
 
-    fn is_usable(&self, ask: AskIx, node: NodeIx) -> bool {
-        self.nodes[node].status == NodeStatus::Open && self.accepts(ask, node)
+    /// Whether the limits on masters would admit this ask after the masters that already have claims.
+    fn has_place_after_claimed_masters(&self, ask: AskIx) -> bool {
+        let ask = &self.asks[ask];
+        if ask.purpose != Purpose::Master {
+            return true;
+        }
+        let (app, partition) = (&self.apps[ask.app], ask.partition);
+        let holds = self.partitions[partition].holds.iter().take_while(|(class, ..)| class.mask() & MASTERS != 0);
+        let [mut in_leaf, mut of_user] = [Resources::ZERO; 2];
+        for hold in holds.map(|(.., hold)| &self.holds[hold]).filter(|hold| hold.claim) {
+            let (size, claimant) = (self.asks[hold.ask].size, &self.apps[self.asks[hold.ask].app]);
+            in_leaf += size.times((claimant.queue == app.queue).into());
+            of_user += size.times((claimant.user == app.user).into());
+        }
+        self.queues.check_master_limits(app, &self.partitions[partition], [in_leaf, of_user], &ask.need).is_ok()
     }
 
     /// Whether the ask would fit on the node and within its limits, once everything that is leaving has left.
@@ -167,16 +235,17 @@ impl Scheduler {
         };
         let leaf = self.apps[owner].queue;
         let rules = &self.queues[leaf].policy.preemption;
-        // A victim in a queue within its share would be reprieved at the kill, and warned again for ever.
-        let is_open_to_others = || rules.by_others && !self.is_within_share(leaf, victim.partition);
+        // A victim in a queue within its share would be spared at the kill, and warned again for ever.
+        let is_open_to_others =
+            || rules.by_others && !self.queues.is_within_share(leaf, &self.partitions[victim.partition]);
         let exposed = if leaf == self.apps[ask.app].queue { rules.by_own } else { is_open_to_others() };
         exposed
             && (!victim.master || (masters && rules.masters))
-            && plan.may_take(self, ask.app, &ask.size, victim, owner)
+            && plan.may_take(&self.ledger(ask.partition), ask, victim, owner)
     }
 
     /// Warns `first`, and others on its node, until the ask has room coming. If it never has, nothing stays warned.
-    fn gather(&mut self, plan: &impl Plan, ask: AskIx, first: ContainerIx, masters: bool) -> bool {
+    fn warn_victims(&mut self, plan: &impl Plan, ask: AskIx, first: ContainerIx, masters: bool) -> bool {
         let node = self.containers[first].node;
         if self.has_room_coming(ask, node) {
             return true;
@@ -185,7 +254,7 @@ impl Scheduler {
         let mut warned = vec![first];
         if !self.has_room_coming(ask, node) {
             let mut others: Vec<ContainerIx> = self.containers_on(node).collect();
-            others.sort_by_cached_key(|&container| self.loss_order(container));
+            others.sort_by_cached_key(|&container| self.victim_order(container));
             self.work += others.len() as u64;
             for other in others {
                 if !self.has_room_coming(ask, node) && self.may_take(plan, ask, other, masters) {
@@ -196,19 +265,19 @@ impl Scheduler {
         }
         let enough = self.has_room_coming(ask, node);
         if !enough {
-            warned.into_iter().for_each(|container| self.reprieve(container));
+            warned.into_iter().for_each(|container| self.withdraw_warning(container));
         }
         enough
     }
 
-    fn stake(&mut self, ask: AskIx, node: NodeIx) -> bool {
+    fn add_claim(&mut self, ask: AskIx, node: NodeIx) -> bool {
         // An ordinary hold would take the room that the victims leave.
         let ordinary = self.nodes[node].holds.iter().copied().find(|&hold| !self.holds[hold].claim);
         if let Some(hold) = ordinary {
             self.drop_hold(hold);
         }
-        self.add_hold(ask, node, self.kill_time() + CLAIM_PATIENCE, true);
-        self.reprieve_needless(node);
+        self.add_hold(ask, node, self.kill_time() + CLAIM_TIMEOUT, true);
+        self.withdraw_needless_warnings(node);
         true
     }
 }

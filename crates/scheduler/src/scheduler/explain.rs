@@ -1,16 +1,16 @@
 //! Finding the reason, by running the checks that placement runs.
 
-use std::cell::Cell;
-
 use heddle_model::policy::Setting;
 use heddle_model::{Name, Resources};
 
-use super::{Cause, Reason};
-use crate::application::{RunningLimit, Standing};
+use super::{AbsentNodes, Scheduler};
+use crate::application::RunState;
 use crate::ask::{Ask, Found, Purpose};
-use crate::placement::{Limit, Refusal};
+use crate::node::{Node, NodeStatus};
+use crate::queue::{Limit, Refusal, RunningLimit};
+use crate::reason::{Cause, Reason};
 use crate::table::{AppIx, AskIx, QueueIx};
-use crate::{AbsentNodes, NodeStatus, Scheduler, Usage};
+use crate::usage::Usage;
 
 impl Scheduler {
     /// Why the application waits, or `None` if it has all that it asked for.
@@ -35,18 +35,18 @@ impl Scheduler {
 
     fn find_cause(&mut self, ix: AppIx) -> Option<(Option<AskIx>, Cause)> {
         self.refresh();
-        self.apps[ix].lanes.partitions().into_iter().for_each(|partition| self.rerank(partition));
+        self.apps[ix].partitions.keys().into_iter().for_each(|partition| self.rerank(partition));
         let app = &self.apps[ix];
         let ask = app.all_asks().filter(|&ask| self.asks[ask].pending() > 0).min_by_key(|&ask| self.asks[ask].key);
-        let is_waiting = app.standing == Standing::Waiting || ask.is_some();
+        let is_waiting = app.run_state == RunState::Waiting || ask.is_some();
         if let Some(AbsentNodes { count, pause_until: Some(until) }) = self.absent_nodes.filter(|_| is_waiting) {
             return Some((ask, Cause::Recovering { absent_nodes: count, until }));
         }
-        let cause = match (app.standing, ask) {
-            (Standing::Waiting, _) => {
+        let cause = match (app.run_state, ask) {
+            (RunState::Waiting, _) => {
                 self.check_running_limits(ix).map_or_else(|full| self.running_cause(ix, &full), |()| Cause::InLine)
             }
-            (Standing::Runnable, Some(ask)) => self.cause_for(ask),
+            (RunState::Runnable, Some(ask)) => self.cause_for(ask),
             _ => return None,
         };
         Some((ask, cause))
@@ -60,7 +60,7 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn cause_for(&self, ix: AskIx) -> Cause {
+    pub(super) fn cause_for(&self, ix: AskIx) -> Cause {
         let ask = &self.asks[ix];
         if !self.apps[ask.app].takes_grants() {
             return Cause::MasterSilent;
@@ -68,7 +68,7 @@ impl Scheduler {
         if let Some(cause) = self.hold_cause(ask) {
             return cause;
         }
-        let found = self.search_nodes(ix, &Cell::new(0));
+        let found = self.filter(ix).find_any(&mut 0);
         // With no node that could ever serve it, its limits are zero or beside the point.
         if matches!(found, Found::NoRoom)
             && let Some(cause) = self.missing_nodes_cause(ask)
@@ -79,10 +79,10 @@ impl Scheduler {
             return self.limit_cause(ask, &refusal);
         }
         match (found, ask.purpose) {
-            (Found::Node(_), _) => self.passing_cause(ix),
-            (_, Purpose::Growth(container)) => {
-                let node = &self.nodes[self.containers[container].node];
-                let free = (node.status == NodeStatus::Open).then(|| node.free().remaining_after(&node.fenced));
+            (Found::Node(_), _) => self.transient_cause(ask),
+            (_, Purpose::Growth(_, node)) => {
+                let node = &self.nodes[node];
+                let free = (node.status == NodeStatus::Open).then(|| node.unheld());
                 Cause::NoRoomToGrow { host: node.host.clone(), free }
             }
             (Found::NotLocal(_), _) => Cause::StrictLocality,
@@ -104,39 +104,35 @@ impl Scheduler {
     }
 
     fn missing_nodes_cause(&self, ask: &Ask) -> Option<Cause> {
-        let open = |node: &&crate::node::Node| node.partition == ask.partition && node.status == NodeStatus::Open;
+        let open = |node: &&Node| node.partition == ask.partition && node.status == NodeStatus::Open;
         let nodes = || self.nodes.iter().map(|(_, node)| node).filter(open);
         if nodes().any(|node| ask.need.fits_in(&node.capacity)) {
             return None;
         }
         Some(match nodes().map(|node| node.capacity).max() {
             Some(largest) => Cause::NodesTooSmall { largest },
-            None => Cause::NoNodes { registered: self.partitions[ask.partition].node_count },
+            None => Cause::NoNodes { registered: self.nodes.partition(ask.partition).count },
         })
     }
 
     fn no_room_cause(&self, ask: &Ask) -> Cause {
-        let partition = &self.partitions[ask.partition];
-        let usage = &self.queues[QueueIx::ROOT].lanes[ask.partition].usage;
-        let emptiest = partition.index.find(&self.smallest_need(), |_| true);
-        let most_free = emptiest.map_or(Resources::ZERO, |node| self.nodes[node].room);
-        Cause::NoRoom { in_use: usage.used, total: partition.total, most_free, held: usage.held }
+        let total = self.nodes.partition(ask.partition).total;
+        let usage = &self.queues[QueueIx::ROOT].partitions[ask.partition].usage;
+        let least_loaded = self.nodes.least_loaded(ask.partition, |_| true);
+        let most_free = least_loaded.map_or(Resources::ZERO, |node| self.nodes[node].room);
+        Cause::NoRoom { in_use: usage.used, total, most_free, held: usage.held }
     }
 
     /// For an ask that is within its limits and has a node to go to.
-    fn passing_cause(&self, ix: AskIx) -> Cause {
-        let ask = &self.asks[ix];
-        for queue in self.ancestry(self.apps[ask.app].queue).map(|queue| &self.queues[queue]) {
-            let lane = &queue.lanes[ask.partition];
-            if let Some(saving) = lane.saving.as_ref().filter(|_| lane.shut & ask.class.mask() != 0) {
-                return Cause::SavedForLarger {
-                    queue: queue.path.clone(),
-                    size: saving.need,
-                    until: saving.lapses_at(),
-                };
+    fn transient_cause(&self, ask: &Ask) -> Cause {
+        for queue in self.queues.ancestry(self.apps[ask.app].queue).map(|queue| &self.queues[queue]) {
+            let state = &queue.partitions[ask.partition];
+            if let Some(saving) = state.saving.as_ref().filter(|_| state.withheld & ask.class.mask() != 0) {
+                let (queue, until) = (queue.path.clone(), saving.lapses_at());
+                return Cause::SavedForLarger { queue, size: saving.need, until };
             }
         }
-        self.delay_end(ix).filter(|_| ask.parked).map_or(Cause::InLine, |until| Cause::LocalityDelay { until })
+        ask.delay_end().filter(|_| ask.parked).map_or(Cause::InLine, |until| Cause::LocalityDelay { until })
     }
 
     fn limit_cause(&self, ask: &Ask, refusal: &Refusal) -> Cause {
@@ -147,12 +143,8 @@ impl Scheduler {
         let master_share = || known(leaf.master_share(label).map(|share| &share.setting));
         match refusal.limit {
             Limit::Queue(queue) => {
-                let maximum = self.queues[queue].policy.partitions.get(label).and_then(|own| own.maximum.as_ref());
-                Cause::QueueMaximum {
-                    queue: path(queue),
-                    shortfall,
-                    setting: known(maximum.map(|maximum| &maximum.setting)),
-                }
+                let setting = known(self.queues[queue].maximum(label).map(|maximum| &maximum.setting));
+                Cause::QueueMaximum { queue: path(queue), shortfall, setting }
             }
             Limit::Label(queue) => Cause::LabelForbidden { queue: path(queue) },
             Limit::Masters(queue) => Cause::MasterLimit { queue: path(queue), shortfall, setting: master_share() },
@@ -160,7 +152,7 @@ impl Scheduler {
                 Cause::UserMasterLimit { user, queue: path(app.queue), shortfall, setting: master_share() }
             }
             Limit::User => {
-                let cap = self.user_cap(app.user, ask.partition);
+                let cap = self.queues.user_cap(app.user, &self.partitions[ask.partition]);
                 let (competitors, setting) =
                     (cap.as_ref().map_or(1, |cap| cap.competitors), known(cap.map(|cap| cap.setting)));
                 Cause::UserLimit { user, queue: path(app.queue), shortfall, competitors, setting }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::Scheduler;
+use super::Scheduler;
 use crate::ask::Purpose;
 use crate::class::MASTERS;
 use crate::table::{AppIx, AskIx, NodeIx, PartitionIx};
@@ -13,18 +13,17 @@ impl Scheduler {
     ///
     /// As in YARN, no queue or user limit applies, and no master borrows. Whoever has borrowed least goes first.
     pub(super) fn lend(&mut self, lender: PartitionIx, budget: &mut usize) -> bool {
-        let partition = &self.partitions[lender];
-        if !partition.may_lend || partition.room.is_zero() {
+        if !self.partitions[lender].may_lend || self.nodes.partition(lender).room.is_zero() {
             return false;
         }
         let entry = |scheduler: &Self, ix: AppIx| {
             let app = &scheduler.apps[ix];
-            Reverse((app.lanes.get(lender).map_or(0, |lane| lane.usage.used.memory_mb()), app.seq, ix))
+            Reverse((app.partitions.get(lender).map_or(0, |state| state.usage.used.memory_mb()), app.seq, ix))
         };
         let waiting = self
             .apps
             .iter()
-            .filter(|(_, app)| app.lanes.get(PartitionIx::DEFAULT).is_some_and(|lane| lane.listing.is_some()));
+            .filter(|(_, app)| app.partitions.get(PartitionIx::DEFAULT).is_some_and(|state| state.listing.is_some()));
         let mut borrowers: BinaryHeap<_> = waiting.map(|(app, _)| entry(self, app)).collect();
         while let Some(Reverse((.., app))) = borrowers.pop() {
             self.work += 1;
@@ -42,12 +41,8 @@ impl Scheduler {
 
     fn find_loan(&self, app: AppIx, lender: PartitionIx) -> Option<(AskIx, NodeIx)> {
         let app = Some(&self.apps[app]).filter(|app| app.takes_grants())?;
-        let asks = app.lanes[PartitionIx::DEFAULT].asks.having(!MASTERS).map(|entry| entry.member);
-        asks.filter(|&ask| self.asks[ask].purpose == Purpose::Task).find_map(|ask| {
-            let need = &self.asks[ask].need;
-            let node =
-                self.partitions[lender].index.find(need, |node| self.nodes[node].fits(need) && self.accepts(ask, node));
-            Some((ask, node?))
-        })
+        let asks = app.partitions[PartitionIx::DEFAULT].asks.having(!MASTERS).map(|entry| entry.member);
+        let mut tasks = asks.filter(|&ask| self.asks[ask].purpose == Purpose::Task);
+        tasks.find_map(|ask| Some((ask, self.filter(ask).find_in(lender)?)))
     }
 }

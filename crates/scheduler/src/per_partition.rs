@@ -6,19 +6,19 @@ use smallvec::SmallVec;
 
 use crate::table::PartitionIx;
 
-/// Writing to a lane makes it. Reading one that was never made is a bug.
-pub struct Lanes<T>(SmallVec<[(PartitionIx, T); 1]>);
+/// Writing to a partition's state makes it. Reading one that was never made is a bug.
+pub struct PerPartition<T>(SmallVec<[(PartitionIx, T); 1]>);
 
-impl<T> Lanes<T> {
+impl<T> PerPartition<T> {
     pub fn get(&self, partition: PartitionIx) -> Option<&T> {
-        self.0.iter().find(|(own, _)| *own == partition).map(|(_, lane)| lane)
+        self.0.iter().find(|(own, _)| *own == partition).map(|(_, state)| state)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (PartitionIx, &T)> {
-        self.0.iter().map(|(partition, lane)| (*partition, lane))
+        self.0.iter().map(|(partition, state)| (*partition, state))
     }
 
-    pub fn partitions(&self) -> SmallVec<[PartitionIx; 4]> {
+    pub fn keys(&self) -> SmallVec<[PartitionIx; 4]> {
         self.iter().map(|(partition, _)| partition).collect()
     }
 
@@ -27,32 +27,27 @@ impl<T> Lanes<T> {
     }
 }
 
-impl<T> Default for Lanes<T> {
+impl<T> Default for PerPartition<T> {
     fn default() -> Self {
         Self(SmallVec::new())
     }
 }
 
-impl<T> Index<PartitionIx> for Lanes<T> {
+impl<T> Index<PartitionIx> for PerPartition<T> {
     type Output = T;
 
     fn index(&self, partition: PartitionIx) -> &T {
-        self.get(partition).expect("a lane is made before it is read")
+        self.get(partition).expect("a partition's state is made before it is read")
     }
 }
 
-impl<T: Default> IndexMut<PartitionIx> for Lanes<T> {
+impl<T: Default> IndexMut<PartitionIx> for PerPartition<T> {
     fn index_mut(&mut self, partition: PartitionIx) -> &mut T {
         let position = self.0.iter().position(|(own, _)| *own == partition);
-        let position = position.unwrap_or_else(|| self.add(partition));
+        let position = position.unwrap_or_else(|| {
+            self.0.push((partition, T::default()));
+            self.0.len() - 1
+        });
         &mut self.0[position].1
-    }
-}
-
-impl<T: Default> Lanes<T> {
-    #[cold]
-    fn add(&mut self, partition: PartitionIx) -> usize {
-        self.0.push((partition, T::default()));
-        self.0.len() - 1
     }
 }

@@ -1,15 +1,15 @@
 //! Making, replacing and dropping queues.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use heddle_model::Name;
-use heddle_model::policy::{AutoCreation, Policy, QueueKind, QueuePolicy};
+use heddle_model::policy::{AutoCreation, Policy, QueueKind, QueuePolicy, Setting};
+use heddle_model::{Name, Timestamp};
 use rustc_hash::FxHashMap;
 
-use super::{ApplicationCounts, Queue};
-use crate::Scheduler;
-use crate::lanes::Lanes;
-use crate::table::QueueIx;
+use super::{ApplicationCounts, Queue, QueueTree};
+use crate::application::CountByUser;
+use crate::per_partition::PerPartition;
+use crate::table::{PartitionIx, QueueIx, Table};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ReloadError {
@@ -21,7 +21,7 @@ pub enum ReloadError {
     NeedsRestart(&'static str),
 }
 
-pub fn take_root(policy: &mut Policy) -> QueuePolicy {
+fn take_root(policy: &mut Policy) -> QueuePolicy {
     let mut root = std::mem::replace(&mut policy.root, QueuePolicy::leaf("root"));
     root.name = "root".into();
     root
@@ -33,36 +33,38 @@ pub fn template<'a>(rules: &'a AutoCreation, name: &str, leaf: bool) -> Option<&
     general.map(|general| rules.named.get(name).filter(|named| named.is_leaf() == leaf).unwrap_or(general))
 }
 
-impl Scheduler {
+impl QueueTree {
+    pub fn new(mut policy: Policy, now: Timestamp) -> Self {
+        let root = take_root(&mut policy);
+        let mut tree = Self {
+            policy,
+            queues: Table::default(),
+            by_path: BTreeMap::new(),
+            by_name: FxHashMap::default(),
+            users: Table::default(),
+            last_seq: 0,
+            stale_limits: true,
+            stale_shares: true,
+            work: 0,
+        };
+        tree.declare_queues(root, None, now);
+        tree
+    }
+
     /// Swaps in a new policy, or changes nothing.
-    pub fn reload(&mut self, mut policy: Policy) -> Result<(), ReloadError> {
+    pub fn reload(&mut self, mut policy: Policy, now: Timestamp) -> Result<(), ReloadError> {
         self.check_reload(&policy)?;
         let root = take_root(&mut policy);
-        let refit = policy.fitted != self.policy.fitted;
-        let reindex = refit || policy.sizes.minimum != self.policy.sizes.minimum;
         self.policy = policy;
 
-        let mut declared = BTreeSet::new();
-        self.declare_queues(root, None, &mut declared);
-        let mut dropped = self.queues_top_down();
-        dropped.retain(|queue| !declared.contains(queue));
-        dropped.iter().for_each(|&queue| self.make_dynamic(queue));
+        // Those that the new policy does not declare stay dynamic.
+        self.queues.iter_mut().for_each(|queue| queue.dynamic = true);
+        self.declare_queues(root, None, now);
+        let mut dropped = self.top_down();
+        dropped.retain(|&queue| self.queues[queue].dynamic);
+        dropped.iter().for_each(|&queue| self.apply_template(queue));
         dropped.into_iter().rev().for_each(|queue| self.remove_if_idle(queue));
-
-        if refit {
-            self.asks.indexes().into_iter().for_each(|ask| self.move_ask(ask, self.asks[ask].partition));
-        }
-        if reindex {
-            self.nodes.indexes().into_iter().for_each(|node| self.node_gained_room(node));
-        }
-        self.queues.indexes().into_iter().for_each(|queue| self.regroup_users(queue));
-        if self.policy.preemption.is_none() {
-            self.drop_claims();
-        }
-        (self.stale_limits, self.room_to_run) = (true, true);
-        self.refresh();
-        self.review_holds();
-        self.reprieve_protected();
+        self.stale_limits = true;
         Ok(())
     }
 
@@ -74,43 +76,36 @@ impl Scheduler {
             return Err(ReloadError::NeedsRestart("whether node labels are on"));
         }
         let mut busy = self.queues.iter().map(|(_, queue)| queue).filter(|queue| !queue.apps.is_empty());
-        busy.try_for_each(|queue| check_survival(queue, policy))
+        busy.try_for_each(|queue| check_still_a_leaf(queue, policy))
     }
 
-    pub(crate) fn declare_queues(
-        &mut self,
-        mut policy: QueuePolicy,
-        parent: Option<QueueIx>,
-        declared: &mut BTreeSet<QueueIx>,
-    ) {
+    fn declare_queues(&mut self, mut policy: QueuePolicy, parent: Option<QueueIx>, now: Timestamp) {
         let children = match &mut policy.kind {
             QueueKind::Leaf => Vec::new(),
             QueueKind::Parent { children, .. } => std::mem::take(children),
         };
-        let queue = match self.queues_by_path.get(&self.child_path(parent, &policy.name)) {
+        let queue = match self.by_path.get(&self.child_path(parent, &policy.name)) {
             Some(&queue) => {
                 self.queues[queue].policy = policy;
                 queue
             }
-            None => self.add_queue(policy, parent),
+            None => self.add_queue(policy, parent, now),
         };
-        (self.queues[queue].dynamic, self.queues[queue].is_shelter) = (false, false);
-        declared.insert(queue);
-        children.into_iter().for_each(|child| self.declare_queues(child, Some(queue), declared));
+        (self.queues[queue].dynamic, self.queues[queue].is_placeholder) = (false, false);
+        children.into_iter().for_each(|child| self.declare_queues(child, Some(queue), now));
     }
 
     /// A queue that the policy does not declare takes its parent's template, or keeps its settings if there is none.
-    fn make_dynamic(&mut self, ix: QueueIx) {
+    fn apply_template(&mut self, ix: QueueIx) {
         let queue = &self.queues[ix];
         let rules = queue.parent.and_then(|parent| self.queues[parent].policy.auto_creation());
         if let Some(template) = rules.and_then(|rules| template(rules, &queue.policy.name, queue.policy.is_leaf())) {
             self.queues[ix].policy = QueuePolicy { name: queue.policy.name.clone(), ..template.clone() };
         }
-        self.queues[ix].dynamic = true;
     }
 
     /// Makes what is missing of a path that the mappings chose. Returns its leaf, and the new queues from the top.
-    pub(crate) fn make_queues(&mut self, path: &str) -> (QueueIx, Vec<QueueIx>) {
+    pub fn make_queues(&mut self, path: &str, now: Timestamp) -> (QueueIx, Vec<QueueIx>) {
         let (mut queue, mut made) = (QueueIx::ROOT, Vec::new());
         let mut names = path.split('.').skip(1).peekable();
         while let Some(name) = names.next() {
@@ -118,7 +113,7 @@ impl Scheduler {
                 let rules = self.queues[queue].policy.auto_creation();
                 let template = rules.and_then(|rules| template(rules, name, names.peek().is_none()));
                 let template = template.expect("the mappings choose only paths that can be made");
-                let child = self.add_queue(QueuePolicy { name: name.into(), ..template.clone() }, Some(queue));
+                let child = self.add_queue(QueuePolicy { name: name.into(), ..template.clone() }, Some(queue), now);
                 made.push(child);
                 child
             });
@@ -126,52 +121,85 @@ impl Scheduler {
         (queue, made)
     }
 
-    pub(crate) fn child_named(&self, parent: QueueIx, name: &str) -> Option<QueueIx> {
-        self.queues_by_path.get(&self.child_path(Some(parent), name)).copied()
+    /// The leaf of an application that ran before a restart.
+    pub fn restore_leaf(&mut self, path: &str, now: Timestamp) -> QueueIx {
+        match self.by_path.get(path) {
+            Some(&queue) if self.queues[queue].policy.is_leaf() => queue,
+            None if self.can_make(path) => self.make_queues(path, now).0,
+            _ => self.make_placeholder(path, now),
+        }
+    }
+
+    /// A stopped leaf that stands in for one that the configuration has lost, as near to its place as can be.
+    fn make_placeholder(&mut self, path: &str, now: Timestamp) -> QueueIx {
+        let names: Vec<&str> = path.split('.').skip(1).collect();
+        let (mut parent, mut depth) = (QueueIx::ROOT, 0);
+        while depth + 1 < names.len()
+            && let Some(child) = self.child_named(parent, names[depth])
+            && !self.queues[child].policy.is_leaf()
+        {
+            (parent, depth) = (child, depth + 1);
+        }
+        let mut name = names[depth..].join("_");
+        loop {
+            match self.child_named(parent, &name) {
+                Some(queue) if self.queues[queue].is_placeholder => return queue,
+                Some(_) => name.push_str("_recovered"),
+                None => break,
+            }
+        }
+        let stopped = Some(Setting::by_default("a queue that is no longer configured"));
+        let placeholder = self.add_queue(QueuePolicy { stopped, ..QueuePolicy::leaf(&name) }, Some(parent), now);
+        self.queues[placeholder].is_placeholder = true;
+        placeholder
+    }
+
+    pub(super) fn child_named(&self, parent: QueueIx, name: &str) -> Option<QueueIx> {
+        self.by_path.get(&self.child_path(Some(parent), name)).copied()
     }
 
     fn child_path(&self, parent: Option<QueueIx>, name: &str) -> Name {
         parent.map_or_else(|| name.into(), |parent| format!("{}.{name}", self.queues[parent].path).into())
     }
 
-    pub(crate) fn add_queue(&mut self, policy: QueuePolicy, parent: Option<QueueIx>) -> QueueIx {
+    fn add_queue(&mut self, policy: QueuePolicy, parent: Option<QueueIx>, now: Timestamp) -> QueueIx {
         let (path, name) = (self.child_path(parent, &policy.name), policy.name.clone());
-        let seq = self.next_seq();
+        self.last_seq = self.last_seq.wrapping_add(1);
         let queue = self.queues.insert(Queue {
             parent,
-            seq,
-            lanes: Lanes::default(),
+            seq: self.last_seq,
+            partitions: PerPartition::default(),
             policy,
             path: path.clone(),
             children: Vec::new(),
             dynamic: true,
-            is_shelter: false,
-            last_used: self.now,
+            is_placeholder: false,
+            last_used: now,
             apps: BTreeSet::new(),
             users: FxHashMap::default(),
-            apps_by_user: FxHashMap::default(),
+            apps_by_user: CountByUser::default(),
             counts: ApplicationCounts::default(),
             runnable: 0,
         });
         if let Some(parent) = parent {
             self.queues[parent].children.push(queue);
         }
-        self.queues_by_path.insert(path, queue);
-        self.queues_by_name.entry(name).or_default().push(queue);
+        self.by_path.insert(path, queue);
+        self.by_name.entry(name).or_default().push(queue);
         self.stale_limits = true;
         queue
     }
 
-    pub(crate) fn remove_queue(&mut self, ix: QueueIx) {
+    pub fn remove_queue(&mut self, ix: QueueIx) {
         let Queue { parent, path, policy, .. } = self.queues.remove(ix);
         if let Some(parent) = parent {
             self.queues[parent].children.retain(|&child| child != ix);
         }
-        self.queues_by_path.remove(&path);
-        let namesakes = self.queues_by_name.entry(policy.name.clone()).or_default();
-        namesakes.retain(|&other| other != ix);
-        if namesakes.is_empty() {
-            self.queues_by_name.remove(&policy.name);
+        self.by_path.remove(&path);
+        let same_name = self.by_name.entry(policy.name.clone()).or_default();
+        same_name.retain(|&other| other != ix);
+        if same_name.is_empty() {
+            self.by_name.remove(&policy.name);
         }
         self.stale_limits = true;
     }
@@ -182,15 +210,22 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn drop_idle_queues(&mut self) {
-        let expired = |queue: &Queue| queue.dynamic && queue.last_used + self.policy.idle_queue_lifetime <= self.now;
+    /// Drops the queues made on submission that have been idle for long enough.
+    pub fn drop_idle(&mut self, now: Timestamp) {
+        let expired = |queue: &Queue| queue.dynamic && queue.last_used + self.policy.idle_queue_lifetime <= now;
         let expired: Vec<QueueIx> = self.queues.iter().filter(|(_, queue)| expired(queue)).map(|(ix, _)| ix).collect();
         expired.into_iter().for_each(|queue| self.remove_if_idle(queue));
+        self.users.shrink();
+    }
+
+    pub fn remove_partition(&mut self, partition: PartitionIx) {
+        self.queues.iter_mut().for_each(|queue| queue.partitions.remove(partition));
+        self.users.iter_mut().for_each(|user| user.partitions.remove(partition));
     }
 }
 
 /// Checks that a leaf with applications is still a leaf under `policy`.
-fn check_survival(queue: &Queue, policy: &Policy) -> Result<(), ReloadError> {
+fn check_still_a_leaf(queue: &Queue, policy: &Policy) -> Result<(), ReloadError> {
     let removed = || ReloadError::RemovesBusyQueue(queue.path.clone());
     let mut at = &policy.root;
     let mut names = queue.path.split('.').skip(1).peekable();
@@ -202,7 +237,7 @@ fn check_survival(queue: &Queue, policy: &Policy) -> Result<(), ReloadError> {
         let made = || template(at.auto_creation()?, name, names.peek().is_none());
         match declared.or_else(made) {
             Some(child) => at = child,
-            None if policy.keeps_dropped_queues || queue.is_shelter => return Ok(()),
+            None if policy.keeps_dropped_queues || queue.is_placeholder => return Ok(()),
             None => return Err(removed()),
         }
     }

@@ -4,8 +4,8 @@ use heddle_model::{Name, Resources};
 use smallvec::SmallVec;
 
 use super::sizes::{MAX_ASKS, MAX_ASKS_PER_APPLICATION, MAX_BLACKLIST, MAX_PLACES, MAX_PLACES_PER_APPLICATION};
-use super::{AskError, AskKey, AskRow, Place, Purpose};
-use crate::Scheduler;
+use super::{AskError, Scheduler};
+use crate::ask::{AskKey, AskRow, Place, Purpose};
 use crate::table::{AppIx, AskIx, ContainerIx, PartitionIx};
 
 /// The grants for one key that a master is now told of.
@@ -101,7 +101,7 @@ impl Scheduler {
             (app.asks.len() + new_asks, MAX_ASKS_PER_APPLICATION, "open asks of one application"),
             (self.asks.len() + new_asks, MAX_ASKS, "open asks in the cluster"),
             (app.named_places + new_places, MAX_PLACES_PER_APPLICATION, "host and rack rows of one application"),
-            (self.named_places + new_places, MAX_PLACES, "host and rack rows in the cluster"),
+            (self.asks.named_places() + new_places, MAX_PLACES, "host and rack rows in the cluster"),
         ];
         match caps.into_iter().find(|&(count, limit, _)| new_asks + new_places > 0 && count > limit) {
             Some((_, limit, what)) => Err(AskError::TooMany { what, limit }),
@@ -132,7 +132,7 @@ impl Scheduler {
         }
         self.revoke_unless(ix, |scheduler, container| {
             let node = scheduler.containers[container].node;
-            let keep = kept < wanted && scheduler.accepts(ix, node) && !scheduler.apps[app].paused;
+            let keep = kept < wanted && scheduler.filter(ix).allows(node) && !scheduler.apps[app].paused;
             if keep && let Some(places) = &mut scheduler.asks[ix].places {
                 places.count_grant(&scheduler.nodes[node]);
             }
@@ -140,14 +140,14 @@ impl Scheduler {
             keep
         });
         for hold in self.asks[ix].holds.clone() {
-            if self.apps[app].paused || !self.accepts(ix, self.holds[hold].node) {
+            if self.apps[app].paused || !self.filter(ix).allows(self.holds[hold].node) {
                 self.drop_hold(hold);
             }
         }
-        self.settle_ask(ix);
+        self.sync_ask(ix);
     }
 
-    /// Leaves the ask to be settled.
+    /// The caller syncs the ask.
     fn revoke_unless(&mut self, ix: AskIx, mut keep: impl FnMut(&mut Self, ContainerIx) -> bool) {
         let app = self.asks[ix].app;
         let mut grants = std::mem::take(&mut self.asks[ix].undelivered);
@@ -173,7 +173,7 @@ impl Scheduler {
     }
 
     /// Takes back one grant that was lost before its delivery.
-    pub(crate) fn uncount_grant(&mut self, ix: AskIx, container: ContainerIx) {
+    pub(super) fn uncount_grant(&mut self, ix: AskIx, container: ContainerIx) {
         let ask = &mut self.asks[ix];
         let app = ask.app;
         ask.undelivered.retain(|&other| other != container);
@@ -186,7 +186,7 @@ impl Scheduler {
         }
         self.count_fewer_undelivered(app, 1);
         self.retry_everywhere(ix);
-        self.settle_ask(ix);
+        self.sync_ask(ix);
     }
 
     fn count_fewer_undelivered(&mut self, app: AppIx, fewer: usize) {
@@ -210,7 +210,7 @@ impl Scheduler {
                 self.containers[container].undelivered = None;
                 self.deliver_places(ix, self.containers[container].node);
             }
-            self.settle_ask(ix);
+            self.sync_ask(ix);
             delivery
         };
         asks.into_iter().map(deliver).collect()

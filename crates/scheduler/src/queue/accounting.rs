@@ -1,0 +1,119 @@
+//! What applications add to their users and queues: usage, and counts of applications.
+
+use std::collections::BTreeMap;
+
+use super::QueueTree;
+use crate::application::{Application, Applications, Ending, RunState};
+use crate::recount::agree;
+use crate::table::{PartitionIx, QueueIx, UserIx};
+use crate::usage::{Closed, Usage};
+
+/// For a queue and all below it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ApplicationCounts {
+    pub submitted: u64,
+    /// Accepted, with no master registered yet.
+    pub pending: u32,
+    pub running: u32,
+    pub completed: u64,
+    pub failed: u64,
+    pub killed: u64,
+}
+
+impl ApplicationCounts {
+    pub fn unfinished(&self) -> u32 {
+        self.pending + self.running
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
+enum Owner {
+    User(UserIx),
+    Queue(QueueIx),
+}
+
+impl QueueTree {
+    /// Makes one change to an application's user and to each queue above it.
+    pub fn book(&mut self, app: &Application, partition: PartitionIx, closed: Closed, change: impl Fn(&mut Usage)) {
+        change(&mut self.users[app.user].partitions[partition].usage);
+        self.change_ancestry(app.queue, |queue| {
+            let state = &mut queue.partitions[partition];
+            change(&mut state.usage);
+            if closed == Closed::Reopen {
+                state.reopen();
+            }
+        });
+        if closed == Closed::Reopen {
+            self.reopen_user(app.user, partition);
+        }
+    }
+
+    /// Counts an application in, or with a `sign` of -1 out.
+    pub fn count_application(&mut self, app: &Application, sign: i32) {
+        if app.run_state == RunState::Ended {
+            return;
+        }
+        self.queues[app.queue].apps_by_user.add(&app.user_name, sign);
+        let step = |count: &mut u32| *count = count.wrapping_add_signed(sign);
+        let mut activity_changed = false;
+        self.change_ancestry(app.queue, |queue| {
+            step(if app.started { &mut queue.counts.running } else { &mut queue.counts.pending });
+            if app.run_state == RunState::Runnable {
+                let was_active = queue.runnable > 0;
+                step(&mut queue.runnable);
+                activity_changed |= was_active != (queue.runnable > 0);
+            }
+        });
+        self.stale_shares |= activity_changed;
+    }
+
+    pub fn count_submission(&mut self, leaf: QueueIx) {
+        self.change_ancestry(leaf, |queue| queue.counts.submitted += 1);
+    }
+
+    pub fn count_ending(&mut self, leaf: QueueIx, ending: Ending) {
+        self.change_ancestry(leaf, |queue| match ending {
+            Ending::Completed => queue.counts.completed += 1,
+            Ending::Failed => queue.counts.failed += 1,
+            Ending::Killed => queue.counts.killed += 1,
+        });
+    }
+
+    /// Checks the usage and counts of every user and queue against those of the applications.
+    pub fn audit(&self, apps: &Applications) -> Result<(), String> {
+        let mut sums: BTreeMap<(Owner, PartitionIx), Usage> = BTreeMap::new();
+        for (_, app) in apps.iter() {
+            for (partition, state) in app.partitions.iter().filter(|(_, state)| state.usage != Usage::default()) {
+                for owner in self.ancestry(app.queue).map(Owner::Queue).chain([Owner::User(app.user)]) {
+                    sums.entry((owner, partition)).or_default().add(&state.usage, 1);
+                }
+            }
+        }
+        let mut check = |owner, partition, usage: &Usage| {
+            agree(|| format!("the usage of {owner:?}"), usage, &sums.remove(&(owner, partition)).unwrap_or_default())
+        };
+        for (ix, user) in self.users.iter() {
+            user.partitions.iter().try_for_each(|(partition, own)| check(Owner::User(ix), partition, &own.usage))?;
+        }
+        for (ix, queue) in self.queues.iter() {
+            queue.partitions.iter().try_for_each(|(partition, own)| check(Owner::Queue(ix), partition, &own.usage))?;
+        }
+        sums.keys().next().map_or(Ok(()), |(owner, _)| Err(format!("the ledger has no entry for {owner:?}")))?;
+        self.audit_counts(apps)
+    }
+
+    fn audit_counts(&self, apps: &Applications) -> Result<(), String> {
+        let mut counts: BTreeMap<QueueIx, [u32; 2]> = BTreeMap::new();
+        for (_, app) in apps.iter().filter(|(_, app)| app.run_state != RunState::Ended) {
+            for queue in self.ancestry(app.queue) {
+                let [unfinished, runnable] = counts.entry(queue).or_default();
+                *unfinished += 1;
+                *runnable += u32::from(app.run_state == RunState::Runnable);
+            }
+        }
+        self.queues.iter().try_for_each(|(ix, queue)| {
+            let kept = [queue.counts.unfinished(), queue.runnable];
+            agree(|| format!("the applications in {}", queue.path), &kept, &counts.remove(&ix).unwrap_or_default())
+        })
+    }
+}

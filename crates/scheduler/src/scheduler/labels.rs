@@ -1,0 +1,147 @@
+//! Node labels, each of which makes a partition.
+
+use std::collections::BTreeSet;
+
+use heddle_model::{Name, Resources};
+
+use super::Scheduler;
+use crate::partition::Partition;
+use crate::queue::Queue;
+use crate::table::{PartitionIx, QueueIx};
+use crate::usage::Usage;
+
+const MAX_LABELS: usize = 256;
+const MAX_LABEL_LENGTH: usize = 255;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LabelView {
+    pub name: Name,
+    pub exclusive: bool,
+    pub total: Resources,
+    pub nodes: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LabelError {
+    #[error("node labels are off; they need the Capacity scheduler's file and yarn.node-labels.enabled=true")]
+    Disabled,
+    #[error(
+        "`{0}` is not a label: it must start with a letter or digit, hold only those, `-` and `_`, and be at most \
+         {MAX_LABEL_LENGTH} long"
+    )]
+    Malformed(Name),
+    #[error("a cluster can have at most {MAX_LABELS} labels")]
+    TooMany,
+    #[error("the label `{0}` exists, and whether it is exclusive cannot change")]
+    ExclusivityChanged(Name),
+    #[error("the cluster has no label `{0}`")]
+    Unknown(Name),
+    #[error("the label `{label}` is in use by the queue {queue}")]
+    InUse { label: Name, queue: Name },
+}
+
+impl Scheduler {
+    pub(super) fn partition_of(&self, label: &str) -> Option<PartitionIx> {
+        self.partitions.iter().find(|(_, partition)| &*partition.label == label).map(|(ix, _)| ix)
+    }
+
+    /// Every partition. The first is the default one, whose name is empty.
+    pub fn labels(&self) -> Vec<LabelView> {
+        let view = |(ix, partition): (_, &Partition)| LabelView {
+            name: partition.label.clone(),
+            exclusive: partition.exclusive,
+            total: self.nodes.partition(ix).total,
+            nodes: self.nodes.partition(ix).count,
+        };
+        self.partitions.iter().map(view).collect()
+    }
+
+    /// Adds all of the labels, each with whether it is exclusive, or none.
+    pub fn add_labels(&mut self, labels: &[(Name, bool)]) -> Result<(), LabelError> {
+        self.check_labels_enabled()?;
+        for (label, exclusive) in labels {
+            let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+            let well_formed = label.starts_with(|c: char| c.is_ascii_alphanumeric()) && label.chars().all(allowed);
+            if !well_formed || label.len() > MAX_LABEL_LENGTH {
+                return Err(LabelError::Malformed(label.clone()));
+            }
+            if self.partition_of(label).is_some_and(|known| self.partitions[known].exclusive != *exclusive) {
+                return Err(LabelError::ExclusivityChanged(label.clone()));
+            }
+        }
+        let new = labels.iter().filter(|(label, _)| self.partition_of(label).is_none());
+        if self.partitions.len() - 1 + new.count() > MAX_LABELS {
+            return Err(LabelError::TooMany);
+        }
+        for (label, exclusive) in labels {
+            if self.partition_of(label).is_none() {
+                self.add_partition(label.clone(), *exclusive);
+            }
+        }
+        self.queues.note_new_partition();
+        self.refresh();
+        Ok(())
+    }
+
+    /// Removes all of the labels or none. Their nodes join the default partition.
+    pub fn remove_labels(&mut self, labels: &[Name]) -> Result<(), LabelError> {
+        self.check_labels_enabled()?;
+        let mut removed = BTreeSet::new();
+        for label in labels {
+            let partition = self.check_label(label)?;
+            let relies_on_it = |queue: &&Queue| {
+                let usage = queue.partitions.get(partition).map(|state| &state.usage);
+                let busy = queue.policy.is_leaf() && usage.is_some_and(|u| u.containers + u.pending_containers > 0);
+                busy || queue.policy.default_label == *label
+            };
+            if let Some(queue) = self.queues.iter().map(|(_, queue)| queue).find(relies_on_it) {
+                return Err(LabelError::InUse { label: label.clone(), queue: queue.path.clone() });
+            }
+            removed.insert(partition);
+        }
+        removed.remove(&PartitionIx::DEFAULT);
+        removed.into_iter().for_each(|partition| self.remove_partition(partition));
+        Ok(())
+    }
+
+    pub fn check_label(&self, label: &Name) -> Result<PartitionIx, LabelError> {
+        if !label.is_empty() {
+            self.check_labels_enabled()?;
+        }
+        self.partition_of(label).ok_or_else(|| LabelError::Unknown(label.clone()))
+    }
+
+    fn check_labels_enabled(&self) -> Result<(), LabelError> {
+        if self.policy().partitioned { Ok(()) } else { Err(LabelError::Disabled) }
+    }
+
+    pub(super) fn add_partition(&mut self, label: Name, exclusive: bool) {
+        let ix = self.nodes.add_partition();
+        let partition = Partition { ix, label, exclusive, ..Partition::default() };
+        assert_eq!(self.partitions.insert(partition), ix, "both tables have every partition");
+    }
+
+    fn remove_partition(&mut self, partition: PartitionIx) {
+        for node in self.nodes.indexes() {
+            if self.nodes[node].partition == partition {
+                self.move_node(node, PartitionIx::DEFAULT);
+            }
+        }
+        // Only asks whose grants were lent by another partition, and are yet to be delivered, can be left here.
+        for ask in self.asks.indexes() {
+            if self.asks[ask].partition == partition {
+                self.move_ask(ask, PartitionIx::DEFAULT);
+            }
+        }
+        self.partitions.remove(partition);
+        self.nodes.remove_partition(partition);
+        self.queues.remove_partition(partition);
+        self.apps.iter_mut().for_each(|app| app.partitions.remove(partition));
+    }
+
+    /// The size of the whole cluster, and what is used and wanted in it.
+    pub fn totals(&self) -> (Resources, Usage) {
+        let total = self.partitions.iter().map(|(partition, _)| self.nodes.partition(partition).total).sum();
+        (total, self.queues[QueueIx::ROOT].usage())
+    }
+}

@@ -1,0 +1,90 @@
+//! Reloading the queues, and answering questions about them.
+
+use heddle_model::policy::{Guarantees, Policy};
+use heddle_model::{Caller, Name, Resources};
+
+use super::Scheduler;
+use crate::queue::{MappingError, QueueRights, QueueView, ReloadError};
+use crate::table::{AppIx, PartitionIx, QueueIx};
+
+impl Scheduler {
+    /// Swaps in a new policy, or changes nothing.
+    pub fn reload(&mut self, policy: Policy) -> Result<(), ReloadError> {
+        let refit = policy.fitted != self.policy().fitted;
+        let reindex = refit || policy.sizes.minimum != self.policy().sizes.minimum;
+        self.queues.reload(policy, self.now)?;
+        self.nodes.set_policy(self.queues.policy());
+        if refit {
+            self.asks.indexes().into_iter().for_each(|ask| self.move_ask(ask, self.asks[ask].partition));
+        }
+        if reindex {
+            self.nodes.indexes().into_iter().for_each(|node| self.nodes.gained_room(node));
+        }
+        for leaf in self.queues.indexes() {
+            if self.queues.reweigh_users(leaf) {
+                let apps = self.queues[leaf].apps.clone();
+                apps.iter().for_each(|&(_, app)| self.leave_queue(app));
+                apps.iter().for_each(|&(_, app)| self.enter_queue(app, leaf));
+            }
+        }
+        if self.policy().preemption.is_none() {
+            self.drop_claims();
+        }
+        self.running.has_room = true;
+        self.refresh();
+        self.review_holds();
+        self.drop_claims_on_protected();
+        Ok(())
+    }
+
+    /// Recomputes whatever a change of nodes, queues or running applications has outdated.
+    pub fn refresh(&mut self) {
+        self.queues.refresh(&mut self.partitions, &mut self.nodes, &mut self.apps);
+    }
+
+    /// The full path of a leaf that exists or can be made.
+    pub fn choose_queue(&self, caller: &Caller, requested: &str, name: &str) -> Result<String, MappingError> {
+        self.queues.choose_queue(caller, requested, name)
+    }
+
+    /// The full path of the queue that a client means by `name`.
+    pub fn queue_path(&self, name: &str) -> Result<&Name, MappingError> {
+        self.queues.find_queue(name).map(|queue| &self.queues[queue].path)
+    }
+
+    /// A queue with `depth` levels of children.
+    pub fn queue_view(&mut self, name: &str, depth: usize) -> Result<QueueView, MappingError> {
+        self.refresh();
+        Ok(self.queues.view(self.queues.find_queue(name)?, &self.partitions, depth))
+    }
+
+    /// The applications in and below a queue.
+    pub fn applications_in(&self, name: &str) -> Result<Vec<AppIx>, MappingError> {
+        self.queues.find_queue(name).map(|queue| self.queues.applications_in(queue))
+    }
+
+    /// What a caller may do in each queue, parents first.
+    pub fn queue_rights(&self, caller: &Caller) -> Vec<(Name, QueueRights)> {
+        self.queues.all_rights(caller)
+    }
+
+    /// Whether a caller administers the queue at this path, or if that has gone, the nearest one above it.
+    pub fn administers(&self, path: &str, caller: &Caller) -> bool {
+        let mut paths = std::iter::successors(Some(path), |path| path.rsplit_once('.').map(|(parent, _)| parent));
+        let queue = paths.find_map(|path| self.queues.at_path(path));
+        self.queues.rights_in(queue.unwrap_or(QueueIx::ROOT), caller).administer
+    }
+
+    /// An application's queue's guarantee and its partition's total, for the partition where it uses most.
+    pub fn bases_of(&self, app: AppIx) -> (Resources, Resources) {
+        let app = &self.apps[app];
+        let main = app.partitions.iter().max_by_key(|(_, state)| state.usage.used.memory_mb());
+        let partition = main.map_or(PartitionIx::DEFAULT, |(partition, _)| partition);
+        let limits = self.queues[app.queue].partitions.get(partition).map(|state| &state.limits);
+        let base = limits.map(|limits| match self.policy().guarantees {
+            Guarantees::DivideParent => limits.guarantee,
+            Guarantees::Minimums => limits.fair_share,
+        });
+        (base.unwrap_or_default(), self.nodes.partition(partition).total)
+    }
+}

@@ -1,0 +1,112 @@
+//! Finding the smallest change that would remove a reason.
+
+use heddle_model::policy::Amount;
+
+use super::Scheduler;
+use crate::node::Node;
+use crate::queue::{Queue, Shortfall, Tunable};
+use crate::reason::{Cause, Remedy, Value};
+use crate::table::{AppIx, AskIx, NodeIx};
+
+/// How many nodes are compared for the one that is closest to having room.
+const NODES_COMPARED: usize = 256;
+
+impl Scheduler {
+    pub(super) fn remedy_for(&mut self, app: AppIx, ask: Option<AskIx>, cause: &Cause) -> Remedy {
+        let size = ask.map(|ask| self.asks[ask].size).unwrap_or_default();
+        match (cause, ask) {
+            (
+                Cause::QueueRunningLimit { running, setting, .. } | Cause::UserRunningLimit { running, setting, .. },
+                _,
+            ) => Remedy::Raise {
+                setting: setting.clone(),
+                to: Value::Applications(running + self.place_in_line(app, cause)),
+            },
+            (Cause::QueueMaximum { queue, shortfall, setting }, Some(ask)) => {
+                let queue = self.queues.at_path(queue).expect("a cause names a queue that exists");
+                Remedy::Raise {
+                    setting: setting.clone(),
+                    to: self.sufficient_maximum(&self.queues[queue], ask, shortfall),
+                }
+            }
+            (Cause::MasterLimit { .. }, Some(ask)) => self.raise_one_of(ask, &[Tunable::MasterShare]),
+            (Cause::UserMasterLimit { .. }, Some(ask)) => {
+                self.raise_one_of(ask, &[Tunable::MasterShare, Tunable::UserFactor])
+            }
+            (Cause::UserLimit { .. }, Some(ask)) => {
+                self.raise_one_of(ask, &[Tunable::UserFactor, Tunable::UserMinimumShare])
+            }
+            (Cause::NoNodes { .. } | Cause::NodesTooSmall { .. }, _) => Remedy::AddNode { size },
+            (Cause::NoRoom { .. } | Cause::StrictLocality | Cause::Blacklist { .. }, Some(ask)) => {
+                self.closest_node(ask, cause)
+            }
+            (Cause::Draining { host, free } | Cause::NoRoomToGrow { host, free: Some(free) }, Some(ask)) => {
+                Remedy::FreeRoom { host: host.clone(), amount: self.asks[ask].need.remaining_after(free) }
+            }
+            (Cause::LabelForbidden { .. }, _) => Remedy::AllowLabel,
+            (Cause::MasterSilent, _) => Remedy::ChangeApplication,
+            _ => Remedy::Wait,
+        }
+    }
+
+    /// Counting from 1, among those that wait under the same limit. Room goes to the earlier ones first.
+    fn place_in_line(&self, app: AppIx, cause: &Cause) -> u32 {
+        let competes = |other: AppIx| match cause {
+            Cause::QueueRunningLimit { queue, .. } => {
+                self.queues.ancestry(self.apps[other].queue).any(|above| self.queues[above].path == *queue)
+            }
+            _ => self.apps[other].user_name == self.apps[app].user_name,
+        };
+        let earlier = self.running.waiting().take_while(|&other| other != app);
+        1 + earlier.filter(|&other| competes(other)).count() as u32
+    }
+
+    fn sufficient_maximum(&self, queue: &Queue, ask: AskIx, shortfall: &Shortfall) -> Value {
+        let partition = self.asks[ask].partition;
+        let Shortfall { resource, in_use, asked, .. } = *shortfall;
+        let total = &self.nodes.partition(partition).total;
+        let configured = queue.maximum(&self.partitions[partition].label);
+        let base = match configured.map(|maximum| maximum.value.0[resource]) {
+            Some(Amount::OfParent(_)) => {
+                Some(queue.parent.map_or(total, |parent| &self.queues[parent].partitions[partition].limits.maximum))
+            }
+            Some(Amount::OfPartition(_)) => Some(total),
+            _ => None,
+        };
+        let amount = in_use + asked;
+        let percent =
+            base.map(|base| (amount as f64 * 1000.0 / base[resource].max(1) as f64).ceil().min(1000.0) / 10.0);
+        Value::Maximum { resource, amount, percent }
+    }
+
+    /// The first of the settings that alone can lift the refusal, at the lowest value that does.
+    fn raise_one_of(&mut self, ask: AskIx, tunables: &[Tunable]) -> Remedy {
+        let ask = &self.asks[ask];
+        let (app, partition) = (&self.apps[ask.app], &self.partitions[ask.partition]);
+        let raise = |&tunable: &Tunable| {
+            let (setting, value) = self.queues.sufficient_value(tunable, ask, app, partition)?;
+            let to = match tunable {
+                Tunable::MasterShare => Value::MasterShare(value),
+                Tunable::UserMinimumShare => Value::UserMinimumShare(value),
+                Tunable::UserFactor => Value::UserFactor(value),
+            };
+            Some(Remedy::Raise { setting, to })
+        };
+        tunables.iter().find_map(raise).unwrap_or(Remedy::EndOthers)
+    }
+
+    fn closest_node(&self, ix: AskIx, cause: &Cause) -> Remedy {
+        let (ask, filter) = (&self.asks[ix], self.filter(ix));
+        let scale = &self.partitions[ask.partition].scale;
+        let usable = |&(ix, node): &(NodeIx, &Node)| {
+            node.partition == ask.partition && ask.need.fits_in(&node.capacity) && filter.allows_open(ix)
+        };
+        let nodes = self.nodes.iter().filter(usable).take(NODES_COMPARED);
+        let lacks = nodes.map(|(_, node)| (node, ask.need.remaining_after(&node.unheld())));
+        match lacks.min_by_key(|(_, amount)| scale.weigh(amount)) {
+            Some((node, amount)) => Remedy::FreeRoom { host: node.host.clone(), amount },
+            None if *cause == Cause::StrictLocality => Remedy::ChangeApplication,
+            None => Remedy::AddNode { size: ask.size },
+        }
+    }
+}
