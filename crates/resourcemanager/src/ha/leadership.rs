@@ -1,4 +1,4 @@
-//! What this ResourceManager is now, and what it would like to be.
+//! This ResourceManager's role, and the role that it should have.
 
 use std::sync::Arc;
 

@@ -9,12 +9,13 @@ use heddle_config::{
 };
 use heddle_filesystem::{FileSystems, Location};
 use heddle_store::{Entries, Session, Store, StoreError};
-use nix::unistd::{User, geteuid};
+use nix::unistd::geteuid;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::error::ImportError;
 use super::source::Source;
+use crate::users;
 use crate::zookeeper::session_options;
 
 const TMP_DIR: &str = "hadoop.tmp.dir";
@@ -143,5 +144,5 @@ fn check_owner(dir: &Path) -> Result<(), ImportError> {
 }
 
 fn own_name() -> String {
-    User::from_uid(geteuid()).ok().flatten().map_or_else(|| geteuid().to_string(), |user| user.name)
+    users::own_name().unwrap_or_else(|| geteuid().to_string())
 }

@@ -57,7 +57,7 @@ impl Source {
                 tree.extend(contents.map(|contents| (path, contents)));
             }
         }
-        Ok(if matches!(self, Self::ZooKeeper(..)) { tree } else { settled(tree) })
+        Ok(if matches!(self, Self::ZooKeeper(..)) { tree } else { with_new_files_applied(tree) })
     }
 
     pub(super) async fn read_one(&self, path: &str) -> Result<Option<Bytes>, ImportError> {
@@ -147,7 +147,7 @@ async fn node_item(client: &zookeeper_client::Client, path: &str) -> Result<Item
 }
 
 /// A `.new` file is whole, and was about to replace the one without that ending.
-fn settled(mut tree: Tree) -> Tree {
+fn with_new_files_applied(mut tree: Tree) -> Tree {
     let newer: Vec<_> = tree.extract_if(.., |path, _| path.ends_with(".new")).collect();
     tree.extend(newer.into_iter().map(|(path, contents)| (path[..path.len() - ".new".len()].to_owned(), contents)));
     tree

@@ -31,7 +31,6 @@ pub(crate) enum Refresh {
 
 /// What the cluster has run, and on what.
 pub(crate) struct Workload {
-    pub types: ResourceTypes,
     pub nodes: Vec<NodeReport>,
     pub labels: Vec<LabelView>,
     pub records: Vec<Arc<Record>>,
@@ -115,10 +114,10 @@ impl Session {
         items: Outcome<Vec<T>>,
         apply: impl FnOnce(&mut Cluster, &[T]) -> Result<(), CallError> + Send + 'static,
     ) -> Outcome {
-        self.administer(
-            entry,
-            |operations| async move { operations.core.run(|cluster| Ok(apply(cluster, &items?)?)).await },
-        )
+        self.administer(entry, |operations| async move {
+            let items = items?;
+            Ok(operations.core.run(move |cluster| apply(cluster, &items)).await?)
+        })
         .await
     }
 
@@ -127,10 +126,9 @@ impl Session {
         (operation, target): AuditEntry,
         work: impl FnOnce(Arc<Operations>) -> Work + Send + 'static,
     ) -> Outcome {
-        let access = self.access.clone();
-        self.change(operation, target, move |operations, _| async move {
-            access.require_admin(operation).await?;
-            work(operations).await
+        self.change(operation, target, move |session, _| async move {
+            session.access.require_admin(operation).await?;
+            work(session.operations).await
         })
         .await
     }
@@ -155,8 +153,7 @@ impl Session {
     pub(crate) async fn workload(&self) -> Outcome<Workload> {
         let (labels, records) =
             self.read_as_admin("export-history", |cluster| (cluster.scheduler().labels(), cluster.history())).await?;
-        let (types, nodes) = (self.operations.resource_types().clone(), self.nodes(vec![NodeState::Running]));
-        Ok(Workload { types, nodes: nodes.await?, labels, records })
+        Ok(Workload { nodes: self.nodes(vec![NodeState::Running]).await?, labels, records })
     }
 
     async fn read_as_admin<T: Send + 'static>(

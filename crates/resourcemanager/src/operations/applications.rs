@@ -82,8 +82,8 @@ impl Session {
         target: impl ToString,
         work: impl FnOnce(&mut Cluster, &Caller) -> Outcome<T> + Send + 'static,
     ) -> Outcome<T> {
-        self.change(operation, target, |operations, caller| async move {
-            operations.core.run(move |cluster| work(cluster, &caller)).await
+        self.change(operation, target, |session, caller| async move {
+            session.operations.core.run(move |cluster| work(cluster, &caller)).await
         })
         .await
     }

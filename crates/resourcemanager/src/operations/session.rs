@@ -35,6 +35,7 @@ pub(crate) struct Operations {
 }
 
 /// The operations, as one caller.
+#[derive(Clone)]
 pub(crate) struct Session {
     pub(super) operations: Arc<Operations>,
     pub(super) access: Arc<Access>,
@@ -173,15 +174,15 @@ impl Session {
         &self,
         operation: &'static str,
         target: impl ToString,
-        work: impl FnOnce(Arc<Operations>, Caller) -> Work + Send + 'static,
+        work: impl FnOnce(Session, Caller) -> Work + Send + 'static,
     ) -> Outcome<T> {
-        let (operations, access, target) = (self.operations.clone(), self.access.clone(), target.to_string());
-        let permit = operations.change_permits.clone().acquire_owned().await;
+        let (session, target) = (self.clone(), target.to_string());
+        let permit = self.operations.change_permits.clone().acquire_owned().await;
         detached(async move {
-            let _permit = permit;
+            let (Session { operations, access }, _permit) = (&session, permit);
             let checked = async {
                 operations.tokens.check_still_valid(&access.identity)?;
-                work(operations.clone(), access.caller().await?).await
+                work(session.clone(), access.caller().await?).await
             };
             access.audit(operation, &target, operations.while_active(checked).await)
         })

@@ -15,25 +15,23 @@ impl Operations {
 
 impl Session {
     pub(crate) async fn get_token(&self, renewer: String) -> Outcome<proto::Token> {
-        let identity = self.access.identity.clone();
-        self.change("get-token", WHOLE_CLUSTER, |operations, _| async move {
-            Ok(operations.tokens.issue(&identity, &renewer).await?)
+        self.change("get-token", WHOLE_CLUSTER, |session, _| async move {
+            Ok(session.operations.tokens.issue(&session.access.identity, &renewer).await?)
         })
         .await
     }
 
     /// Returns when it now expires.
     pub(crate) async fn renew_token(&self, token: proto::Token) -> Outcome<i64> {
-        let identity = self.access.identity.clone();
-        self.change("renew-token", WHOLE_CLUSTER, |operations, _| async move {
-            Ok(operations.tokens.renew(&identity, &token).await?)
+        self.change("renew-token", WHOLE_CLUSTER, |session, _| async move {
+            Ok(session.operations.tokens.renew(&session.access.identity, &token).await?)
         })
         .await
     }
 
     pub(crate) async fn cancel_token(&self, token: proto::Token) -> Outcome {
-        self.change("cancel-token", WHOLE_CLUSTER, |operations, caller| async move {
-            Ok(operations.tokens.cancel(&caller.user, &token).await?)
+        self.change("cancel-token", WHOLE_CLUSTER, |session, caller| async move {
+            Ok(session.operations.tokens.cancel(&caller.user, &token).await?)
         })
         .await
     }

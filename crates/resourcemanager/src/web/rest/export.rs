@@ -29,8 +29,9 @@ pub(super) async fn policy(State(site): Shared, call: Call) -> Answer {
 
 /// A workload for `heddle simulate`.
 pub(super) async fn history(State(site): Shared, call: Call) -> Answer {
-    let Workload { types, nodes, labels, records } = site.session(&call).workload().await?;
+    let Workload { nodes, labels, records } = site.session(&call).workload().await?;
     document(move || {
+        let types = site.types();
         let size = |size: &Resources| json!(size.amounts()[..types.all().len()]);
         let declared: Vec<&str> = types.all()[2..].iter().map(|kind| &*kind.name).collect();
         let shared: Vec<&str> = labels.iter().filter(|label| !label.exclusive).map(|label| &*label.name).collect();
