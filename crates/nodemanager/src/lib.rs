@@ -28,6 +28,7 @@ mod runtime;
 mod spawn_lock;
 mod startup;
 mod stop;
+mod sync;
 mod tokens;
 mod tracker;
 mod users;

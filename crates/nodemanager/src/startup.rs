@@ -24,7 +24,7 @@ use crate::grant::Grant;
 use crate::health::Health;
 use crate::heartbeat::Heartbeat;
 use crate::launch::{Launcher, NodeEnvironment};
-use crate::limits::Limits;
+use crate::limits::{Limits, MonitorThread};
 use crate::localiser::ResourceCache;
 use crate::process::{ForkClient, SupervisedRuntime, THIS_PROGRAM};
 use crate::recovery::{NodeRecord, Recovered, StateStore, StoredApplication};
@@ -76,7 +76,8 @@ impl NodeManager {
         let applications = admit_recovered(recovered.applications, &verifier, &accounts, &store)?;
 
         let disks = claim_disks(settings, &accounts, &applications)?;
-        let limits = Limits::start(settings).map_err(NodeError::Helper)?;
+        let limits = Limits::new(settings);
+        let monitor = MonitorThread::spawn(&limits).map_err(NodeError::Helper)?;
         let fork_client = limits.cgroups().and_then(|cgroups| ForkClient::start(host.supervisor.clone(), cgroups));
         let launcher = Launcher {
             services: Arc::clone(&services),
@@ -111,7 +112,7 @@ impl NodeManager {
         };
         let containers = Containers::new(&context);
         restore(&context, &containers, applications, has_moved);
-        context.limits.enforce();
+        monitor.start(&context.limits);
         let site = Site::new(settings, &context, &containers);
         let heartbeat = Heartbeat::new(settings, &context, &containers);
         let is_supervised = settings.recovery.as_ref().is_some_and(|recovery| recovery.is_supervised);

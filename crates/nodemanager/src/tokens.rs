@@ -1,7 +1,7 @@
 //! Checks tokens against the keys that the ResourceManager hands out.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 
 use heddle_model::{ApplicationId, AttemptId, ContainerId, Name, NodeId, ResourceTypes, Timestamp};
 use heddle_security::{KeyRing, MasterKey, Password};
@@ -12,6 +12,7 @@ use prost::Message;
 use crate::disk::ApplicationDirs;
 use crate::grant::Grant;
 use crate::recovery::{ApplicationRecord, NodeRecord, StateStore};
+use crate::sync::lock;
 
 /// The longest name of a directory.
 const MAX_USER_BYTES: usize = 255;
@@ -106,24 +107,24 @@ impl TokenVerifier {
 
     pub fn store_node(&self) {
         let both = |ring: &KeyRing| vec![ring.current().into(), ring.newest().into()];
-        let keys = self.state().keys.as_ref().map(|keys| (both(&keys.container), both(&keys.node)));
+        let keys = lock(&self.state).keys.as_ref().map(|keys| (both(&keys.container), both(&keys.node)));
         let (container_keys, node_keys) = keys.unwrap_or_default();
         self.store.replace_node(NodeRecord { container_keys, node_keys, ..self.record.clone() });
     }
 
     pub fn restore_attempts(&self, application: ApplicationId, record: &ApplicationRecord) {
         let keys = record.attempt_keys.iter().map(|(&number, key)| (application.attempt(number), key.into()));
-        self.state().attempt_keys.extend(keys.filter(|_| !record.is_finished()));
+        lock(&self.state).attempt_keys.extend(keys.filter(|_| !record.is_finished()));
     }
 
     pub fn begin_registration(&self) {
-        self.state().is_registering = true;
+        lock(&self.state).is_registering = true;
     }
 
     pub fn complete_registration(&self, answer: &proto::RegisterNodeManagerResponse) -> Result<(), Invalid> {
         let container = required(answer.container_token_master_key.as_ref(), "key for container tokens")?;
         let node: MasterKey = required(answer.nm_token_master_key.as_ref(), "key for NM tokens")?;
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         let (mut container_keys, mut node_keys) = match state.keys.take() {
             Some(earlier) => (earlier.container, earlier.node),
             None => (KeyRing::new(MasterKey::clone(&container)), KeyRing::new(node.clone())),
@@ -143,7 +144,7 @@ impl TokenVerifier {
         if container_key.is_none() && node_key.is_none() {
             return;
         }
-        if let Some(keys) = &mut self.state().keys {
+        if let Some(keys) = &mut lock(&self.state).keys {
             container_key.iter().for_each(|key| keys.container.accept(key.into()));
             node_key.iter().for_each(|key| keys.node.accept(key.into()));
         }
@@ -152,7 +153,7 @@ impl TokenVerifier {
 
     /// The newest keys for container tokens and for NM tokens.
     pub fn newest_keys(&self) -> Option<(proto::MasterKey, proto::MasterKey)> {
-        self.state().keys.as_ref().map(|keys| (keys.container.newest().into(), keys.node.newest().into()))
+        lock(&self.state).keys.as_ref().map(|keys| (keys.container.newest().into(), keys.node.newest().into()))
     }
 
     pub fn password(&self, identifier: &[u8]) -> Result<Password, Exception> {
@@ -161,12 +162,12 @@ impl TokenVerifier {
         if node != self.node {
             return Err(invalid_token(format_args!("the NM token is for the node {node}, and this is {}", self.node)));
         }
-        Ok(self.state().node_key(&Caller::of(identifier)?)?.sign(identifier))
+        Ok(lock(&self.state).node_key(&Caller::of(identifier)?)?.sign(identifier))
     }
 
     pub fn verify(&self, token: Option<&proto::Token>) -> Result<VerifiedToken, Exception> {
         let token = token.ok_or(Invalid::Missing("container token"))?;
-        let claims: ContainerTokenIdentifier = tokens::verify(token, &self.state().registered_keys()?.container)?;
+        let claims: ContainerTokenIdentifier = tokens::verify(token, &lock(&self.state).registered_keys()?.container)?;
         let id = required(claims.container_id, "container in its token")?;
         let (meant, own) = (claims.nm_host_addr(), &self.node);
         if meant != own.to_string() {
@@ -179,7 +180,7 @@ impl TokenVerifier {
     pub fn authorise(&self, caller: &Caller, token: VerifiedToken, now: Timestamp) -> Result<Grant, Exception> {
         let VerifiedToken { id, claims } = token;
         caller.check_owns(id)?;
-        let state = self.state();
+        let state = lock(&self.state);
         // The connection may have outlasted its key.
         state.node_key(caller)?;
         if claims.rm_identifier() != state.registered_keys()?.resource_manager {
@@ -209,7 +210,7 @@ impl TokenVerifier {
 
     /// Keeps the caller's key valid for it until its application ends.
     pub fn retain_key(&self, caller: &Caller) {
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         let Ok(key) = state.node_key(caller).cloned() else { return };
         let record =
             ApplicationRecord { attempt_keys: [(caller.attempt.number, (&key).into())].into(), ..Default::default() };
@@ -219,7 +220,7 @@ impl TokenVerifier {
     }
 
     pub fn forget_application(&self, application: ApplicationId) {
-        self.state().attempt_keys.retain(|attempt, _| attempt.application != application);
+        lock(&self.state).attempt_keys.retain(|attempt, _| attempt.application != application);
     }
 
     fn grant(&self, id: ContainerId, claims: &ContainerTokenIdentifier) -> Result<Grant, Exception> {
@@ -248,10 +249,6 @@ impl TokenVerifier {
             partition: claims.node_label_expression().to_owned(),
             request_id: claims.allocation_request_id(),
         })
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().expect("nothing panics while it holds the keys")
     }
 }
 

@@ -6,9 +6,10 @@ use heddle_config::ClientSettings;
 use heddle_model::NodeId;
 use heddle_wire::protocols::tracker::{PROTOCOL, UNREGISTER};
 use heddle_wire::{Auth, Client, Method, RpcError, proto};
-use nix::unistd::{User, geteuid};
 use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
+
+use crate::users::Account;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);
 /// A refused connection costs little, and a node should not sit idle long after its ResourceManager is back.
@@ -37,7 +38,7 @@ pub(crate) struct TrackerClient {
 impl TrackerClient {
     /// Blocks, to look the user up.
     pub fn new(cluster: &ClientSettings) -> Self {
-        let user = User::from_uid(geteuid()).ok().flatten().map_or_else(|| geteuid().to_string(), |user| user.name);
+        let user = Account::daemon().name().to_owned();
         let addresses = cluster.resource_managers.iter().map(|addresses| &addresses.tracker);
         let client = |address| Client::new(address, &PROTOCOL, Auth::User(user.clone()));
         let has_standby = cluster.resource_managers.len() > 1;

@@ -9,7 +9,7 @@ mod upload;
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -26,6 +26,7 @@ pub(crate) use upload::{PrepareRoot, Upload};
 use crate::disk::{ApplicationDirs, Disks};
 use crate::grant::Grant;
 use crate::launch_context::LaunchContext;
+use crate::sync::lock;
 use crate::worker::Workers;
 use application::{AppLogAggregator, LogState, Uploader};
 use policy::{Patterns, Policy};
@@ -79,7 +80,7 @@ impl LogAggregator {
 
     /// Only the first call for an application counts. Its directories are held until its last upload has ended.
     pub fn start_application(self: &Arc<Self>, dirs: &Arc<ApplicationDirs>, grant: &Grant, context: &LaunchContext) {
-        self.applications().entry(dirs.id).or_insert_with(|| {
+        lock(&self.applications).entry(dirs.id).or_insert_with(|| {
             let state = watch::Sender::new(LogState {
                 credentials: context.program.credentials.clone(),
                 ..LogState::default()
@@ -91,7 +92,7 @@ impl LogAggregator {
             let (aggregator, id) = (Arc::clone(self), task.dirs.id);
             tokio::spawn(self.cancelled.clone().run_until_cancelled_owned(async move {
                 task.run().await;
-                aggregator.applications().remove(&id);
+                lock(&aggregator.applications).remove(&id);
             }));
             Application { policy, state }
         });
@@ -123,7 +124,7 @@ impl LogAggregator {
     /// Gives every application one more try, once no container is left.
     pub async fn close(&self) {
         self.uploader.closing.cancel();
-        let states: Vec<_> = self.applications().values().map(|known| known.state.subscribe()).collect();
+        let states: Vec<_> = lock(&self.applications).values().map(|known| known.state.subscribe()).collect();
         let all_done = async {
             for mut state in states {
                 while state.changed().await.is_ok() {}
@@ -158,15 +159,11 @@ impl LogAggregator {
     }
 
     fn update(&self, id: ApplicationId, change: impl FnOnce(&mut LogState, &Policy)) {
-        if let Some(Application { policy, state }) = self.applications().get(&id) {
+        if let Some(Application { policy, state }) = lock(&self.applications).get(&id) {
             state.send_if_modified(|state| {
                 change(state, policy);
                 state.is_finished
             });
         }
-    }
-
-    fn applications(&self) -> MutexGuard<'_, HashMap<ApplicationId, Application>> {
-        self.applications.lock().expect("nothing panics while it holds the applications")
     }
 }

@@ -1,12 +1,14 @@
 //! What the ResourceManager is told of each application's logs.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use heddle_model::ApplicationId;
 use heddle_wire::proto::{LogAggregationReport, LogAggregationStatus};
 use tokio::sync::Notify;
+
+use crate::sync::lock;
 
 #[derive(Default)]
 struct State {
@@ -33,7 +35,7 @@ impl Reports {
             log_aggregation_status: Some(status.into()),
             diagnostics: Some(diagnostics.chars().take(2048).collect()),
         };
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         state.unsent.retain(|unsent| unsent.application_id != report.application_id);
         state.unsent.push(report.clone());
         state.latest.insert(id, (Instant::now(), report));
@@ -45,16 +47,12 @@ impl Reports {
     }
 
     pub fn for_heartbeat(&self) -> Vec<LogAggregationReport> {
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         state.latest.retain(|_, (made, _)| made.elapsed() < self.retention);
         std::mem::take(&mut state.unsent)
     }
 
     pub fn for_registration(&self) -> Vec<LogAggregationReport> {
-        self.state().latest.values().map(|(_, report)| report.clone()).collect()
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().expect("nothing panics while it holds the reports")
+        lock(&self.state).latest.values().map(|(_, report)| report.clone()).collect()
     }
 }

@@ -81,21 +81,12 @@ impl Request {
 /// All that it takes to start the JVM.
 pub(super) struct JvmConfig {
     pub settings: JvmSettings,
-    local_dirs: Vec<PathBuf>,
-    environment: BTreeMap<String, String>,
-    group: Option<u32>,
+    pub local_dirs: Vec<PathBuf>,
+    pub environment: BTreeMap<String, String>,
+    pub group: Option<u32>,
 }
 
 impl JvmConfig {
-    pub fn new(
-        settings: JvmSettings,
-        local_dirs: &[PathBuf],
-        environment: BTreeMap<String, String>,
-        group: Option<u32>,
-    ) -> Self {
-        Self { settings, local_dirs: local_dirs.into(), environment, group }
-    }
-
     /// Blocks.
     fn command(&self) -> Result<Command, HostError> {
         let (hadoop, ids, home) = (self.hadoop_classpath()?, self.ids()?, self.home());

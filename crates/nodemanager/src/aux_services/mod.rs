@@ -74,8 +74,12 @@ impl AuxServices {
             let kept = earlier.and_then(|(_, port)| bind(*port).inspect_err(|error| tracing::warn!("{error}")).ok());
             shuffles.insert(name.clone(), kept.map_or_else(|| bind(*port), Ok)?);
         }
-        let config = |jvm| JvmConfig::new(jvm, &settings.local_dirs, environment.clone(), group);
-        let jvm = settings.services.jvm.clone().map(|jvm| Jvm::start(config(jvm)));
+        let (local_dirs, environment) = (settings.local_dirs.clone(), environment.clone());
+        let jvm = settings
+            .services
+            .jvm
+            .clone()
+            .map(|settings| Jvm::start(JvmConfig { settings, local_dirs, environment, group }));
         Ok(Self { shuffles, jvm, unavailable: settings.services.unavailable.iter().cloned().collect() })
     }
 

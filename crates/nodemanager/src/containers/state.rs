@@ -15,6 +15,7 @@ use crate::disk::ApplicationDirs;
 use crate::launch::Launcher;
 use crate::localiser::ResourceCache;
 use crate::recovery::StateStore;
+use crate::sync::lock;
 
 pub(super) struct Shared {
     pub cache: Arc<ResourceCache>,
@@ -29,7 +30,7 @@ pub(super) struct Shared {
 
 impl Shared {
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().expect("nothing panics while it holds the containers' state")
+        lock(&self.state)
     }
 }
 

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use heddle_model::{ApplicationId, ContainerId, Name};
 use nix::fcntl::OFlag;
 
-use super::claim::rename_for_deletion;
-use super::{APP_CACHE, Disks, FILE_CACHE, PRIVATE, PUBLIC, Roots, TreeError, USER_CACHE, create_dirs};
+use super::layout::{APP_CACHE, CopyDir, FILE_CACHE, PRIVATE, PUBLIC, USER_CACHE, create_dirs, rename_for_deletion};
+use super::{Disks, Roots, TreeError};
 use crate::resource::Visibility;
 use crate::users::{Account, grant_by_acl};
 
@@ -18,15 +18,6 @@ use crate::users::{Account, grant_by_acl};
 const GROUP_READS: u32 = 0o2750;
 /// The owner is an isolation id, and the account comes in by the group.
 const ISOLATED: u32 = 0o770;
-
-/// The place of one cached copy.
-#[derive(Clone, Default)]
-pub(crate) struct CopyDir {
-    pub root: PathBuf,
-    pub path: PathBuf,
-    /// A file that only the daemon can reach, in which to describe the copy if it is to outlive the daemon.
-    pub record: Option<PathBuf>,
-}
 
 /// An application's directories on this node. They are deleted when the last container, download or record that
 /// refers to them has let go, so nothing is deleted while it is being written.

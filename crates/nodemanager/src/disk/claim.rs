@@ -4,16 +4,22 @@ use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
+use std::time::SystemTime;
 
-use heddle_model::ApplicationId;
+use heddle_model::{ApplicationId, Name};
 use heddle_security::{foreign_step, is_open_to_all};
 use nix::unistd::geteuid;
 
-use super::{APP_CACHE, Disks, FILE_CACHE, PRIVATE, PUBLIC, RECORDS, TRAVERSE_ONLY, USER_CACHE, children, create_dirs};
-
-/// Stock marks what it is about to delete in the same way, so its leftovers go too.
-pub(super) const DELETION_MARK: &str = "_DEL_";
+use super::deletion::DeletionService;
+use super::layout::{
+    APP_CACHE, DELETION_MARK, FILE_CACHE, PRIVATE, PUBLIC, RECORDS, TRAVERSE_ONLY, USER_CACHE, children, create_dirs,
+    rename_for_deletion,
+};
+use super::{Condition, Disks, Retention, Roots};
+use crate::sync::lock;
+use crate::users::Accounts;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DiskError {
@@ -42,7 +48,7 @@ fn unusable(path: &Path) -> impl Fn(io::Error) -> DiskError {
     move |cause| DiskError::Unusable { path: path.to_owned(), cause }
 }
 
-pub(super) fn absolute(roots: &[PathBuf], setting: &'static str) -> Result<Vec<PathBuf>, DiskError> {
+fn absolute(roots: &[PathBuf], setting: &'static str) -> Result<Vec<PathBuf>, DiskError> {
     if roots.is_empty() {
         return Err(DiskError::None(setting));
     }
@@ -61,6 +67,48 @@ pub fn check_ownership(directory: &Path) -> Result<(), DiskError> {
 }
 
 impl Disks {
+    /// Takes the directories for this daemon alone, and clears away what an earlier one left. With `kept`, the caches
+    /// and those applications' directories stay. Blocks.
+    pub fn claim(
+        local: &[PathBuf],
+        logs: &[PathBuf],
+        retention: Retention,
+        accounts: &Accounts,
+        recovered: Option<&[(ApplicationId, Name)]>,
+    ) -> Result<Self, DiskError> {
+        let (local, logs) = (absolute(local, "local-dirs")?, absolute(logs, "log-dirs")?);
+        let creation_locks = local.iter().chain(&logs).map(|root| (root.clone(), Mutex::default())).collect();
+        let (local, logs) = (Roots::new(local), Roots::new(logs));
+        let disks = Self {
+            deletion: DeletionService::start([local.clone(), logs.clone()], accounts.shared_uid())
+                .map_err(DiskError::DeletionService)?,
+            local,
+            logs,
+            retention,
+            is_shared: accounts.are_separate(),
+            group: accounts.group(),
+            recovered: recovered.map(|applications| applications.iter().cloned().collect()),
+            turn: AtomicUsize::new(0),
+            claims: Mutex::default(),
+            creation_locks,
+        };
+        [&disks.local, &disks.logs].into_iter().try_for_each(|roots| disks.prepare_roots(roots))?;
+        Ok(disks)
+    }
+
+    /// A disk that has failed is left out, unless it is the last.
+    fn prepare_roots(&self, roots: &Roots) -> Result<(), DiskError> {
+        for root in roots.all() {
+            let Err(error) = self.prepare_root(root) else { continue };
+            roots.set(root, Condition::Failed);
+            if !matches!(error, DiskError::Unusable { .. }) || roots.readable().next().is_none() {
+                return Err(error);
+            }
+            tracing::warn!("{error}");
+        }
+        Ok(())
+    }
+
     /// Makes a configured directory ready for use, as at start or when its disk has come back. Blocks.
     pub fn prepare_root(&self, root: &Path) -> Result<(), DiskError> {
         if let Some(character) = unsafe_character(root) {
@@ -71,8 +119,8 @@ impl Disks {
         if self.is_shared {
             check_shareable(root)?;
         }
-        self.lock(root)?;
-        let is_first_time = !self.claims().cleared.contains(root);
+        self.lock_root(root)?;
+        let is_first_time = !lock(&self.claims).cleared.contains(root);
         if self.local.all().any(|local| local == root) {
             if is_first_time {
                 self.clear_local(root)?;
@@ -82,21 +130,21 @@ impl Disks {
         if is_first_time && self.logs.all().any(|logs| logs == root) {
             self.expire_logs(root);
         }
-        self.claims().cleared.insert(root.to_owned());
+        lock(&self.claims).cleared.insert(root.to_owned());
         Ok(())
     }
 
-    fn lock(&self, root: &Path) -> Result<(), DiskError> {
+    fn lock_root(&self, root: &Path) -> Result<(), DiskError> {
         let directory = File::open(root).map_err(unusable(root))?;
         let inode = directory.metadata().map(|found| (found.dev(), found.ino())).map_err(unusable(root))?;
-        if self.claims().locks.contains_key(&inode) {
+        if lock(&self.claims).locks.contains_key(&inode) {
             return Ok(());
         }
         directory.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => DiskError::InUse(root.to_owned()),
             TryLockError::Error(cause) => unusable(root)(cause),
         })?;
-        self.claims().locks.insert(inode, directory);
+        lock(&self.claims).locks.insert(inode, directory);
         Ok(())
     }
 
@@ -151,12 +199,6 @@ fn check_shareable(root: &Path) -> Result<(), DiskError> {
     let is_closed = |step: &&Path| step.metadata().is_ok_and(|found| found.mode() & 0o011 == 0);
     let closed = root.ancestors().chain(real.ancestors()).find(is_closed);
     closed.map_or(Ok(()), |closed| Err(DiskError::Unreachable { path: root.to_owned(), closed: closed.to_owned() }))
-}
-
-/// Frees a name at once, and leaves what it held under one that the next start would delete too.
-pub(super) fn rename_for_deletion(path: &Path, root: &Path, cache: &str) -> io::Result<PathBuf> {
-    let renamed = root.join(format!("{cache}{DELETION_MARK}{}", UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()));
-    fs::rename(path, &renamed).map(|()| renamed)
 }
 
 fn name_of(path: &Path) -> &str {

@@ -1,51 +1,30 @@
-//! The node's local and log directories, in YARN's layout.
-//!
-//! ```text
-//! LOCAL/filecache/N/                                   public files
-//! LOCAL/usercache/USER/filecache/N/                    a user's files
-//! LOCAL/usercache/USER/appcache/APP/filecache/N/       an application's files
-//! LOCAL/usercache/USER/appcache/APP/CONTAINER/         a working directory
-//! LOCAL/heddle-cache/N                                 what the copy N is, for a restart
-//! LOGS/APP/CONTAINER/
-//! ```
-//!
-//! `USER` and `LOGS/APP` belong to the application's account, and all within them is done with its rights.
+//! The node's local and log directories.
 
 mod application;
 mod claim;
 mod deletion;
+mod layout;
 mod removal;
 mod roots;
 mod tree;
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, DirBuilder, File};
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use heddle_model::{ApplicationId, Name};
 
-pub(crate) use application::{ApplicationDirs, ContainerDirs, CopyDir};
+pub(crate) use application::{ApplicationDirs, ContainerDirs};
 pub use claim::{DiskError, check_ownership, unsafe_character};
 pub(crate) use deletion::DeletionService;
+pub(crate) use layout::{CopyDir, PRIVATE, PUBLIC, create_dirs};
 pub(crate) use roots::{Condition, Roots};
 pub(crate) use tree::{Tree, TreeError};
 
-use crate::users::Accounts;
-
-pub(crate) const PRIVATE: u32 = 0o700;
-pub(crate) const PUBLIC: u32 = 0o755;
-/// Others can pass through, if they know a name.
-const TRAVERSE_ONLY: u32 = 0o711;
-
-const USER_CACHE: &str = "usercache";
-const APP_CACHE: &str = "appcache";
-const FILE_CACHE: &str = "filecache";
-const RECORDS: &str = "heddle-cache";
+use layout::{APP_CACHE, FILE_CACHE, RECORDS, USER_CACHE, children};
 
 /// How long files stay after the work that made them.
 #[derive(Clone, Copy)]
@@ -79,48 +58,6 @@ pub(crate) struct Disks {
 }
 
 impl Disks {
-    /// Takes the directories for this daemon alone, and clears away what an earlier one left. With `kept`, the caches
-    /// and those applications' directories stay. Blocks.
-    pub fn claim(
-        local: &[PathBuf],
-        logs: &[PathBuf],
-        retention: Retention,
-        accounts: &Accounts,
-        recovered: Option<&[(ApplicationId, Name)]>,
-    ) -> Result<Self, DiskError> {
-        let (local, logs) = (claim::absolute(local, "local-dirs")?, claim::absolute(logs, "log-dirs")?);
-        let creation_locks = local.iter().chain(&logs).map(|root| (root.clone(), Mutex::default())).collect();
-        let (local, logs) = (Roots::new(local), Roots::new(logs));
-        let disks = Self {
-            deletion: DeletionService::start([local.clone(), logs.clone()], accounts.shared_uid())
-                .map_err(DiskError::DeletionService)?,
-            local,
-            logs,
-            retention,
-            is_shared: accounts.are_separate(),
-            group: accounts.group(),
-            recovered: recovered.map(|applications| applications.iter().cloned().collect()),
-            turn: AtomicUsize::new(0),
-            claims: Mutex::default(),
-            creation_locks,
-        };
-        [&disks.local, &disks.logs].into_iter().try_for_each(|roots| disks.prepare_roots(roots))?;
-        Ok(disks)
-    }
-
-    /// A disk that has failed is left out, unless it is the last.
-    fn prepare_roots(&self, roots: &Roots) -> Result<(), DiskError> {
-        for root in roots.all() {
-            let Err(error) = self.prepare_root(root) else { continue };
-            roots.set(root, Condition::Failed);
-            if !matches!(error, DiskError::Unusable { .. }) || roots.readable().next().is_none() {
-                return Err(error);
-            }
-            tracing::warn!("{error}");
-        }
-        Ok(())
-    }
-
     pub fn is_recovered(&self, id: ApplicationId) -> bool {
         self.recovered.as_ref().is_some_and(|recovered| recovered.contains_key(&id))
     }
@@ -150,20 +87,7 @@ impl Disks {
         Some(CopyDir { root: root.to_owned(), path, record })
     }
 
-    fn claims(&self) -> MutexGuard<'_, Claims> {
-        self.claims.lock().expect("nothing panics while it holds the claims")
-    }
-
     fn next_turn(&self) -> usize {
         self.turn.fetch_add(1, Ordering::Relaxed)
     }
-}
-
-pub(crate) fn create_dirs(path: &Path, mode: u32) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(mode).create(path)
-}
-
-/// Nothing, if the directory cannot be read.
-fn children(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
 }

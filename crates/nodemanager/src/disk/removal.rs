@@ -9,7 +9,7 @@ use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, chmodat, fchmod, openat, renam
 use rustix::io::Errno;
 use rustix::path::Arg;
 
-use super::claim::DELETION_MARK;
+use super::layout::DELETION_MARK;
 use crate::users::Account;
 
 /// Deeper directories are moved to the top, which bounds the stack and the open files.

@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use heddle_config::DiskChecks;
 
-use super::CheckResult;
 use super::probe::{ProbeResult, Prober, Space, probe};
+use super::result::CheckResult;
 use crate::disk::{Condition, DiskError, Disks, Roots};
 
 /// A busy disk may take many seconds.

@@ -2,9 +2,10 @@
 
 mod disks;
 mod probe;
+mod result;
 mod script;
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use heddle_config::{DiskChecks, HealthScript, HealthSettings};
@@ -15,23 +16,12 @@ use tokio::time::{sleep, timeout};
 
 use crate::clock::now;
 use crate::disk::Disks;
+use crate::sync::lock;
 use disks::DiskChecker;
+use result::CheckResult;
 
 /// The least time between checks of the disks that failing containers bring forward.
 const PAUSE_BETWEEN_CHECKS: Duration = Duration::from_secs(1);
-
-/// What one check found. A healthy node may still have something to report.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-struct CheckResult {
-    is_unhealthy: bool,
-    report: String,
-}
-
-impl CheckResult {
-    fn unhealthy(report: String) -> Self {
-        Self { is_unhealthy: true, report }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct HealthStatus {
@@ -87,7 +77,7 @@ impl Health {
     }
 
     pub fn status(&self) -> HealthStatus {
-        self.state().status.clone()
+        lock(&self.state).status.clone()
     }
 
     /// Waits until the node has become healthy or unhealthy.
@@ -122,7 +112,7 @@ impl Health {
     }
 
     fn record(&self, index: usize, result: CheckResult) {
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         state.results[index] = result;
         let reports = state.results.iter().map(|result| &*result.report).filter(|report| !report.is_empty());
         let status = HealthStatus {
@@ -138,9 +128,5 @@ impl Health {
             _ => return,
         }
         self.changed.notify_one();
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().expect("nothing panics while it holds the node's health")
     }
 }

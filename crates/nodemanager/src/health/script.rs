@@ -11,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
 use tokio::time::timeout;
 
-use super::CheckResult;
+use super::result::CheckResult;
 use crate::spawn_lock::with_spawn_lock;
 
 const MAX_REPORT_BYTES: usize = 4096;

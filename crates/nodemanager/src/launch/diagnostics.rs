@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::signal::Signal;
 
-use super::PRELAUNCH_ERR;
 use crate::users::Account;
+
+pub(super) const PRELAUNCH_ERR: &str = "prelaunch.err";
 
 /// Blocks. Standard output is included because that is where a JVM says why it cannot start.
 pub(super) fn explain_failure(status: i32, log_dir: &Path, tail_bytes: u64, account: &Account) -> String {

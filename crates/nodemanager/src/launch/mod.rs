@@ -19,12 +19,12 @@ use crate::disk::{ContainerDirs, PRIVATE, Tree, TreeError};
 use crate::launch_context::Program;
 use crate::localiser::LocalisedResource;
 use crate::runtime::{ContainerProcess, ContainerRuntime, ProcessSpec, RecoveryFiles};
+use diagnostics::PRELAUNCH_ERR;
 use script::Script;
 
 const SCRIPT: &str = "launch_container.sh";
 const TOKENS: &str = "container_tokens";
 const PRELAUNCH_OUT: &str = "prelaunch.out";
-const PRELAUNCH_ERR: &str = "prelaunch.err";
 const MAX_KEPT_SCRIPT: u64 = 16 << 20;
 
 /// Hadoop's credentials file with no tokens and no secrets.

@@ -10,18 +10,20 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::thread::{self, Thread};
 
 use heddle_config::{LimitSettings, MemoryPolicy, NodeManagerSettings};
 use heddle_model::{ContainerId, Resources};
 use heddle_wire::proto::ResourceUtilization;
 
+pub(crate) use monitor::MonitorThread;
+
 use crate::cgroups::{Cgroup, CgroupError, CgroupHost, NodeCgroup};
 use crate::runtime::ContainerProcess;
 use crate::stop::StopReason;
+use crate::sync::lock;
 use memory_kill::{KillCause, UsageSnapshot};
-use monitor::Monitor;
 
 /// Memory is in MB, and processor time in vcores.
 #[derive(Clone, Copy)]
@@ -67,13 +69,11 @@ pub(crate) struct Limits {
     containers: Mutex<HashMap<ContainerId, Arc<MonitoredContainer>>>,
     utilisation: Mutex<Option<Utilisation>>,
     monitor: OnceLock<Thread>,
-    /// The thread waits for its monitor.
-    starter: mpsc::Sender<Monitor>,
 }
 
 impl Limits {
-    /// Memory is neither limited nor watched until [`Self::enforce`]. Blocks.
-    pub fn start(node: &NodeManagerSettings) -> io::Result<Arc<Self>> {
+    /// Memory is neither limited nor watched until [`MonitorThread::start`]. Blocks.
+    pub fn new(node: &NodeManagerSettings) -> Arc<Self> {
         // That directory is this node's alone, which gives its cgroups a name that outlasts a restart.
         let (settings, home) = (&node.limits, &node.local_dirs[0]);
         let inode = home.metadata().map_or(0, |found| found.ino());
@@ -96,8 +96,7 @@ impl Limits {
         } else {
             tracing::info!("{summary}");
         }
-        let (starter, start) = mpsc::channel();
-        let limits = Arc::new(Self {
+        Arc::new(Self {
             settings: settings.clone(),
             summary,
             memory: memory.and_then(Result::ok),
@@ -107,17 +106,7 @@ impl Limits {
             containers: Mutex::default(),
             utilisation: Mutex::default(),
             monitor: OnceLock::new(),
-            starter,
-        });
-        let watched = Arc::downgrade(&limits);
-        let watch = move || start.recv().map(|monitor| monitor.run(&watched));
-        let _ = limits.monitor.set(thread::Builder::new().name("monitor".into()).spawn(watch)?.thread().clone());
-        Ok(limits)
-    }
-
-    /// Call this once an earlier daemon's containers are admitted, as they may be owed more than the node has. Blocks.
-    pub fn enforce(&self) {
-        let _ = self.starter.send(Monitor::new(self));
+        })
     }
 
     /// A container that is killed for memory has the reason put in `stop`.
@@ -307,8 +296,4 @@ fn summarise(policy: MemoryPolicy, memory: Option<&Claim>, cpu: Option<&Claim>) 
 /// The kernel reads a limit as a signed number.
 fn bytes_of(size: &Resources) -> u64 {
     size.memory_mb().clamp(0, 1 << 40).cast_unsigned() << 20
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().expect("nothing panics while it holds a part of the limits")
 }

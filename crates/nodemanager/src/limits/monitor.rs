@@ -1,8 +1,8 @@
 //! The thread that watches what containers use. It polls the more often, the less room there is.
 
-use std::sync::{Arc, Weak};
-use std::thread;
+use std::sync::{Arc, Weak, mpsc};
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use heddle_config::MemoryPolicy;
 use heddle_wire::proto::ResourceUtilization;
@@ -10,8 +10,9 @@ use nix::sys::signal::{Signal, kill};
 
 use super::memory_kill::{KillCause, UsageSnapshot, choose_victims};
 use super::usage::{HostMemory, ProcessUse, TICKS_PER_SECOND, host_ticks};
-use super::{Limits, MonitoredContainer, Utilisation, bytes_of, lock};
+use super::{Limits, MonitoredContainer, Utilisation, bytes_of};
 use crate::process_table::ProcessTable;
+use crate::sync::lock;
 
 /// How fast containers are expected to take memory, at most.
 const BYTES_PER_SECOND: f64 = 4e9;
@@ -35,7 +36,24 @@ struct Sample {
     processes: Vec<ProcessUse>,
 }
 
-pub(super) struct Monitor {
+/// Spawned early, as a node's start may no longer fail once it has adopted containers.
+pub(crate) struct MonitorThread(mpsc::Sender<Monitor>);
+
+impl MonitorThread {
+    pub fn spawn(limits: &Arc<Limits>) -> io::Result<Self> {
+        let ((sender, receiver), watched) = (mpsc::channel::<Monitor>(), Arc::downgrade(limits));
+        let watch = move || receiver.recv().map(|monitor| monitor.run(&watched));
+        let _ = limits.monitor.set(thread::Builder::new().name("monitor".into()).spawn(watch)?.thread().clone());
+        Ok(Self(sender))
+    }
+
+    /// Call this once an earlier daemon's containers are added, as they may be owed more than the node has. Blocks.
+    pub fn start(self, limits: &Limits) {
+        let _ = self.0.send(Monitor::new(limits));
+    }
+}
+
+struct Monitor {
     kernel_limit: u64,
     /// When utilisation was last worked out, and the host's processor time then.
     measured: (Instant, u64),

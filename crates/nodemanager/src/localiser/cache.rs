@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -15,6 +15,7 @@ use super::fetch::{FetchPermit, Fetcher, Requester};
 use super::record::{self, CopyRecord};
 use crate::disk::{ApplicationDirs, CopyDir, DeletionService, Disks};
 use crate::resource::{LocalResource, Visibility};
+use crate::sync::lock;
 use crate::worker::Workers;
 
 /// The least that a copy counts for, so that the size limit bounds their number too.
@@ -48,12 +49,6 @@ struct SharedCopy {
     /// The users who have shown that they can read the source.
     readers: Mutex<HashSet<Name>>,
     deletion: DeletionService,
-}
-
-impl SharedCopy {
-    fn readers(&self) -> MutexGuard<'_, HashSet<Name>> {
-        self.readers.lock().expect("nothing panics while it holds a copy's readers")
-    }
 }
 
 impl Drop for SharedCopy {
@@ -122,7 +117,7 @@ impl ResourceCache {
         let cache = Self { index: Mutex::default(), limit_bytes, fetcher: Fetcher::new(settings, workers), disks };
         for (place, CopyRecord { resource, user, application, path, bytes }) in record::recover(&cache.disks) {
             let Ok(application) = application.parse() else { continue };
-            let (user, mut index) = (user.into(), cache.index());
+            let (user, mut index) = (user.into(), lock(&cache.index));
             let key = key(resource, &user, application);
             // Two copies of one resource are left if the first had been given up while a container still held it.
             if let Some(earlier) = index.entries.get(&key).map(|entry| Arc::clone(&entry.copy)) {
@@ -151,7 +146,7 @@ impl ResourceCache {
                 match copy.outcome.wait().await {
                     Ok(path) if cache.is_there(&copy, path, &requester).await => break,
                     // Cleaners of /tmp take cached files away, and disks fail.
-                    Ok(_) => cache.index().forget(&key, &copy),
+                    Ok(_) => lock(&cache.index).forget(&key, &copy),
                     Err(_) if copy.fetched_for == requester.application.id => break,
                     // That application may have ended, or lacked a right or a token that this one has.
                     Err(_) => {}
@@ -167,13 +162,13 @@ impl ResourceCache {
     /// The copy that a container was using before the daemon restarted.
     pub fn hold(&self, resource: &LocalResource, application: &Arc<ApplicationDirs>) -> Option<LocalisedResource> {
         let copy =
-            Arc::clone(&self.index().entries.get(&key(resource.clone(), &application.user, application.id))?.copy);
+            Arc::clone(&lock(&self.index).entries.get(&key(resource.clone(), &application.user, application.id))?.copy);
         Some(LocalisedResource { path: copy.outcome.get()?.clone().ok()?, _copy: copy })
     }
 
     /// Deletes copies that no container uses, the longest unused first, until the rest are within the limit.
     pub fn trim(&self) {
-        let mut index = self.index();
+        let mut index = lock(&self.index);
         if index.counted_bytes <= self.limit_bytes {
             return;
         }
@@ -190,18 +185,14 @@ impl ResourceCache {
     }
 
     pub fn forget_application(&self, id: ApplicationId) {
-        self.index().entries.retain(|(owner, _), _| *owner != Owner::Application(id));
+        lock(&self.index).entries.retain(|(owner, _), _| *owner != Owner::Application(id));
         self.fetcher.cancel(id);
     }
 
     /// Cancels every fetch, waits for them to end, and deletes every copy.
     pub async fn close(&self) {
-        *self.index() = Index::default();
+        *lock(&self.index) = Index::default();
         self.fetcher.close().await;
-    }
-
-    fn index(&self) -> MutexGuard<'_, Index> {
-        self.index.lock().expect("nothing panics while it holds the cache's index")
     }
 
     async fn is_there(&self, copy: &SharedCopy, path: &Path, requester: &Requester) -> bool {
@@ -218,15 +209,15 @@ impl ResourceCache {
         requester: Requester,
     ) -> Result<(), FetchError> {
         let user = Arc::clone(&requester.application.user);
-        if !copy.readers().contains(&user) {
+        if !lock(&copy.readers).contains(&user) {
             self.fetcher.with_permit(requester, move |permit| permit.check_access(&resource)).await?;
-            copy.readers().insert(user);
+            lock(&copy.readers).insert(user);
         }
         Ok(())
     }
 
     fn copy_of(self: &Arc<Self>, key: &Key, requester: &Requester) -> Arc<SharedCopy> {
-        let mut index = self.index();
+        let mut index = lock(&self.index);
         if let Some(entry) = index.entries.get_mut(key) {
             entry.last_used = Instant::now();
             return Arc::clone(&entry.copy);
@@ -253,7 +244,7 @@ impl ResourceCache {
             let outcome = cache.make(permit, &key, &copy, &application);
             if outcome.is_err() {
                 // The next container tries again.
-                cache.index().forget(&key, &copy);
+                lock(&cache.index).forget(&key, &copy);
             }
             // By the time containers hear of it, only they hold it.
             let shared_outcome = Arc::clone(&copy.outcome);
@@ -274,7 +265,7 @@ impl ResourceCache {
         application: &ApplicationDirs,
     ) -> Result<PathBuf, FetchError> {
         // Only the index and this fetch hold it: its containers have failed or been stopped while it queued.
-        let mut index = self.index();
+        let mut index = lock(&self.index);
         if Arc::strong_count(copy) == 2 && index.entry_of(key, copy).is_some() {
             index.forget(key, copy);
             return Err(FetchError::Cancelled);
@@ -286,7 +277,7 @@ impl ResourceCache {
         let (user, application) = (application.user.to_string(), application.id.to_string());
         let record = CopyRecord { resource: key.1.clone(), user, application, path, bytes };
         record.write(&copy.place);
-        self.index().count(key, copy, bytes);
+        lock(&self.index).count(key, copy, bytes);
         self.trim();
         Ok(record.path)
     }

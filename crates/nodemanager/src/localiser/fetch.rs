@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,12 +14,13 @@ use serde::de::IgnoredAny;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::download::{Download, Part, unreadable};
 use super::output::Output;
-use super::source::{Download, Part, unreadable};
 use super::{FetchError, archive};
 use crate::disk::{ApplicationDirs, CopyDir};
 use crate::resource::{LocalResource, Treatment, Visibility};
 use crate::spawn_lock::wait_for_spawns;
+use crate::sync::lock;
 use crate::users::Account;
 use crate::worker::{Event, Principal, RunningJob, Worker, Workers};
 
@@ -73,7 +74,7 @@ impl Fetcher {
         let _on_drop = cancelled.clone().drop_guard();
         let permit = FetchPermit { fetcher: Arc::clone(self), queue: Arc::clone(&queue), requester, cancelled };
         let outcome = tokio::task::spawn_blocking(move || work(&permit)).await;
-        if !queue.idle().is_empty() {
+        if !lock(&queue.idle).is_empty() {
             let queue = Arc::clone(&queue);
             tokio::spawn(async move { tokio::time::timeout(WORKER_IDLE_TIME, queue.cancelled.cancelled()).await });
         }
@@ -82,7 +83,7 @@ impl Fetcher {
 
     /// Ends what is being fetched in an application's name.
     pub fn cancel(&self, id: ApplicationId) {
-        self.queues().get(&id).and_then(Weak::upgrade).inspect(|queue| queue.cancelled.cancel());
+        lock(&self.queues).get(&id).and_then(Weak::upgrade).inspect(|queue| queue.cancelled.cancel());
     }
 
     /// Cancels every fetch, and waits for them to end.
@@ -93,7 +94,7 @@ impl Fetcher {
     }
 
     fn queue(&self, id: ApplicationId) -> Arc<FetchQueue> {
-        let mut queues = self.queues();
+        let mut queues = lock(&self.queues);
         queues.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
             let permits = Semaphore::new(self.settings.fetches.into());
             let queue = Arc::new(FetchQueue { permits, idle: Mutex::default(), cancelled: self.closed.child_token() });
@@ -102,20 +103,12 @@ impl Fetcher {
             queue
         })
     }
-
-    fn queues(&self) -> MutexGuard<'_, HashMap<ApplicationId, Weak<FetchQueue>>> {
-        self.queues.lock().expect("nothing panics while it holds the queues")
-    }
 }
 
 impl FetchQueue {
-    fn idle(&self) -> MutexGuard<'_, Vec<(Bytes, Worker)>> {
-        self.idle.lock().expect("nothing panics while it holds the idle workers")
-    }
-
     /// Workers with other credentials end, so that the permits bound their number.
     fn idle_worker(&self, credentials: &Bytes) -> Option<Worker> {
-        let mut idle = self.idle();
+        let mut idle = lock(&self.idle);
         idle.retain_mut(|(given, worker)| given == credentials && worker.is_idle());
         idle.pop().map(|(_, worker)| worker)
     }
@@ -191,7 +184,7 @@ impl FetchPermit {
         let mut worker = idle.map_or_else(|| self.fetcher.workers.start(&principal), Ok)?;
         let outcome = receive(worker.submit(download, self.fetcher.settings.patience, &self.cancelled)?);
         if worker.is_idle() {
-            self.queue.idle().push((principal.credentials, worker));
+            lock(&self.queue.idle).push((principal.credentials, worker));
         }
         outcome
     }

@@ -5,10 +5,10 @@
 
 mod archive;
 mod cache;
+mod download;
 mod fetch;
 mod output;
 mod record;
-mod source;
 #[cfg(test)]
 mod tests;
 
@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use heddle_filesystem::FileSystemError;
 
 pub(crate) use cache::{LocalisedResource, ResourceCache};
-pub(crate) use source::Download;
+pub(crate) use download::Download;
 
 use crate::disk::TreeError;
 use crate::worker::WorkerError;

@@ -5,7 +5,7 @@ use std::io::{self, IoSlice};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 
 use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, ControlMessage, MsgFlags, SockFlag, SockType, sendmsg, socketpair};
@@ -14,6 +14,7 @@ use tokio::process::{Child, Command};
 use super::request::Request;
 use super::supervisor::{FOR_CONTAINERS, NAME};
 use crate::spawn_lock::with_spawn_lock;
+use crate::sync::lock;
 
 struct ForkServer {
     requests: OwnedFd,
@@ -31,13 +32,13 @@ impl ForkClient {
     /// `program` must call [`crate::supervise_if_asked`]. Blocks.
     pub fn start(program: PathBuf, cgroups: Vec<(PathBuf, File)>) -> io::Result<Self> {
         let fork_client = Self { program, cgroups, server: Mutex::default() };
-        *fork_client.server() = Some(fork_client.start_server()?);
+        *lock(&fork_client.server) = Some(fork_client.start_server()?);
         Ok(fork_client)
     }
 
     /// Waits for the fork server's end, which comes when no container of this daemon's is left.
     pub(super) async fn close(&self) {
-        let Some(ForkServer { requests, mut process }) = self.server().take() else { return };
+        let Some(ForkServer { requests, mut process }) = lock(&self.server).take() else { return };
         drop(requests);
         let _ = process.wait().await;
     }
@@ -46,7 +47,7 @@ impl ForkClient {
     pub(super) fn send<'a>(&self, request: &Request, files: impl Iterator<Item = BorrowedFd<'a>>) -> io::Result<()> {
         let (text, files) = (serde_json::to_vec(request)?, Vec::from_iter(files.map(|file| file.as_raw_fd())));
         let send_to = |server: &ForkServer| send_message(&server.requests, &text, &files);
-        let mut server = self.server();
+        let mut server = lock(&self.server);
         match server.as_ref().map(send_to) {
             None | Some(Err(Errno::EPIPE | Errno::ECONNRESET)) => {
                 tracing::warn!("the process that starts containers has gone, so another takes its place");
@@ -70,10 +71,6 @@ impl ForkClient {
         // It may outlive the daemon, and must not hold the daemon's output open.
         command.stdin(inbox).stdout(Stdio::null()).stderr(Stdio::null());
         Ok(ForkServer { requests, process: with_spawn_lock(|| command.spawn())? })
-    }
-
-    fn server(&self) -> MutexGuard<'_, Option<ForkServer>> {
-        self.server.lock().expect("nothing panics while it holds the fork server")
     }
 }
 

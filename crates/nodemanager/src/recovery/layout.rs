@@ -13,18 +13,44 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use heddle_filesystem::if_found;
 use heddle_model::{ApplicationId, ContainerId};
 use prost::Message;
 
-use super::RecoveryError;
 use super::records::{self, ApplicationRecord, ContainerRecord, NodeRecord};
-use crate::disk::{PRIVATE, PUBLIC, check_ownership, create_dirs};
+use crate::disk::{DiskError, PRIVATE, PUBLIC, check_ownership, create_dirs};
 use crate::runtime::RecoveryFiles;
 
 pub(crate) const DIRECTORY: &str = "heddle-recovery";
 pub(super) const APPLICATION: &str = "application";
 const FORMAT: u32 = 1;
 const TITLE: &str = "heddle NodeManager state, format ";
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecoveryError {
+    #[error("cannot use {path}, which is for recovery: {cause}. See yarn.nodemanager.recovery.dir")]
+    Io { path: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Ownership(#[from] DiskError),
+    #[error(
+        "the directory {0} is in use by another NodeManager; give each its own local-dirs, and its own \
+         yarn.nodemanager.recovery.dir if that is set"
+    )]
+    InUse(PathBuf),
+    #[error(
+        "{path} is in format {found}, and this heddle reads up to format {known}. Start the newer heddle, or delete \
+         its directory, which ends the node's containers"
+    )]
+    Newer { path: PathBuf, found: u32, known: u32 },
+    #[error("{0} is damaged or missing. To start afresh, delete heddle-recovery, which ends the node's containers")]
+    Damaged(PathBuf),
+}
+
+impl RecoveryError {
+    pub(super) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Io { path: path.to_owned(), cause }
+    }
+}
 
 /// What an earlier daemon has left.
 #[derive(Default)]
@@ -169,10 +195,7 @@ impl Loader {
 }
 
 fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>, RecoveryError> {
-    match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        outcome => outcome.map(Some).map_err(RecoveryError::at(path)),
-    }
+    if_found(fs::read(path)).map_err(RecoveryError::at(path))
 }
 
 fn named_children<Id: FromStr + Ord>(directory: &Path) -> Result<Vec<Id>, RecoveryError> {

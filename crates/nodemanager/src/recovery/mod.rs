@@ -8,22 +8,23 @@ mod records;
 mod writer;
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
 use std::time::Duration;
-use std::{io, thread};
 
 use heddle_config::NodeRecoverySettings;
 use heddle_model::{ApplicationId, ContainerId};
 use tokio::sync::oneshot::{self, error::TryRecvError};
 use tokio::time::timeout;
 
+pub use layout::RecoveryError;
 pub(crate) use layout::{DIRECTORY, Recovered, StoredApplication};
 pub(crate) use records::{ApplicationRecord, ContainerRecord, NodeRecord};
 
-use crate::disk::DiskError;
 use crate::runtime::RecoveryFiles;
+use crate::sync::lock;
 use layout::Layout;
 use records::frame;
 use writer::{WriteRequest, Writer};
@@ -31,38 +32,12 @@ use writer::{WriteRequest, Writer};
 /// How long the node waits for this one disk. After that it works on without it.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
-#[derive(Debug, thiserror::Error)]
-pub enum RecoveryError {
-    #[error("cannot use {path}, which is for recovery: {cause}. See yarn.nodemanager.recovery.dir")]
-    Io { path: PathBuf, cause: io::Error },
-    #[error(transparent)]
-    Ownership(#[from] DiskError),
-    #[error(
-        "the directory {0} is in use by another NodeManager; give each its own local-dirs, and its own \
-         yarn.nodemanager.recovery.dir if that is set"
-    )]
-    InUse(PathBuf),
-    #[error(
-        "{path} is in format {found}, and this heddle reads up to format {known}. Start the newer heddle, or delete \
-         its directory, which ends the node's containers"
-    )]
-    Newer { path: PathBuf, found: u32, known: u32 },
-    #[error("{0} is damaged or missing. To start afresh, delete heddle-recovery, which ends the node's containers")]
-    Damaged(PathBuf),
-}
-
-impl RecoveryError {
-    fn at(path: &Path) -> impl Fn(io::Error) -> Self {
-        move |cause| Self::Io { path: path.to_owned(), cause }
-    }
-}
-
 struct Open {
     layout: Layout,
     requests: mpsc::Sender<WriteRequest>,
     boot: String,
     adoption_timeout: Duration,
-    lock: File,
+    lock_file: File,
     is_closed: AtomicBool,
     /// The last report that was waited for in vain.
     overdue: Mutex<Option<oneshot::Receiver<()>>>,
@@ -70,13 +45,9 @@ struct Open {
 
 impl Open {
     fn is_stuck(&self) -> bool {
-        let mut overdue = self.overdue();
+        let mut overdue = lock(&self.overdue);
         overdue.take_if(|report| report.try_recv() != Err(TryRecvError::Empty));
         overdue.is_some()
-    }
-
-    fn overdue(&self) -> MutexGuard<'_, Option<oneshot::Receiver<()>>> {
-        self.overdue.lock().expect("nothing panics while it holds the overdue report")
     }
 }
 
@@ -86,14 +57,14 @@ pub(crate) struct StateStore(Option<Arc<Open>>);
 
 impl StateStore {
     pub fn open(settings: &NodeRecoverySettings, local_dirs: &[PathBuf]) -> Result<(Self, Recovered), RecoveryError> {
-        let (layout, lock) = Layout::claim(settings.dir.as_ref().map_or(local_dirs, std::slice::from_ref))?;
+        let (layout, lock_file) = Layout::claim(settings.dir.as_ref().map_or(local_dirs, std::slice::from_ref))?;
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned();
         let recovered = layout.load(&boot)?;
         let ((requests, inbox), writer) = (mpsc::channel(), Writer::new(layout.clone()));
         let writing = thread::Builder::new().name("state store".into()).spawn(move || writer.run(&inbox));
         writing.map_err(RecoveryError::at(layout.root()))?;
         let (is_closed, overdue) = Default::default();
-        let open = Open { layout, requests, boot, adoption_timeout: settings.patience, lock, is_closed, overdue };
+        let open = Open { layout, requests, boot, adoption_timeout: settings.patience, lock_file, is_closed, overdue };
         Ok((Self(Some(Arc::new(open))), recovered))
     }
 
@@ -156,7 +127,7 @@ impl StateStore {
         if timeout(WRITE_TIMEOUT, &mut done).await.is_ok() {
             return true;
         }
-        if open.overdue().replace(done).is_none() {
+        if lock(&open.overdue).replace(done).is_none() {
             let root = open.layout.root().display();
             tracing::warn!("writes to {root} hang. Containers run on, but new ones will end with the daemon");
         }
@@ -168,7 +139,7 @@ impl StateStore {
         self.flush().await;
         if let Some(open) = &self.0 {
             open.is_closed.store(true, Ordering::Relaxed);
-            let _ = open.lock.unlock();
+            let _ = open.lock_file.unlock();
         }
     }
 

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use heddle_filesystem::if_found;
 use heddle_model::{ApplicationId, ContainerId};
 use tokio::sync::oneshot;
 
@@ -63,15 +64,15 @@ impl Writer {
             WriteRequest::AmendContainer(id, bytes) => self.amend(self.layout.container(id), &bytes),
             WriteRequest::ClearContainer(id) => {
                 let emptied = File::options().write(true).truncate(true).open(self.layout.container(id));
-                unless_missing(emptied.and_then(|_| fs::remove_file(self.layout.control_pipe(id))))
+                if_found(emptied.and_then(|_| fs::remove_file(self.layout.control_pipe(id)))).map(drop)
             }
-            WriteRequest::ForgetContainer(id) => unless_missing(fs::remove_file(self.layout.container(id))),
+            WriteRequest::ForgetContainer(id) => if_found(fs::remove_file(self.layout.container(id))).map(drop),
             WriteRequest::ForgetApplication(id) => {
                 let directory = self.layout.application_dir(id);
                 self.unwritten.retain(|path, _| !path.starts_with(&directory));
                 // Without this file the rest means nothing, whenever the daemon dies.
                 let _ = fs::remove_file(self.layout.application(id));
-                unless_missing(fs::remove_dir_all(directory))
+                if_found(fs::remove_dir_all(directory)).map(drop)
             }
             WriteRequest::Flush(report) => return report.send(()).unwrap_or_default(),
         };
@@ -145,8 +146,4 @@ fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = open().or_else(|_| create_dirs(path.parent().unwrap_or(path), PRIVATE).and_then(|()| open()))?;
     let length = file.metadata()?.len();
     file.write_all(bytes).inspect_err(|_| drop(file.set_len(length)))
-}
-
-fn unless_missing(outcome: io::Result<()>) -> io::Result<()> {
-    outcome.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

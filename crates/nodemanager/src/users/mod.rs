@@ -6,7 +6,7 @@ mod isolation;
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use heddle_config::AccountSettings;
@@ -16,6 +16,8 @@ use tokio::sync::Semaphore;
 
 pub(crate) use account::{Account, UnixUser};
 pub(crate) use isolation::{grant_by_acl, is_isolation_id};
+
+use crate::sync::lock;
 
 /// How long the user database's answer is believed.
 const CACHE_TIME: Duration = Duration::from_mins(1);
@@ -137,7 +139,7 @@ impl Accounts {
             let refused = |cause| AccountError::Switch { name: submitter.to_owned(), cause };
             account = account.with_isolation_id(isolation::id_for(submitter)).map_err(refused)?;
         }
-        let mut cache = self.cache();
+        let mut cache = lock(&self.cache);
         cache.retain(|_, (found, _)| found.elapsed() < CACHE_TIME);
         cache.insert(submitter.to_owned(), (Instant::now(), account.clone()));
         Ok(account)
@@ -147,14 +149,10 @@ impl Accounts {
         if !self.are_separate() {
             return Some(Account::daemon());
         }
-        self.cache()
+        lock(&self.cache)
             .get(submitter)
             .filter(|(found, _)| found.elapsed() < CACHE_TIME)
             .map(|(_, account)| account.clone())
-    }
-
-    fn cache(&self) -> MutexGuard<'_, HashMap<String, (Instant, Account)>> {
-        self.cache.lock().expect("nothing panics while it holds the known accounts")
     }
 }
 

@@ -11,7 +11,7 @@ use heddle_http::error::Answer;
 use heddle_http::metrics::{Beans, Exposition, Figure, bytes_of};
 use heddle_model::Resources;
 
-use super::{Shared, Site, allocated};
+use super::site::{DAEMON, Shared, Site, allocated};
 use crate::containers::{Phase, Totals};
 
 struct Load {
@@ -52,7 +52,7 @@ async fn prometheus(State(site): Shared) -> Exposition {
 }
 
 async fn jmx(State(site): Shared, call: Call) -> Answer {
-    let mut beans = Beans::new(&call, super::DAEMON.name, &site.id.host)?;
+    let mut beans = Beans::new(&call, DAEMON.name, &site.id.host)?;
     if let Some(bean) = beans.add("NodeManagerMetrics") {
         bean.figures(FIGURES, &load(&site));
     }

@@ -16,7 +16,7 @@ use heddle_model::ContainerId;
 use tokio::io::AsyncReadExt;
 
 use super::logs::{Excerpt, LogFile, position, unreadable};
-use super::{DAEMON, Shared, Site, allocated};
+use super::site::{DAEMON, Shared, Site, allocated};
 use crate::containers::ContainerInfo;
 use crate::health::HealthStatus;
 

@@ -19,7 +19,7 @@ use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
 use super::logs::{Excerpt, LogFile, containers_with_logs, position};
-use super::{Shared, Site};
+use super::site::{Shared, Site};
 use crate::containers::{ContainerInfo, Phase};
 use crate::exit::Exit;
 

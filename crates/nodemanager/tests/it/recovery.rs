@@ -5,6 +5,7 @@ use std::time::Duration;
 use heddle_model::ContainerId;
 use heddle_testkit::is_alive;
 use heddle_wire::class;
+use heddle_wire::proto::LocalResourceVisibility::Private;
 use heddle_wire::proto::{self, ContainerRetryPolicy, ContainerState, NodeHeartbeatResponse};
 use heddle_wire::protocols::containers::{LOCALISE, RESTART};
 use nix::sys::stat::Mode;
@@ -12,7 +13,8 @@ use nix::unistd::mkfifo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
-use crate::harness::{APPLICATION, APPLICATION_DIR, SmallDisk, assert_refused, bind, container, millis, shell, until};
+use crate::files::jobs::{local, resource, with_files};
+use crate::harness::{APPLICATION, APPLICATION_DIR, SmallDisk, assert_refused, bind, container, shell, until};
 use crate::relaunch::retrying;
 use crate::restartable::RestartableNode;
 
@@ -34,32 +36,12 @@ impl RestartableNode {
     }
 }
 
-fn needing(url: proto::Url, timestamp: i64, script: &str) -> proto::ContainerLaunchContext {
-    let file = proto::LocalResource {
-        resource: Some(url),
-        timestamp: Some(timestamp),
-        r#type: Some(proto::LocalResourceType::File.into()),
-        visibility: Some(proto::LocalResourceVisibility::Private.into()),
-        ..Default::default()
-    };
-    let local_resources = vec![proto::LocalResourceEntry { key: Some("data".into()), value: Some(file) }];
-    proto::ContainerLaunchContext { local_resources, ..shell(script) }
-}
-
 fn needing_data_of(server: &TcpListener, script: &str) -> proto::ContainerLaunchContext {
-    let url = proto::Url {
-        scheme: Some("http".into()),
-        host: Some("127.0.0.1".into()),
-        port: Some(server.local_addr().unwrap().port().into()),
-        file: Some("/data".into()),
-        ..Default::default()
-    };
-    needing(url, 0, script)
+    with_files([("data", resource(&format!("http://{}/data", server.local_addr().unwrap()), 0, Private))], script)
 }
 
 pub fn needing_file(path: &Path, script: &str) -> proto::ContainerLaunchContext {
-    let url = proto::Url { scheme: Some("file".into()), file: path.to_str().map(Into::into), ..Default::default() };
-    needing(url, millis(path.metadata().unwrap().modified().unwrap()), script)
+    with_files([("data", local(path, Private))], script)
 }
 
 #[tokio::test]

@@ -1,5 +1,5 @@
 mod hdfs;
-mod jobs;
+pub mod jobs;
 mod sources;
 mod users;
 

@@ -1,12 +1,12 @@
 //! Reads a resource where it lies, with the rights of the process that this runs in.
 
-mod http;
-
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
 use heddle_filesystem::{FileKind, FileStatus, FileSystem, Location};
+use heddle_http::client::{self, HttpError};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
@@ -14,6 +14,13 @@ use super::FetchError;
 use crate::worker::{Job, Session};
 
 const MAX_DEPTH: usize = 128;
+const ESCAPED: &AsciiSet = &{
+    let (mut set, mut plain) = (NON_ALPHANUMERIC.add(b' '), b"/-._~!$&'()*+,;=:@".as_slice());
+    while let [first, rest @ ..] = plain {
+        (set, plain) = (set.remove(*first), rest);
+    }
+    set
+};
 
 /// A worker's job. It sends a [`Part`] for each file and directory, and a file's content after its part.
 #[derive(Serialize, Deserialize)]
@@ -86,6 +93,23 @@ impl Download {
         })
     }
 
+    /// A web server's file has no time and no permissions to check.
+    async fn send_http(&self, session: &Session) -> Result<(), FetchError> {
+        if self.is_public {
+            return Err(FetchError::PublicHttp);
+        }
+        let path = utf8_percent_encode(&self.location.path, ESCAPED).to_string();
+        let fetched = client::fetch(&self.location.authority, &path).await;
+        let mut body = fetched.map_err(|error| FetchError::Http(error.cause().to_owned()))?;
+        session.note(&Part::File { name: (&self.name).into(), length: body.length().unwrap_or(0) });
+        let broke_off =
+            |error: HttpError| FetchError::Http(format!("the server's answer broke off: {}", error.cause()));
+        while let Some(bytes) = body.next().await.map_err(broke_off)? {
+            session.send(&bytes);
+        }
+        Ok(())
+    }
+
     fn check_unchanged(&self, status: &FileStatus) -> Result<(), FetchError> {
         let (expected, found) = (self.timestamp, status.modified.0);
         // Clients on Java 8 see only the whole seconds of a local file's time.
@@ -111,7 +135,7 @@ impl Job for Download {
 
     async fn run(self, session: &mut Session) -> Result<(), String> {
         match &*self.location.scheme {
-            "http" => http::read(&self, session).await,
+            "http" => self.send_http(session).await,
             _ => block_in_place(|| self.send(session)),
         }
         .map_err(|error| error.to_string())

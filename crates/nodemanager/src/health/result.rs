@@ -1,0 +1,12 @@
+/// What one check found. A healthy node may still have something to report.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct CheckResult {
+    pub is_unhealthy: bool,
+    pub report: String,
+}
+
+impl CheckResult {
+    pub fn unhealthy(report: String) -> Self {
+        Self { is_unhealthy: true, report }
+    }
+}

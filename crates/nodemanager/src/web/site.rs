@@ -1,0 +1,84 @@
+//! What the routes know of the node, and who may read its logs.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use heddle_config::{Address, AggregationSettings, NodeManagerSettings};
+use heddle_http::call::Call;
+use heddle_http::error::{Answer, Failure};
+use heddle_http::page::Daemon;
+use heddle_model::{Acl, ApplicationId, Caller, ContainerId, NodeId, ResourceTypes, Resources, Timestamp};
+
+use super::logs::LogDirs;
+use crate::clock::now;
+use crate::containers::{ContainerInfo, Containers};
+use crate::context::NodeContext;
+use crate::disk::Roots;
+use crate::health::Health;
+use crate::limits::Limits;
+use crate::users::Account;
+
+pub(super) const DAEMON: Daemon = Daemon { name: "NodeManager", sections: &[("Node", "/node")] };
+
+pub(crate) struct Site {
+    pub(super) containers: Arc<Containers>,
+    pub(super) health: Arc<Health>,
+    pub(super) limits: Arc<Limits>,
+    log_dirs: Roots,
+    pub(super) id: NodeId,
+    pub(super) http_port: u16,
+    pub(super) started: Timestamp,
+    pub(super) capacity: Resources,
+    pub(super) types: ResourceTypes,
+    pub(super) aggregation: AggregationSettings,
+    /// Who may read the logs of other users' containers.
+    log_readers: Acl,
+}
+
+pub(super) type Shared = axum::extract::State<Arc<Site>>;
+
+impl Site {
+    pub fn new(settings: &NodeManagerSettings, context: &NodeContext, containers: &Arc<Containers>) -> Self {
+        let NodeContext { id, http_port, types, health, limits, disks, .. } = context.clone();
+        let mut log_readers =
+            if settings.users.acls_enabled { settings.users.admin_acl.clone() } else { Acl::everyone() };
+        log_readers.users.extend([Account::daemon().name().into()]);
+        Self {
+            containers: Arc::clone(containers),
+            health,
+            limits,
+            log_dirs: disks.logs.clone(),
+            id,
+            http_port,
+            started: now(),
+            capacity: settings.capacity,
+            types,
+            aggregation: settings.aggregation.clone(),
+            log_readers,
+        }
+    }
+
+    pub(super) fn http_address(&self) -> Address {
+        Address { host: self.id.host.to_string(), port: self.http_port }
+    }
+
+    pub(super) fn logs(&self, call: &Call, container: ContainerId) -> Answer<LogDirs> {
+        let moved_to = self.aggregation.upload_place().map(|place| place.root.clone());
+        self.log_roots(call, container.application()).map(|roots| LogDirs { roots, container, moved_to })
+    }
+
+    pub(super) fn log_roots(&self, call: &Call, id: ApplicationId) -> Answer<Vec<PathBuf>> {
+        let is_owner = || self.containers.applications().contains(&(id, call.identity.user.clone()));
+        if self.log_readers.allows(&Caller { user: call.identity.user.clone(), groups: Vec::new() }) || is_owner() {
+            return Ok(self.log_dirs.readable().map(Into::into).collect());
+        }
+        Err(Failure::forbidden(format_args!(
+            "the user {} may not read the logs of {id}; see yarn.admin.acl",
+            call.identity.user
+        )))
+    }
+}
+
+pub(super) fn allocated(containers: &[ContainerInfo]) -> Resources {
+    containers.iter().filter(|container| container.phase.exit().is_none()).map(|container| container.size).sum()
+}
