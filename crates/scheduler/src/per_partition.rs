@@ -42,12 +42,20 @@ impl<T> Index<PartitionIx> for PerPartition<T> {
 }
 
 impl<T: Default> IndexMut<PartitionIx> for PerPartition<T> {
+    // A placement comes here dozens of times, and the calls would add 2% to its instructions.
+    #[inline]
     fn index_mut(&mut self, partition: PartitionIx) -> &mut T {
         let position = self.0.iter().position(|(own, _)| *own == partition);
-        let position = position.unwrap_or_else(|| {
-            self.0.push((partition, T::default()));
-            self.0.len() - 1
-        });
+        let position = position.unwrap_or_else(|| self.add(partition));
         &mut self.0[position].1
+    }
+}
+
+impl<T: Default> PerPartition<T> {
+    // Inside `index_mut`, building a whole state would add 7% to the instructions of a placement.
+    #[cold]
+    fn add(&mut self, partition: PartitionIx) -> usize {
+        self.0.push((partition, T::default()));
+        self.0.len() - 1
     }
 }
