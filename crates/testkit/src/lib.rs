@@ -19,7 +19,7 @@ pub use java::{java_classes, java_program, stock_class, stock_yarn};
 pub use network::{Host, Network};
 pub use peers::{FRUGAL, Hadoop, examples_jar, flink_jars, hadoop_jars, java_home, python_peer, spark_home, tez_jars};
 pub use process::{
-    Daemon, descendants, is_alive, is_nursery, output_of, resident_kilobytes, stdout_of, wait_for, wait_until,
+    Daemon, descendants, is_alive, is_fork_server, output_of, resident_kilobytes, stdout_of, wait_for, wait_until,
 };
 pub use site::Site;
 pub use stock::{StockCluster, StockDaemon};

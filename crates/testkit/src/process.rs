@@ -116,15 +116,15 @@ impl Drop for Daemon {
 }
 
 /// Whether `pid` is the helper that stays beside a NodeManager, even one with no containers.
-pub fn is_nursery(pid: u32) -> bool {
+pub fn is_fork_server(pid: u32) -> bool {
     fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "heddle-nursery\n")
 }
 
 /// All are stopped first, so that none sees another die.
 ///
-/// A NodeManager's nursery is spared: it removes the node's cgroups once the others are gone, and then ends.
+/// A NodeManager's fork server is spared: it removes the node's cgroups once the others are gone, and then ends.
 pub(crate) fn kill_together(pids: &[u32]) {
-    let victims: Vec<_> = pids.iter().filter(|pid| !is_nursery(**pid)).collect();
+    let victims: Vec<_> = pids.iter().filter(|pid| !is_fork_server(**pid)).collect();
     for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
         for pid in &victims {
             let _ = kill(Pid::from_raw(pid.cast_signed()), signal);

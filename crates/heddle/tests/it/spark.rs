@@ -7,7 +7,7 @@ use std::process::Command;
 
 use heddle_model::{ApplicationId, ContainerId};
 use heddle_testkit::{
-    Daemon, Site, StockCluster, StockDaemon, descendants, is_alive, is_nursery, java_home, jvm_turn, spark_home,
+    Daemon, Site, StockCluster, StockDaemon, descendants, is_alive, is_fork_server, java_home, jvm_turn, spark_home,
     stdout_of, wait_until,
 };
 use heddle_wire::proto::{ApplicationReport, ApplicationState, FinalStatus};
@@ -98,7 +98,7 @@ fn processes_of(node: &Daemon, container: ContainerId) -> Vec<u32> {
 
 fn assert_becomes_idle(node: &Daemon, conf: &Path) {
     wait_until("all memory to be free", || allocated_mb(conf) == 0);
-    wait_until("all containers' processes to end", || descendants(node.pid()).into_iter().all(is_nursery));
+    wait_until("all containers' processes to end", || descendants(node.pid()).into_iter().all(is_fork_server));
 }
 
 fn counts_words(version: &str, mode: &str) {
@@ -184,7 +184,7 @@ fn a_killed_application_leaves_no_process_no_memory_and_no_files() {
     stdout_of(heddle(&["application", "-kill", &id]).env("HADOOP_CONF_DIR", &conf));
     assert_eq!(spark_report(&conf).yarn_application_state(), ApplicationState::Killed);
     assert_becomes_idle(&cluster.daemon, &conf);
-    assert!(processes.into_iter().all(|pid| !is_alive(pid) || is_nursery(pid)));
+    assert!(processes.into_iter().all(|pid| !is_alive(pid) || is_fork_server(pid)));
     let user = cluster.dir.path().join("heddle-data/local/usercache").join(spark_report(&conf).user());
     wait_until("its files to go", || fs::read_dir(user.join("appcache")).unwrap().count() == 0);
     assert!(!job.submitter.wait().success());
