@@ -29,8 +29,10 @@ pub enum Proof {
 
 #[derive(Debug, thiserror::Error)]
 pub enum UserNameError {
-    #[error("a user's name has at most {MAX_USER_BYTES} bytes, and no control characters")]
-    Malformed,
+    #[error("the user name is {0} bytes long, and the limit is {MAX_USER_BYTES}")]
+    TooLong(usize),
+    #[error("the user name contains a control character")]
+    ControlCharacter,
     #[error("the caller gave no user name")]
     Missing,
 }
@@ -49,10 +51,9 @@ impl Identity {
 
 /// The user that a claimed name stands for. Without Kerberos, Hadoop knows `name/host@REALM` as `name`.
 pub fn short_name(claimed: &str) -> Result<Name, UserNameError> {
-    if claimed.len() > MAX_USER_BYTES || claimed.contains(char::is_control) {
-        return Err(UserNameError::Malformed);
-    }
     match claimed.split(['/', '@']).next().unwrap_or_default() {
+        _ if claimed.len() > MAX_USER_BYTES => Err(UserNameError::TooLong(claimed.len())),
+        _ if claimed.contains(char::is_control) => Err(UserNameError::ControlCharacter),
         "" | "." | ".." => Err(UserNameError::Missing),
         name => Ok(name.into()),
     }

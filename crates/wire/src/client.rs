@@ -9,7 +9,7 @@ use heddle_security::sasl::{self, SaslError};
 use prost::Message;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 
 use crate::frame::{self, FrameError, Input, put_frame, put_message, take_message};
 use crate::listener::Stream;
@@ -104,9 +104,8 @@ impl Client {
         method: &Method<Request, Response>,
         request: &Request,
     ) -> Result<Response, RpcError> {
-        let now = Instant::now();
+        let (now, limit) = (Instant::now(), self.timeout);
         let open = self.connection.take().filter(|(_, last_call)| now - *last_call < MAX_IDLE);
-        let deadline = now + self.timeout;
         let exchange = async {
             let mut connection = match open {
                 Some((connection, _)) => connection,
@@ -116,7 +115,7 @@ impl Client {
             Ok((connection, outcome))
         };
         let timed_out = |_| Err(ConnectionError::Io(io::ErrorKind::TimedOut.into()));
-        match timeout_at(deadline, exchange).await.unwrap_or_else(timed_out) {
+        match timeout(limit, exchange).await.unwrap_or_else(timed_out) {
             Ok((connection, outcome)) => {
                 self.connection = Some((connection, now));
                 Ok(outcome?)
@@ -247,6 +246,7 @@ impl Connection {
         call_id: i32,
     ) -> Result<Result<Response, Exception>, ConnectionError> {
         self.stream.write_all(&std::mem::take(&mut self.output)).await?;
+        self.stream.flush().await?;
         let mut frame = self.input.read_frame(&mut *self.stream, MAX_RESPONSE_BYTES).await?;
         let header: proto::RpcResponseHeader = take_message(&mut frame)?;
         let exception = || Exception {
@@ -288,7 +288,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_call_and_its_caller_cross_a_stream_that_is_no_socket() {
-        let (near, far) = tokio::io::duplex(16);
+        // Like TLS, each end holds back what was written until it is flushed.
+        let [near, far] = <[_; 2]>::from(tokio::io::duplex(16)).map(tokio::io::BufWriter::new);
         let port = Port::new(WhoAmI.into(), Default::default(), Default::default());
         let peer = Peer { address: ([127, 0, 0, 1], 1).into(), admission: Admission::Believed };
         tokio::spawn(async move { port.serve(Box::new(far), peer).await });

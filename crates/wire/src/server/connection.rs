@@ -73,7 +73,7 @@ impl<'a, S: Service> Connection<'a, S> {
             Poll::Pending
         })
         .await;
-        // Last words cannot follow half of an answer.
+        // A fatal error cannot follow half of an answer.
         if self.written > 0 && matches!(disconnect, Disconnect::Fatal(..)) { Disconnect::Closed } else { disconnect }
     }
 
@@ -127,6 +127,8 @@ impl<'a, S: Service> Connection<'a, S> {
                 (self.output, self.written, self.progressed) = (Vec::new(), 0, true);
             }
         }
+        // A stream may hold bytes back. If it cannot send them yet, it wakes this task when it can.
+        let _ = Pin::new(&mut *self.stream).poll_flush(cx)?;
         Ok(())
     }
 

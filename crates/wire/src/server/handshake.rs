@@ -141,6 +141,7 @@ impl Handshake<'_> {
         let call = proto::RpcRequestHeader { call_id: frame::SASL_CALL, ..Default::default() };
         let mut out = Vec::new();
         put_response(&mut out, call, Ok(Reply(message.encode_to_vec())));
-        Ok(self.stream.write_all(&out).await?)
+        self.stream.write_all(&out).await?;
+        Ok(self.stream.flush().await?)
     }
 }

@@ -1,4 +1,4 @@
-//! What a server writes: answers, errors, and its last words on a connection.
+//! What a server writes: answers, errors, and why it closes a connection.
 
 use std::fmt::Display;
 use std::io;
@@ -59,7 +59,7 @@ fn put_error(
 pub(super) enum Disconnect {
     /// The caller went away.
     Closed,
-    /// The caller is not worth a word, or could not read one.
+    /// The reason is logged, and the caller is not told.
     Dropped(&'static str),
     Http,
     Fatal(RpcErrorCode, Exception),

@@ -162,6 +162,16 @@ async fn a_client_of_another_protocol_is_told_so() {
 }
 
 #[tokio::test]
+async fn an_impossible_user_name_is_refused_with_its_fault() {
+    let server = Fixture::start(Limits::default());
+    for (name, fault) in [("a".repeat(256), "is 256 bytes long"), ("a\nb".into(), "contains a control character")] {
+        let mut client = Client::new(server.address, &admin::PROTOCOL, Auth::User(name));
+        let error = client.call(&admin::REFRESH_QUEUES, &proto::Empty {}).await.unwrap_err();
+        assert!(error.to_string().starts_with(&format!("the user name {fault}")), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn oversized_and_undecodable_frames_end_the_connection() {
     let server = Fixture::start(Limits::default());
     for (bytes, cause) in [(&b"\xff\xff\xff\xff"[..], "the limit is 16777216"), (b"\0\0\0\x02\x7f\x01", "decode")] {
