@@ -10,7 +10,7 @@ use crate::expansion::expand;
 use crate::finding::Findings;
 use crate::value::Setting;
 use crate::xml::{self, Element};
-use crate::{ConfigError, Environment, Finding, Place, Severity};
+use crate::{ConfigError, Environment, Finding, Place};
 
 /// In the order of reading: a later file wins. The scheduler and the NodeManager each add one of their own.
 pub(crate) const SITE_FILES: [&str; 3] = ["core-site.xml", "yarn-site.xml", "resource-types.xml"];
@@ -220,8 +220,7 @@ impl Configuration {
     }
 
     fn warn(&mut self, place: &Place, key: Option<&str>, message: String) {
-        let (place, key) = (Some(place.clone()), key.map(String::from));
-        self.warnings.add(Finding { severity: Severity::Warning, place, key, message, help: None });
+        self.warnings.add(Finding { key: key.map(String::from), ..Finding::warning(place.clone(), message) });
     }
 
     /// Every file that was read, includes too.

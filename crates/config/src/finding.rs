@@ -61,6 +61,11 @@ impl Finding {
         Self { severity: Severity::Error, place: Some(place), key: None, message: message.into(), help: None }
     }
 
+    /// A warning about a file, which concerns no one key.
+    pub(crate) fn warning(place: Place, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::malformed(place, message) }
+    }
+
     /// A warning about a setting that went into a policy.
     pub fn about(setting: &policy::Setting, message: String) -> Self {
         let place = |at: &policy::Location| Place::file(Path::new(&*at.file)).at_line(at.line as usize);

@@ -6,7 +6,6 @@ use std::time::Duration;
 use heddle_model::policy::{self, Location, Sourced};
 
 use crate::expansion::first_reference;
-use crate::xml::Element;
 use crate::{Finding, Place, Severity};
 
 pub(crate) type Parsed<T> = Result<T, String>;
@@ -20,10 +19,6 @@ pub(crate) struct Setting {
 }
 
 impl Setting {
-    pub fn of(element: &Element) -> Self {
-        Self { key: element.name.clone(), text: element.text.clone(), place: Some(element.place.clone()) }
-    }
-
     /// This setting as the scheduler names it when it explains a refusal.
     pub fn origin(&self) -> policy::Setting {
         let location = self.place.as_ref().map(|place| Location {
@@ -135,6 +130,11 @@ pub(crate) fn millis(text: &str) -> Parsed<Duration> {
 
 pub(crate) fn seconds(text: &str) -> Parsed<Duration> {
     duration(text, Duration::from_secs(1))
+}
+
+/// Makes a parser read a time that is not above zero as "none".
+pub(crate) fn if_positive(parser: impl Fn(&str) -> Parsed<Duration>) -> impl Fn(&str) -> Parsed<Option<Duration>> {
+    move |text| Ok(unless_negative(&parser)(text)?.filter(|span| !span.is_zero()))
 }
 
 /// Makes a parser refuse an interval of no length.

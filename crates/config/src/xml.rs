@@ -8,7 +8,7 @@ use regex_lite::Regex;
 use roxmltree::{Document, Node, ParsingOptions};
 
 use crate::text::{MAX_FILE_BYTES, decode, read_bytes};
-use crate::value::local_path;
+use crate::value::{Setting, local_path};
 use crate::{Finding, Place};
 
 const MAX_NESTING: usize = 64;
@@ -26,6 +26,10 @@ pub(crate) struct Element {
 }
 
 impl Element {
+    pub fn setting(&self) -> Setting {
+        Setting { key: self.name.clone(), text: self.text.clone(), place: Some(self.place.clone()) }
+    }
+
     pub fn attribute(&self, name: &str) -> Option<&str> {
         self.attributes.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
     }

@@ -9,7 +9,7 @@ use crate::reader::Reader;
 use crate::settings::nodemanager::{MEMORY, VCORES};
 use crate::{
     Checked, ConfigError, Configuration, Finding, Listener, NodeManagerSettings, NodeSize, Place, RackMapping,
-    RackTable, ResourceManagerSettings, SchedulerSettings, Severity, StorePlace,
+    RackTable, ResourceManagerSettings, SchedulerSettings, StorePlace,
 };
 
 /// Whose settings to review.
@@ -106,8 +106,7 @@ impl Review {
         let exists = path.exists();
         if !exists {
             let finding =
-                Finding::malformed(Place::file(path), "a setting names this file, and it is not on this machine");
-            let finding = Finding { severity: Severity::Warning, ..finding };
+                Finding::warning(Place::file(path), "a setting names this file, and it is not on this machine");
             self.doubts.push(finding.with_help("make sure that the ResourceManager's host has it"));
         }
         exists

@@ -10,7 +10,7 @@ use crate::settings::client::{HA_ENABLED, HA_IDS};
 use crate::settings::resources::TYPES;
 use crate::spelling::{filled_from, nearest};
 use crate::value::{self, Setting};
-use crate::{Configuration, DAEMON_KEYS, Finding, Key, Place, SCHEDULER_KEYS, SchedulerKind, Severity, Status};
+use crate::{Configuration, DAEMON_KEYS, Finding, Key, Place, SCHEDULER_KEYS, SchedulerKind, Status};
 
 /// The keys of YARN 3.5.0, one a line, apart from the schedulers' and those under [`OTHER_PROGRAMS`].
 const YARN_KEYS: &str = include_str!("yarn-keys.txt");
@@ -174,11 +174,8 @@ impl Context<'_> {
     fn unread_allocations(&self) -> Option<Finding> {
         let is_unchosen = self.daemons != Daemons::NodeManager && self.conf.raw(&CLASS.name).is_none();
         let path = self.conf.path_of(fair::keys::FILE.default).filter(|path| is_unchosen && path.exists())?;
-        let finding = Finding::malformed(Place::file(&path), "is not read, as the Capacity Scheduler is the default");
-        Some(
-            Finding { severity: Severity::Warning, ..finding }
-                .with_help(format!("set {} to FairScheduler", CLASS.name)),
-        )
+        let finding = Finding::warning(Place::file(&path), "is not read, as the Capacity Scheduler is the default");
+        Some(finding.with_help(format!("set {} to FairScheduler", CLASS.name)))
     }
 }
 

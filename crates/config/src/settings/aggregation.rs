@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::key::keys;
 use crate::reader::Reader;
 use crate::value::{
-    Parsed, class_name, count, flag, floored, list_of, millis, one_of, seconds, string, unless_negative,
+    class_name, count, flag, floored, if_positive, list_of, millis, one_of, seconds, string, unless_negative,
 };
 use crate::{Checked, ConfigError, Configuration};
 
@@ -183,8 +183,4 @@ fn read_retention(reader: &mut Reader) -> Option<LogRetention> {
     let age = reader.get(RETAIN, unless_negative(seconds))?;
     let interval = reader.get(RETAIN_CHECK, if_positive(seconds)).unwrap_or(age / 10);
     Some(LogRetention { age, interval: interval.max(Duration::from_secs(1)) })
-}
-
-fn if_positive(parser: impl Fn(&str) -> Parsed<Duration>) -> impl Fn(&str) -> Parsed<Option<Duration>> {
-    move |text| Ok(unless_negative(&parser)(text)?.filter(|span| !span.is_zero()))
 }

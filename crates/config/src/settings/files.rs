@@ -45,16 +45,14 @@ pub struct FileSettings {
 
 impl FileSettings {
     pub(crate) fn read(reader: &mut Reader) -> Self {
-        let file_systems = FileSystemSettings::read(reader.conf).unwrap_or_else(|error| {
-            error.findings.into_iter().for_each(|finding| reader.findings.add(finding));
-            FileSystemSettings::default()
-        });
+        let file_systems =
+            FileSystemSettings::read(reader.conf).map_err(|error| reader.findings.extend(error.findings));
         Self {
             fetches: reader.get(FETCHES, positive),
             patience: reader.get(PATIENCE, nonzero(millis)),
             max_bytes: reader.get(MAX_SIZE, positive::<u64>).saturating_mul(1 << 20),
             max_entries: reader.get(MAX_ENTRIES, positive),
-            file_systems,
+            file_systems: file_systems.unwrap_or_default(),
         }
     }
 }

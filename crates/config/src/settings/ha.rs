@@ -2,8 +2,9 @@
 
 use std::net::{IpAddr, ToSocketAddrs};
 
-use super::client::{self, HA_ENABLED, HA_IDS, for_id};
 use heddle_security::Authentication;
+
+use super::client::{self, HA_ENABLED, HA_IDS, for_id};
 
 use super::zookeeper::{node_name, node_path};
 use super::{Address, ResourceManagerAddresses, ZooKeeperSettings};

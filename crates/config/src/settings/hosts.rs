@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::key::keys;
 use crate::reader::Reader;
-use crate::value::{self, Setting};
+use crate::value;
 use crate::{ConfigError, Finding, text, xml};
 
 keys! {
@@ -61,7 +61,7 @@ fn read_hosts(path: &Path) -> Result<BTreeMap<String, Option<Duration>>, Finding
     for host in xml::read(path, &mut Vec::new())?.find_all("host") {
         let part = |name| host.children.iter().find(|child| child.name == name);
         let names = part("name").ok_or_else(|| Finding::malformed(host.place.clone(), "a <host> needs a <name>"))?;
-        let timeout = part("timeout").map(|timeout| Setting::of(timeout).parse(value::unless_negative(value::seconds)));
+        let timeout = part("timeout").map(|timeout| timeout.setting().parse(value::unless_negative(value::seconds)));
         add(&names.text, timeout.transpose()?.map(|timeout| timeout.unwrap_or(Duration::MAX)));
     }
     Ok(hosts)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::paths::absolute_path;
 use crate::key::keys;
 use crate::reader::Reader;
-use crate::value::{Parsed, class_name, count, flag, millis, non_negative, positive, string, unless_negative};
+use crate::value::{Parsed, class_name, count, flag, if_positive, millis, non_negative, positive, string};
 
 keys! {
     KEYS = "NodeManager: limits", "yarn.nodemanager.";
@@ -88,7 +88,9 @@ impl LimitSettings {
         let ratio = reader.get(VIRTUAL_RATIO, non_negative);
         let has_handler = reader.get(HANDLER, |class| Ok(class_name(class) == "CgroupsLCEResourcesHandler"));
         let cpu = CpuLimits { percent: reader.get(CPU_PERCENT, cpu_percent), is_strict: reader.get(CPU_STRICT, flag) };
-        let intervals = [CONTAINER_INTERVAL, NODE_INTERVAL].map(|key| reader.optional(key, interval).flatten());
+        // YARN takes a value below one to turn a monitor off.
+        let intervals =
+            [CONTAINER_INTERVAL, NODE_INTERVAL].map(|key| reader.optional(key, if_positive(millis)).flatten());
         Self {
             memory,
             virtual_ratio: (reader.get(VIRTUAL_CHECK, flag) && is_polled).then_some(ratio),
@@ -104,11 +106,6 @@ impl LimitSettings {
             least_retry_interval: reader.get(RETRY_INTERVAL, millis),
         }
     }
-}
-
-/// YARN takes a value below one to turn a monitor off.
-fn interval(text: &str) -> Parsed<Option<Duration>> {
-    Ok(unless_negative(millis)(text)?.filter(|interval| !interval.is_zero()))
 }
 
 pub(super) fn cpu_percent(text: &str) -> Parsed<u8> {

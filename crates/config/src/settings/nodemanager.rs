@@ -7,7 +7,7 @@ use heddle_model::{ResourceTypes, Resources};
 
 use heddle_security::Authentication;
 
-use super::paths::absolute_path;
+use super::paths::{STATE_DIR, absolute_path};
 use super::resources::{amount_in, whole_amount};
 use super::{
     AccountSettings, AggregationSettings, ClientSettings, FileSettings, HealthSettings, LimitSettings, Listener,
@@ -114,7 +114,7 @@ impl NodeManagerSettings {
             authentication,
             capacity: read_capacity(reader, &cluster.resources.types),
             cluster,
-            state_dir: super::paths::state_dir(reader),
+            state_dir: reader.get(STATE_DIR, absolute_path),
             local_dirs: reader.get(LOCAL_DIRS, directories),
             log_dirs: reader.get(LOG_DIRS, directories),
             env_whitelist: reader.get(ENV_WHITELIST, list_of(string)),

@@ -3,17 +3,12 @@
 use std::path::PathBuf;
 
 use crate::key::keys;
-use crate::reader::Reader;
 use crate::value;
 
 keys! {
     KEYS = "Files", "";
     STATE_DIR = "hadoop.tmp.dir", "${hadoop.tmp.dir}", EdgeDiffers,
         "Where the daemons keep their files. Unset, it is `$XDG_STATE_HOME/heddle` or `~/.local/state/heddle`, not a folder in `/tmp`.";
-}
-
-pub(super) fn state_dir(reader: &mut Reader) -> PathBuf {
-    reader.get(STATE_DIR, absolute_path)
 }
 
 pub(super) fn absolute_path(text: &str) -> value::Parsed<PathBuf> {

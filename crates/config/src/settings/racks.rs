@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::finding::Findings;
 use crate::key::keys;
 use crate::reader::Reader;
-use crate::{Checked, ConfigError, Finding, Severity, text, value};
+use crate::{Checked, ConfigError, Finding, text, value};
 
 /// The rack of a host that no mapping places.
 pub const DEFAULT_RACK: &str = "/default-rack";
@@ -60,10 +60,9 @@ impl RackTable {
         for (place, words) in text::read_words(path)? {
             match <[String; 2]>::try_from(words) {
                 Ok([host, rack]) => drop(racks.insert(host.to_lowercase(), rack)),
-                Err(_) => findings.add(Finding {
-                    severity: Severity::Warning,
-                    ..Finding::malformed(place, "ignored: expected a host and a rack, parted by spaces")
-                }),
+                Err(_) => {
+                    findings.add(Finding::warning(place, "ignored: expected a host and a rack, parted by spaces"))
+                }
             }
         }
         findings.conclude(Self(racks))

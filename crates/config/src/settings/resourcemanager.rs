@@ -6,6 +6,7 @@ use std::time::Duration;
 use heddle_security::Authentication;
 
 use super::client::{self, for_id};
+use super::paths::{STATE_DIR, absolute_path};
 use super::{
     AggregationSettings, HaSettings, HostFiles, Listener, RackMapping, ResourceSettings, StoreSettings, UserSettings,
     WebSettings, unbuilt,
@@ -123,7 +124,7 @@ impl ResourceManagerSettings {
             ha,
             aggregation: AggregationSettings::read_with(reader),
             authentication,
-            state_dir: super::paths::state_dir(reader),
+            state_dir: reader.get(STATE_DIR, absolute_path),
             node_expiry: reader.get(NODE_EXPIRY, nonzero(millis)),
             master_expiry: reader.get(MASTER_EXPIRY, nonzero(millis)),
             allocation_expiry: reader.get(ALLOCATION_EXPIRY, nonzero(millis)),

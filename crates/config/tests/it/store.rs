@@ -16,26 +16,16 @@ const PAIR: &str = "ha.enabled=true ha.rm-ids=a,b cluster-id=c zk-address=localh
 
 #[test]
 fn files_are_kept_beside_stocks() {
-    let own = |path: &str| StorePlace::Directory(path.into());
+    let own = |dir: &str| StorePlace::Directory(format!("{dir}/heddle").into());
+    let files = |dir: &str| StockState::Directory(format!("{dir}/FSRMStateRoot").into());
+    let usual = "/state/yarn/system/rmstore";
     let cases = [
-        (
-            "",
-            own("/state/yarn/system/rmstore/heddle"),
-            StockState::Directory("/state/yarn/system/rmstore/FSRMStateRoot".into()),
-        ),
-        (
-            HDFS,
-            own("/state/yarn/system/rmstore/heddle"),
-            StockState::Remote("hdfs://names:8020/state/yarn/system/rmstore/FSRMStateRoot".into()),
-        ),
-        (
-            "/fs.defaultFS=hdfs://n fs.state-store.uri=file:///rm",
-            own("/rm/heddle"),
-            StockState::Directory("/rm/FSRMStateRoot".into()),
-        ),
+        ("", own(usual), files(usual)),
+        (HDFS, own(usual), StockState::Remote(format!("hdfs://names:8020{usual}/FSRMStateRoot"))),
+        ("/fs.defaultFS=hdfs://n fs.state-store.uri=file:///rm", own("/rm"), files("/rm")),
         (
             "store.class=a.LeveldbRMStateStore leveldb-state-store.path=/db",
-            own("/db/heddle"),
+            own("/db"),
             StockState::LevelDb("/db/yarn-rm-state".into()),
         ),
         ("recovery.enabled=false fs.state-store.uri=hdfs:///rm", StorePlace::Nowhere, StockState::Nowhere),

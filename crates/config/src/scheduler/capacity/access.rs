@@ -4,30 +4,24 @@ use heddle_model::Acl;
 use heddle_model::policy::{Labels, PriorityAcl, QueuePolicy};
 
 use super::keys;
-use super::queues::Cluster;
 use super::scope::Scope;
 use crate::reader::Reader;
 use crate::value::{self, Parsed};
 
-pub(super) fn set_acls(
-    reader: &mut Reader,
-    cluster: &Cluster,
-    scope: &Scope,
-    queue: &mut QueuePolicy,
-    is_parent: bool,
-) {
+pub(super) fn set_acls(reader: &mut Reader, scope: &Scope, queue: &mut QueuePolicy) {
     for (acl, key) in [(&mut queue.submit_acl, keys::SUBMIT_ACL), (&mut queue.admin_acl, keys::ADMIN_ACL)] {
         let key = scope.key(reader, key);
         let written = reader.untrimmed(&key).map(|setting| reader.acl(&setting));
         *acl = written.or(scope.is_root().then(Acl::everyone)).unwrap_or_default();
-        if scope.is_root() && !cluster.acls_enabled && !acl.everyone {
+        if scope.is_root() && !scope.cluster.acls_enabled && !acl.everyone {
             reader.warn(&key, "no queue's ACLs are checked until yarn.acl.enable is true");
             *acl = Acl::everyone();
         }
     }
-    if !is_parent {
-        let acls = reader.get(&scope.key(reader, keys::PRIORITY_ACL), |text| priority_acls(text, cluster.max_priority));
-        queue.priority_acls = if cluster.acls_enabled { acls } else { Vec::new() };
+    if !scope.is_parent {
+        let acls =
+            reader.get(&scope.key(reader, keys::PRIORITY_ACL), |text| priority_acls(text, scope.cluster.max_priority));
+        queue.priority_acls = if scope.cluster.acls_enabled { acls } else { Vec::new() };
     }
 }
 
@@ -52,14 +46,7 @@ fn priority_acl(text: &str, highest: i32) -> Parsed<PriorityAcl> {
     Ok(PriorityAcl { who: Acl::parse(&format!("{users} {groups}")), max_priority, default_priority })
 }
 
-pub(super) fn set_labels(
-    reader: &mut Reader,
-    cluster: &Cluster,
-    scope: &Scope,
-    queue: &mut QueuePolicy,
-    parent: &QueuePolicy,
-    is_parent: bool,
-) {
+pub(super) fn set_labels(reader: &mut Reader, scope: &Scope, queue: &mut QueuePolicy, parent: &QueuePolicy) {
     let key = scope.key(reader, keys::LABELS);
     let written = reader.untrimmed(&key).filter(|_| !scope.is_root());
     queue.labels = written.map_or_else(|| parent.labels.clone(), |setting| labels(&setting.text));
@@ -72,9 +59,9 @@ pub(super) fn set_labels(
     let written = reader.untrimmed(&key).map(|setting| setting.text.trim().into());
     queue.default_label = written.clone().or(inherited).unwrap_or_else(|| "".into());
     let label = &queue.default_label;
-    if !is_parent && !queue.labels.allows(label) {
+    if !scope.is_parent && !queue.labels.allows(label) {
         reader.error(&key, format!("`{label}` is not one of the queue's accessible-node-labels"));
-    } else if written.is_some() && !label.is_empty() && !cluster.labels_enabled {
+    } else if written.is_some() && !label.is_empty() && !scope.cluster.labels_enabled {
         reader.warn(&key, "has no effect until yarn.node-labels.enabled is true");
     }
 }

@@ -7,7 +7,6 @@ use heddle_model::policy::{Amount, Amounts, PartitionPolicy, QueuePolicy, Source
 use heddle_model::{ResourceTypes, Resources};
 
 use super::keys;
-use super::queues::Cluster;
 use super::scope::{Origin, Scope};
 use crate::Key;
 use crate::reader::Reader;
@@ -18,14 +17,14 @@ use crate::value::{self, Parsed};
 const SUM_TOLERANCE: f64 = 0.000_500_1;
 const MAX_WEIGHT: f64 = 10_000.0;
 
-pub(super) fn set(reader: &mut Reader, cluster: &Cluster, scope: &Scope, queue: &mut QueuePolicy, is_parent: bool) {
+pub(super) fn set(reader: &mut Reader, scope: &Scope, queue: &mut QueuePolicy) {
     let label_keys = [keys::LABEL_CAPACITY, keys::LABEL_MAXIMUM, keys::LABEL_MASTER_SHARE];
     let labels: BTreeSet<&str> = label_keys.iter().flat_map(|key| scope.names_in(reader, key)).collect();
-    let master_share = (!is_parent).then(|| default_master_share(reader, scope));
+    let master_share = (!scope.is_parent).then(|| default_master_share(reader, scope));
     for label in [""].into_iter().chain(labels) {
         let capacity = key_in(reader, scope, label, keys::CAPACITY, keys::LABEL_CAPACITY);
         let maximum = key_in(reader, scope, label, keys::MAXIMUM, keys::LABEL_MAXIMUM);
-        let mut partition = partition(reader, &cluster.resources.types, scope, &capacity, &maximum);
+        let mut partition = partition(reader, scope, &capacity, &maximum);
         partition.master_share = master_share.clone().map(|general| {
             let own = scope.key_for(reader, keys::LABEL_MASTER_SHARE, label);
             if reader.setting(&own).is_some() { reader.sourced(&own, share) } else { general }
@@ -50,13 +49,8 @@ fn share(text: &str) -> Parsed<f64> {
     Ok(value::decimal(text)?.max(0.0))
 }
 
-fn partition(
-    reader: &mut Reader,
-    types: &ResourceTypes,
-    scope: &Scope,
-    capacity: &Key,
-    maximum: &Key,
-) -> PartitionPolicy {
+fn partition(reader: &mut Reader, scope: &Scope, capacity: &Key, maximum: &Key) -> PartitionPolicy {
+    let types = &scope.cluster.resources.types;
     let default = if scope.origin == Origin::Flexible { "1w" } else { capacity.default };
     let setting = reader.effective(&Key { default, ..capacity.clone() });
     let guarantee = if scope.is_root() {
@@ -128,16 +122,10 @@ fn limit(text: &str, types: &ResourceTypes) -> Parsed<Written> {
 }
 
 /// Checks that the children divide their parent as YARN's legacy queue mode requires.
-pub(super) fn check_children(
-    reader: &mut Reader,
-    cluster: &Cluster,
-    scope: &Scope,
-    parent: &QueuePolicy,
-    children: &[QueuePolicy],
-) {
+pub(super) fn check_children(reader: &mut Reader, scope: &Scope, parent: &QueuePolicy, children: &[QueuePolicy]) {
     let allows_zero = reader.is_on(&scope.key(reader, keys::ALLOW_ZERO_SUM));
     // After a bad value the sums mean nothing.
-    if children.is_empty() || !cluster.legacy_mode || reader.findings.has_errors() {
+    if children.is_empty() || !scope.cluster.legacy_mode || reader.findings.has_errors() {
         return;
     }
     let labels: BTreeSet<&str> =

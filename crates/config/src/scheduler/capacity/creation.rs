@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use heddle_model::policy::{AutoCreation, QueueKind, QueuePolicy};
 
-use super::keys;
-use super::queues::{self, Cluster, InheritedSettings};
-use super::scope::{Origin, Scope};
+use super::scope::{InheritedSettings, Origin, Scope};
+use super::{keys, settings};
 use crate::Key;
 use crate::reader::Reader;
 use crate::value::{count, floored};
@@ -25,7 +24,6 @@ pub(super) fn mode(reader: &mut Reader, scope: &Scope) -> Option<Origin> {
 /// The templates under a declared parent, whose declared children are `taken`.
 pub(super) fn read(
     reader: &mut Reader,
-    cluster: &Cluster,
     scope: &Scope,
     parent: &InheritedSettings,
     origin: Origin,
@@ -34,17 +32,16 @@ pub(super) fn read(
     let depth_key = scope.key_or(reader, keys::DEPTH, keys::DEFAULT_DEPTH);
     let depth =
         if origin == Origin::Legacy { 1 } else { reader.get(&depth_key, floored(count::<usize>)).min(MAX_DEPTH) };
-    Templates { cluster, origin, depth }.under(reader, scope, parent, taken, depth)
+    Templates { origin, depth }.under(reader, scope, parent, taken, depth)
 }
 
-struct Templates<'a> {
-    cluster: &'a Cluster<'a>,
+struct Templates {
     origin: Origin,
     /// How many levels may be made, and so how many parts of a path may be wildcards.
     depth: usize,
 }
 
-impl Templates<'_> {
+impl Templates {
     fn under(
         &self,
         reader: &mut Reader,
@@ -77,16 +74,16 @@ impl Templates<'_> {
         name: &str,
         levels: usize,
     ) -> QueuePolicy {
-        let scope = self.scope(&parent_scope.path, name, levels > 0);
-        let mut branch = queues::settings(reader, self.cluster, &scope, parent, levels > 0);
-        if levels > 0 {
+        let scope = self.scope(parent_scope, name, levels > 0);
+        let mut branch = settings::read(reader, &scope, parent);
+        if scope.is_parent {
             let auto_creation = Some(self.under(reader, &scope, &branch, &[], levels));
             branch.queue.kind = QueueKind::Parent { children: Vec::new(), auto_creation };
         }
         branch.queue
     }
 
-    fn scope(&self, parent: &str, name: &str, is_parent: bool) -> Scope {
+    fn scope<'a>(&self, Scope { cluster, path: parent, .. }: &Scope<'a>, name: &str, is_parent: bool) -> Scope<'a> {
         let path = format!("{parent}.{name}");
         let own = (name != WILDCARD).then(|| path.clone());
         let sources = if self.origin == Origin::Legacy {
@@ -97,7 +94,7 @@ impl Templates<'_> {
             let templates = kinds.iter().flat_map(|kind| parents.iter().map(|parent| template_source(kind, parent)));
             own.into_iter().chain(templates).collect()
         };
-        Scope { path, origin: self.origin, sources }
+        Scope { cluster, path, origin: self.origin, is_parent, sources }
     }
 }
 

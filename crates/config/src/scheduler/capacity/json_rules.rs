@@ -5,7 +5,7 @@ use heddle_model::policy::{Fallback, MappingAction, Matcher};
 use serde::Deserialize;
 
 use super::keys;
-use super::mappings::{Rule, path};
+use super::rule::{Rule, path};
 use crate::reader::Reader;
 use crate::value::{self, Parsed, Setting};
 use crate::{Finding, Place, text};

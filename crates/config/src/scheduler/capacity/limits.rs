@@ -6,8 +6,7 @@ use heddle_model::Resources;
 use heddle_model::policy::{Amount, ApplicationLimit, Lifetime, QueuePolicy, Sourced, UserLimit};
 
 use super::keys;
-use super::queues::{Cluster, InheritedSettings};
-use super::scope::{Origin, Scope};
+use super::scope::{InheritedSettings, Origin, Scope};
 use crate::Key;
 use crate::reader::Reader;
 use crate::scheduler::amounts::Written;
@@ -15,23 +14,16 @@ use crate::scheduler::common::application_limit;
 use crate::settings::resources::whole_amount;
 use crate::value::{self, count, non_negative, seconds, unless_negative};
 
-pub(super) fn set(
-    reader: &mut Reader,
-    cluster: &Cluster,
-    scope: &Scope,
-    branch: &mut InheritedSettings,
-    parent: &QueuePolicy,
-    is_parent: bool,
-) {
+pub(super) fn set(reader: &mut Reader, scope: &Scope, branch: &mut InheritedSettings, parent: &QueuePolicy) {
     for user in scope.names_in(reader, keys::USER_WEIGHT) {
         let weight = reader.get(&scope.key_for(reader, keys::USER_WEIGHT, user), non_negative);
         branch.user_weights.insert(user.into(), weight);
     }
     let parallel = scope.key_or(reader, keys::PARALLEL, keys::DEFAULT_PARALLEL);
     branch.queue.max_running = reader.setting(&parallel).and_then(|limit| application_limit(reader, &limit));
-    branch.queue.max_container = max_container(reader, cluster, scope, parent).or_else(|| parent.max_container.clone());
+    branch.queue.max_container = max_container(reader, scope, parent).or_else(|| parent.max_container.clone());
     branch.queue.lifetime = lifetime(reader, scope, parent.lifetime.maximum, &mut branch.default_lifetime);
-    if !is_parent {
+    if !scope.is_parent {
         branch.queue.user_limit = Some(user_limit(reader, scope, branch));
         branch.queue.max_applications = Some(max_applications(reader, scope, &branch.queue));
         branch.queue.default_priority = reader.get(&scope.key(reader, keys::DEFAULT_PRIORITY), value::int);
@@ -69,13 +61,8 @@ fn max_applications(reader: &mut Reader, scope: &Scope, queue: &QueuePolicy) -> 
     Sourced::new(limit, setting)
 }
 
-fn max_container(
-    reader: &mut Reader,
-    cluster: &Cluster,
-    scope: &Scope,
-    parent: &QueuePolicy,
-) -> Option<Sourced<Resources>> {
-    let (types, largest) = (&cluster.resources.types, cluster.resources.maximum_allocation);
+fn max_container(reader: &mut Reader, scope: &Scope, parent: &QueuePolicy) -> Option<Sourced<Resources>> {
+    let (types, largest) = (&scope.cluster.resources.types, scope.cluster.resources.maximum_allocation);
     let mut size = parent.max_container.as_ref().map_or(largest, |inherited| inherited.value);
     let mut source = None;
     for (index, key) in [(Resources::VCORES, keys::MAX_CONTAINER_VCORES), (Resources::MEMORY, keys::MAX_CONTAINER_MB)] {

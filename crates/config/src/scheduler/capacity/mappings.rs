@@ -2,12 +2,10 @@
 
 use heddle_model::policy::{Fallback, Mapping, MappingAction, Matcher, PathPart, PathSegment, QueuePolicy};
 
+use super::rule::{Rule, path};
 use super::{json_rules, keys};
 use crate::reader::Reader;
 use crate::value::{self, Parsed, Setting};
-
-/// A mapping, before it is checked against the queues.
-pub(super) type Rule = (Matcher, MappingAction);
 
 pub(super) fn read(reader: &mut Reader, root: &QueuePolicy) -> Vec<Mapping> {
     let kinds = reader.get(keys::PLACEMENT_RULES, value::list_of(value::string));
@@ -64,21 +62,6 @@ fn fields(text: &str) -> Vec<&str> {
 
 fn legacy_rule(when: Matcher, queue: &str) -> Parsed<Rule> {
     Ok((when, MappingAction::Place { path: path(queue, true)?, otherwise: Fallback::DefaultQueue }))
-}
-
-/// A queue's path, in which a whole part may be a variable.
-pub(super) fn path(text: &str, create: bool) -> Parsed<Vec<PathSegment>> {
-    let part = |name: &str| match name.trim() {
-        "" => Err(format!("the queue `{text}` has an empty part")),
-        "%user" => Ok(PathPart::User),
-        "%primary_group" => Ok(PathPart::PrimaryGroup),
-        "%secondary_group" => Ok(PathPart::SecondaryGroup),
-        "%application" => Ok(PathPart::ApplicationName),
-        "%specified" => Ok(PathPart::Requested),
-        "%default" => Ok(PathPart::Default),
-        name => Ok(PathPart::Literal(name.into())),
-    };
-    text.split('.').map(|name| Ok(PathSegment { part: part(name)?, create })).collect()
 }
 
 /// Refuses a path whose fixed beginning can never lead to a leaf.

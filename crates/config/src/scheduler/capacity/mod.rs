@@ -9,7 +9,9 @@ mod limits;
 mod mappings;
 mod monitor;
 mod queues;
+mod rule;
 mod scope;
+mod settings;
 mod unread;
 
 use std::collections::BTreeMap;

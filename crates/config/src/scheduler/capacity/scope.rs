@@ -1,9 +1,35 @@
-//! Where one queue's keys are looked for.
+//! Where one queue's keys are looked for, and what it takes from the cluster and from its parent.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use crate::Key;
+use heddle_model::Name;
+use heddle_model::policy::QueuePolicy;
+
 use crate::reader::Reader;
+use crate::{Key, ResourceSettings};
+
+/// What every queue's settings depend on.
+pub(super) struct Cluster<'a> {
+    pub resources: &'a ResourceSettings,
+    pub acls_enabled: bool,
+    pub labels_enabled: bool,
+    pub legacy_mode: bool,
+    pub max_priority: i32,
+    pub preempts: bool,
+    pub preempts_within: bool,
+}
+
+/// A queue without its children, and what they inherit that a policy does not keep.
+#[derive(Clone)]
+pub(super) struct InheritedSettings {
+    pub queue: QueuePolicy,
+    pub user_weights: BTreeMap<Name, f64>,
+    /// The nearest default lifetime that was set.
+    pub default_lifetime: Option<Duration>,
+    pub no_preemption: bool,
+    pub no_inner_preemption: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
@@ -14,19 +40,17 @@ pub(super) enum Origin {
     Flexible,
 }
 
-pub(super) struct Scope {
+pub(super) struct Scope<'a> {
+    pub cluster: &'a Cluster<'a>,
     /// A template's last part is `*`.
     pub path: String,
     pub origin: Origin,
+    pub is_parent: bool,
     /// What may stand for `<queue>` in this queue's keys: its path and its templates. The first that is set wins.
     pub sources: Vec<String>,
 }
 
-impl Scope {
-    pub fn declared(path: String) -> Self {
-        Self { sources: vec![path.clone()], path, origin: Origin::Declared }
-    }
-
+impl Scope<'_> {
     pub fn name(&self) -> &str {
         self.path.rsplit('.').next().unwrap_or_default()
     }

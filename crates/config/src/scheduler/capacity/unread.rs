@@ -80,11 +80,8 @@ fn outside_tree(setting: &Setting, root: &QueuePolicy, rest: &str) -> Option<Fin
     let lacks_root = deepest_queue(root, &rooted).is_some_and(|(_, _, tail)| queue_key(tail).is_some());
     let tables = [keys::CLUSTER_KEYS, keys::CREATION_KEYS, keys::MAPPING_KEYS, keys::PREEMPTION_KEYS];
     let general = || tables.iter().flat_map(|table| table.keys).filter(|key| !key.name.contains("<queue>"));
-    if VENDOR_KEYS.contains(&rest) {
-        return None;
-    }
-    if general().any(|key| key.matches(&setting.key)) {
-        // It is known, and another key has turned off what it tunes.
+    // A general key is unread only if another has turned off what it tunes.
+    if VENDOR_KEYS.contains(&rest) || general().any(|key| key.matches(&setting.key)) {
         return None;
     }
     let meant = nearest(&setting.key, general().map(|key| filled_from(&key.name, &setting.key)));

@@ -24,7 +24,7 @@ impl<'a> Fields<'a> {
 
     /// The last of them that is not blank.
     pub fn get(&self, names: &[&Key]) -> Option<Setting> {
-        self.all(names).rfind(|element| !element.text.trim().is_empty()).map(Setting::of)
+        self.all(names).rfind(|element| !element.text.trim().is_empty()).map(Element::setting)
     }
 
     /// That, or else the default of the first name.
@@ -40,23 +40,20 @@ impl<'a> Fields<'a> {
     /// Warns of elements that are not supported, or that are neither in `table` nor in `also`.
     pub fn review(&self, reader: &mut Reader, table: KeyTable, also: &[&Key]) {
         for element in &self.0 {
-            let setting = Setting::of(element);
+            let setting = element.setting();
             match table.keys.iter().chain(also.iter().copied()).find(|key| key.name == element.name) {
                 Some(key) if key.status == Status::Unsupported => reader.findings.add(key.unsupported(&setting)),
                 Some(_) => {}
                 None => reader.findings.extend(unknown(&setting, table)),
             }
         }
-        for key in table
-            .keys
-            .iter()
-            .filter(|key| !key.status.is_ignored() && !REPEATED.iter().any(|other| other.name == key.name))
-        {
+        let may_repeat = |key: &Key| REPEATED.iter().any(|other| other.name == key.name);
+        for key in table.keys.iter().filter(|key| !key.status.is_ignored() && !may_repeat(key)) {
             let Some(last) = self.get(&[key]) else { continue };
             let names = [key];
             let overridden = self.all(&names).filter(|element| !["", last.text.trim()].contains(&element.text.trim()));
             for (element, place) in overridden.zip(last.place.iter().cycle()) {
-                let finding = Setting::of(element).warning(format!("ignored, as the one at {place} replaces it"));
+                let finding = element.setting().warning(format!("ignored, as the one at {place} replaces it"));
                 reader.findings.add(finding.with_help("remove one of the two"));
             }
         }

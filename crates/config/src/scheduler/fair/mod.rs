@@ -17,7 +17,7 @@ use self::fields::Fields;
 use super::common::{SchedulerKind, SchedulerSettings, application_limit, base_policy};
 use crate::reader::Reader;
 use crate::settings::resources::{amount_in, whole_amount};
-use crate::value::{self, Setting, millis, non_negative, unless_negative};
+use crate::value::{self, millis, non_negative, unless_negative};
 use crate::xml::{self, Element};
 use crate::{Finding, ResourceSettings};
 
@@ -73,11 +73,11 @@ fn user_limits(reader: &mut Reader, top: &Fields) -> BTreeMap<Name, Sourced<u32>
     let mut limits = BTreeMap::new();
     for user in top.all(&[keys::USER]) {
         let Some(name) = user.attribute("name").map(str::trim) else {
-            reader.findings.add(Setting::of(user).warning("ignored, as it has no name attribute"));
+            reader.findings.add(user.setting().warning("ignored, as it has no name attribute"));
             continue;
         };
         for other in user.children.iter().filter(|child| child.name != keys::MAX_APPS.name) {
-            let finding = Setting::of(other).warning("ignored: a <user> holds only <maxRunningApps>");
+            let finding = other.setting().warning("ignored: a <user> holds only <maxRunningApps>");
             reader.findings.add(finding.with_help("rename it or remove it"));
         }
         let limit = Fields::of([user]).get(&[keys::MAX_APPS]).and_then(|limit| application_limit(reader, &limit));
@@ -111,7 +111,7 @@ fn locality_delays(reader: &mut Reader) -> (LocalityDelay, LocalityDelay) {
 
 fn preemption(reader: &mut Reader) -> Option<Preemption> {
     let default_interval = millis(keys::UPDATE_INTERVAL.default).unwrap_or_default();
-    let interval = reader.get(keys::UPDATE_INTERVAL, unless_negative(millis)).filter(|interval| !interval.is_zero());
+    let interval = reader.get(keys::UPDATE_INTERVAL, value::if_positive(millis));
     let preemption = Preemption {
         planner: Planner::Starvation { utilization_threshold: reader.get(keys::PREEMPTION_THRESHOLD, value::decimal) },
         interval: interval.unwrap_or(default_interval),

@@ -50,7 +50,7 @@ pub(super) fn read(reader: &mut Reader, placement: Option<&Element>) -> Vec<Mapp
     for element in &elements {
         let rule = Rule::read(reader, element);
         let Some(rule) = reader.keep(rule) else { continue };
-        let setting = Setting::of(element);
+        let setting = element.setting();
         if all_placed {
             reader.findings.add(setting.warning("an earlier rule places every application, so this is not reached"));
         }
@@ -59,7 +59,7 @@ pub(super) fn read(reader: &mut Reader, placement: Option<&Element>) -> Vec<Mapp
         mappings.push(rule.into_mapping(Setting { key, ..setting }.origin()));
     }
     if let Some(last) = elements.last().filter(|_| !all_placed) {
-        reader.findings.add(Setting::of(last).warning("an application that gets past this last rule is rejected"));
+        reader.findings.add(last.setting().warning("an application that gets past this last rule is rejected"));
     }
     mappings
 }
@@ -83,23 +83,17 @@ impl Rule {
     fn read(reader: &mut Reader, element: &Element) -> Result<Self, Finding> {
         let attribute = |name| {
             let text = element.attribute(name).map(str::trim).filter(|text| !text.is_empty())?;
-            Some(Setting { text: text.to_owned(), ..Setting::of(element) })
+            Some(Setting { text: text.to_owned(), ..element.setting() })
         };
-        let name = attribute("name").ok_or_else(|| Setting::of(element).error("needs a name attribute"))?;
+        let name = attribute("name").ok_or_else(|| element.setting().error("needs a name attribute"))?;
         let kind = name.parse(|text| value::one_of(text, &KINDS.map(|(key, kind)| (&*key.name, kind))))?;
         let parent = rules_in(element).next_back().map(|parent| Self::read(reader, parent)).transpose()?;
         match (kind, parent.as_ref().map(|parent| parent.kind)) {
-            (Kind::NestedUser, None) => {
-                return Err(name.error("nestedUserQueue needs a rule inside it, for the parent"));
-            }
-            (Kind::Specified | Kind::Default, Some(_)) => {
-                return Err(name.error(format!("{} cannot hold a rule", name.text)));
-            }
-            (_, Some(Kind::Reject | Kind::NestedUser)) => {
-                return Err(name.error("the rule inside cannot name a parent"));
-            }
-            _ => {}
-        }
+            (Kind::NestedUser, None) => Err(name.error("nestedUserQueue needs a rule inside it, for the parent")),
+            (Kind::Specified | Kind::Default, Some(_)) => Err(name.error(format!("{} cannot hold a rule", name.text))),
+            (_, Some(Kind::Reject | Kind::NestedUser)) => Err(name.error("the rule inside cannot name a parent")),
+            _ => Ok(()),
+        }?;
         let mut queue = attribute("queue").map_or_else(|| "default".to_owned(), |queue| queue.text);
         if queue.split('.').any(str::is_empty) {
             reader.findings.add(name.warning(format!("`{queue}` is not a queue's name, so root.default is used")));

@@ -46,7 +46,7 @@ pub(super) fn read(reader: &mut Reader, top: &Fields, types: &ResourceTypes, has
         |queue: &&Element| queue.attribute("name").is_some_and(|name| name.trim().eq_ignore_ascii_case("root"));
     let (roots, others): (Vec<&Element>, Vec<&Element>) = top.all(QUEUES).partition(is_root);
     if let (Some(_), Some(other)) = (roots.first(), others.first()) {
-        tree.reader.findings.add(Setting::of(other).warning("stands beside root, so it is read as a child of root"));
+        tree.reader.findings.add(other.setting().warning("stands beside root, so it is read as a child of root"));
     }
     let mut root = tree.queue("root", &roots, &others, &above_root);
     if !has_file {
@@ -120,7 +120,7 @@ impl TreeReader<'_, '_> {
         self.set_limits(&mut queue, &fields, is_parent);
         self.set_preemption(&mut queue.preemption, &fields, path);
         for (acl, key) in [(&mut queue.submit_acl, keys::SUBMIT_ACL), (&mut queue.admin_acl, keys::ADMIN_ACL)] {
-            let written = fields.all(&[key]).next_back().map(|element| self.reader.acl(&Setting::of(element)));
+            let written = fields.all(&[key]).next_back().map(|element| self.reader.acl(&element.setting()));
             *acl = written.or(is_root.then(Acl::everyone)).unwrap_or_default();
         }
         let child_maximum = self.maximum(&fields, keys::MAX_CHILD_RESOURCES);
@@ -137,19 +137,18 @@ impl TreeReader<'_, '_> {
     /// Groups the elements that declare the same child, in the file's order.
     fn by_name<'a>(&mut self, elements: impl Iterator<Item = &'a Element>) -> Vec<(&'a str, Vec<&'a Element>)> {
         let mut groups: Vec<(&str, Vec<&Element>)> = Vec::new();
-        let mut places = HashMap::new();
+        let mut places: HashMap<&str, usize> = HashMap::new();
         for element in elements {
             let name = element.attribute("name").unwrap_or_default().trim();
             if name.is_empty() {
-                self.reader.findings.add(Setting::of(element).error("needs a name attribute"));
+                self.reader.findings.add(element.setting().error("needs a name attribute"));
             } else if name.contains('.') {
                 let message = format!("the name `{name}` has a dot; nest one queue in another instead");
-                self.reader.findings.add(Setting::of(element).error(message));
+                self.reader.findings.add(element.setting().error(message));
             } else if let Some(&place) = places.get(name) {
                 let message = format!("`{name}` is declared again, so the two are merged");
-                self.reader.findings.add(Setting::of(element).warning(message));
-                let (_, group): &mut (_, Vec<_>) = &mut groups[place];
-                group.push(element);
+                self.reader.findings.add(element.setting().warning(message));
+                groups[place].1.push(element);
             } else {
                 places.insert(name, groups.len());
                 groups.push((name, vec![element]));
