@@ -63,7 +63,7 @@ impl ManagerUnderTest {
     /// How long a user's listing and an operator's question take together.
     async fn probe(&self) -> anyhow::Result<Duration> {
         let (began, address) = (Instant::now(), &self.cluster.settings.resource_managers[0].admin);
-        ResourceManager::new(&self.cluster).applications(&[], &[]).await?;
+        ResourceManager::new(&self.cluster).applications().await?;
         let mut operator = Client::new(address, &admin::PROTOCOL, Auth::User(self.cluster.user.clone()));
         operator.call(&admin::GET_DECOMMISSIONING_NODES, &proto::Empty {}).await?;
         Ok(began.elapsed())

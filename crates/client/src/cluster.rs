@@ -108,30 +108,22 @@ impl Failover {
     ) -> Result<Response, ClientError> {
         let backoff = Backoff::start();
         loop {
-            match self.try_each(method, request).await {
-                Err(ClientError::Unreachable(_)) if backoff.quiet_for() < self.patience => backoff.pause().await,
-                outcome => return outcome,
-            }
-        }
-    }
-
-    async fn try_each<Request: Message, Response: Message + Default>(
-        &mut self,
-        method: &Method<Request, Response>,
-        request: &Request,
-    ) -> Result<Response, ClientError> {
-        let mut attempts = Vec::new();
-        while attempts.len() < self.clients.len() {
-            match self.clients[0].call(method, request).await {
-                Ok(response) => return Ok(response),
-                Err(ref error @ RpcError::Remote(ref exception)) if !error.is_transient() => {
-                    return Err(ClientError::Refused(exception.clone()));
+            let mut attempts = Vec::new();
+            while attempts.len() < self.clients.len() {
+                match self.clients[0].call(method, request).await {
+                    Ok(response) => return Ok(response),
+                    Err(ref error @ RpcError::Remote(ref exception)) if !error.is_transient() => {
+                        return Err(ClientError::Refused(exception.clone()));
+                    }
+                    Err(transient) => attempts.push(transient),
                 }
-                Err(transient) => attempts.push(transient),
+                self.clients.rotate_left(1);
             }
-            self.clients.rotate_left(1);
+            if backoff.quiet_for() >= self.patience {
+                return Err(ClientError::Unreachable(attempts));
+            }
+            backoff.pause().await;
         }
-        Err(ClientError::Unreachable(attempts))
     }
 
     pub(crate) fn set_auth(&mut self, auth: &Auth) {

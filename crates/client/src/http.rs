@@ -12,18 +12,15 @@ impl Cluster {
     /// A JSON document from the first ResourceManager that answers. `target` is a path, perhaps with a query.
     pub async fn rest<T: DeserializeOwned>(&self, target: &str) -> Result<T, HttpError> {
         let (managers, backoff) = (&self.settings.resource_managers, Backoff::start());
-        let mut tries = 0;
         loop {
-            let answer = self.rest_at(&managers[tries % managers.len()].web.to_string(), target).await;
-            tries += 1;
-            let is_last = tries % managers.len() == 0;
-            if !answer.as_ref().is_err_and(HttpError::is_transient) || is_last && backoff.quiet_for() >= self.patience()
-            {
-                return answer;
+            for (number, manager) in (1..).zip(managers) {
+                let answer = self.rest_at(&manager.web.to_string(), target).await;
+                let is_last_try = number == managers.len() && backoff.quiet_for() >= self.patience();
+                if is_last_try || !answer.as_ref().is_err_and(HttpError::is_transient) {
+                    return answer;
+                }
             }
-            if is_last {
-                backoff.pause().await;
-            }
+            backoff.pause().await;
         }
     }
 

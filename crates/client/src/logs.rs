@@ -58,16 +58,14 @@ impl Source {
     pub async fn files(&self, cluster: &Cluster) -> Result<Vec<LogFile>, HttpError> {
         let answer: Value = cluster.rest_at(&self.address, &self.path()).await?;
         let sets = entries(&answer.get("containerLogsInfoes").unwrap_or(&answer)["containerLogsInfo"]);
-        let describe = |set: &Value, file: &Value| LogFile {
+        let describe = |(set, file): (&Value, &Value)| LogFile {
             name: text(&file["fileName"]).to_owned(),
             bytes: text(&file["fileSize"]).parse().unwrap_or_default(),
             modified: text(&file["lastModifiedTime"]).to_owned(),
             aggregated: set["logAggregationType"] == "AGGREGATED",
         };
-        Ok(sets
-            .iter()
-            .flat_map(|set| entries(&set["containerLogInfo"]).iter().map(move |file| describe(set, file)))
-            .collect())
+        let files = sets.iter().flat_map(|set| entries(&set["containerLogInfo"]).iter().map(move |file| (set, file)));
+        Ok(files.map(describe).collect())
     }
 
     pub async fn read(&self, cluster: &Cluster, file: &str, part: Part) -> Result<Download, HttpError> {
@@ -111,11 +109,8 @@ impl Cluster {
             let attempt: AttemptId = required(attempt.application_attempt_id, "attempt id")?;
             for report in resource_manager.containers(attempt).await? {
                 let node: NodeId = required(report.node_id.as_ref(), "node id")?;
-                sources.push(Source::new(
-                    required(report.container_id, "container id")?,
-                    node,
-                    report.node_http_address(),
-                ));
+                let container = required(report.container_id, "container id")?;
+                sources.push(Source::new(container, node, report.node_http_address()));
             }
         }
         Ok(sources)

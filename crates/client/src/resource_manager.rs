@@ -44,16 +44,11 @@ impl ResourceManager {
         self.0.call(method, request).await
     }
 
-    /// An empty filter lets everything through.
-    pub async fn applications(
-        &mut self,
-        states: &[ApplicationState],
-        types: &[String],
-    ) -> Result<Vec<ApplicationReport>, ClientError> {
-        let filter = proto::GetApplicationsRequest { application_types: types.to_vec(), ..Default::default() };
-        self.applications_that(states, filter).await
+    pub async fn applications(&mut self) -> Result<Vec<ApplicationReport>, ClientError> {
+        self.applications_that(&[], Default::default()).await
     }
 
+    /// An empty filter lets everything through.
     pub async fn applications_that(
         &mut self,
         states: &[ApplicationState],

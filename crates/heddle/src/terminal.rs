@@ -25,6 +25,11 @@ pub fn safe_line(text: &str) -> String {
     escape(text, &[])
 }
 
+/// Each item as one [`safe_line`].
+pub fn safe_lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    lines.into_iter().map(|line| safe_line(line.as_ref())).collect::<Vec<_>>().join("\n")
+}
+
 /// Like [`safe_line`], but its lines and tabs stay.
 pub fn safe_text(text: &str) -> String {
     escape(&text.replace("\r\n", "\n"), &['\n', '\t'])

@@ -129,7 +129,7 @@ async fn check_unused(resource_manager: &mut ResourceManager) -> Result<(), Load
             return Err(LoadError::InUse(format!("the node {}:{}", id.host(), id.port())));
         }
     }
-    let applications = resource_manager.applications(&[], &[]).await?;
+    let applications = resource_manager.applications().await?;
     match applications.iter().find(|report| !has_ended(report.yarn_application_state())) {
         Some(report) => Err(LoadError::InUse(format!("a live application of {}", report.user()))),
         None => Ok(()),

@@ -27,32 +27,32 @@ const MAX_UNVERIFIED: usize = 64;
 pub(super) struct JobState {
     pub(super) job: Job,
     /// Cancelling it stops the containers.
-    pub(super) hang_up: CancellationToken,
+    pub(super) stop: CancellationToken,
     script: String,
     end_mark: String,
     stdout: Sink,
     stderr: Sink,
     /// The indexes of containers whose command came to its own end.
-    heard_out: Mutex<HashSet<u32>>,
+    ended_by_itself: Mutex<HashSet<u32>>,
 }
 
 impl JobState {
     pub(super) fn new(job: Job, events: &mpsc::Sender<Event>) -> Self {
         let end_mark = format!("\x1e{}", secret());
         Self {
-            hang_up: CancellationToken::new(),
+            stop: CancellationToken::new(),
             script: script::for_job(&job, end_mark.as_bytes()),
             end_mark,
             stdout: Sink::new(Stream::Stdout, events.clone(), job.count),
             stderr: Sink::new(Stream::Stderr, events.clone(), job.count),
-            heard_out: Mutex::default(),
+            ended_by_itself: Mutex::default(),
             job,
         }
     }
 
     /// Whether the container's command ended by itself, with all its output passed on. Ask once.
     pub(super) fn has_sent_all_output(&self, index: u32) -> bool {
-        self.heard_out.lock().expect("no task panics").remove(&index)
+        self.ended_by_itself.lock().expect("no task panics").remove(&index)
     }
 
     /// Passes on the container's output, and returns when it has closed its end.
@@ -63,13 +63,13 @@ impl JobState {
             let mut drained = std::pin::pin!(async {
                 tokio::try_join!(self.stdout.drain(&mut from_stdout, mark), self.stderr.drain(&mut stderr, mark))
             });
-            match self.hang_up.run_until_cancelled(&mut drained).await {
+            match self.stop.run_until_cancelled(&mut drained).await {
                 Some(marked) => marked?,
                 None => return to_container.shutdown().await.and(drained.await).map(drop),
             }
         };
         if marked == (true, true) {
-            self.heard_out.lock().expect("no task panics").insert(index);
+            self.ended_by_itself.lock().expect("no task panics").insert(index);
             to_container.write_all(b"\n").await?;
             // Closing with unread bytes would reset the connection, and could lose that line.
             let _ = tokio::io::copy(&mut from_stdout, &mut tokio::io::sink()).await;
@@ -117,7 +117,7 @@ impl Callback {
 
     /// Sees the container through, from its call to the end of its output.
     pub(super) async fn serve(self, index: u32, job_state: &JobState) -> io::Result<()> {
-        let Some(connections) = job_state.hang_up.run_until_cancelled(self.send_script(job_state)).await else {
+        let Some(connections) = job_state.stop.run_until_cancelled(self.send_script(job_state)).await else {
             return Ok(());
         };
         let (stdout, stderr) = connections?;

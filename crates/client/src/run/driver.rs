@@ -21,8 +21,8 @@ use crate::{ClientError, Cluster, Master, ResourceManager};
 const EXPLAIN_AFTER: Duration = Duration::from_secs(2);
 /// How long to wait for a silent ResourceManager when no container has been started.
 const IDLE_PATIENCE: Duration = Duration::from_secs(10);
-/// How long stopped containers have to send their last words.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+/// How long stopped containers have to send the rest of their output.
+const OUTPUT_GRACE: Duration = Duration::from_secs(2);
 /// How often containers from before a restart of the ResourceManager are looked for.
 const SEARCH_EVERY: Duration = Duration::from_secs(3);
 const ABORTED: i32 = -100;
@@ -106,7 +106,7 @@ impl<'a> Driver<'a> {
                 return Ok(());
             }
             // Dropped when the reader is behind, since the next one says it all again.
-            let _ = self.events.try_send(Event::JobProgress(self.progress.clone()));
+            let _ = self.events.try_send(Event::Progress(self.progress.clone()));
             self.pause().await?;
         }
     }
@@ -235,12 +235,12 @@ impl<'a> Driver<'a> {
         let id = required(status.container_id, "container id").map_err(ClientError::from)?;
         let Some(member) = self.running.remove(&id) else { return Ok(()) };
         // The node knows no more than the command's own output said, and would point at empty logs.
-        let spoke_for_itself = self.job_state.has_sent_all_output(member.index) && status.exit_status() >= 0;
+        let has_all_output = self.job_state.has_sent_all_output(member.index) && status.exit_status() >= 0;
         if status.exit_status() != 0 {
             let diagnostics = if status.exit_status() == ABORTED && self.unseen.contains(&id) {
                 Some("It did not outlast a restart of the ResourceManager.")
             } else {
-                status.diagnostics.as_deref().filter(|_| !spoke_for_itself)
+                status.diagnostics.as_deref().filter(|_| !has_all_output)
             };
             let diagnostics = diagnostics.unwrap_or_default().trim().to_owned();
             return Err(RunError::Failed { member, status: status.exit_status(), diagnostics });
@@ -304,9 +304,9 @@ impl<'a> Driver<'a> {
 
     /// Stops what still runs, and ends the application as `outcome` says.
     pub(super) async fn end(mut self, outcome: Result<(), RunError>) -> Result<(), RunError> {
-        self.job_state.hang_up.cancel();
+        self.job_state.stop.cancel();
         if outcome.is_err() {
-            let _ = timeout(LAST_WORDS, async { while self.steps.join_next().await.is_some() {} }).await;
+            let _ = timeout(OUTPUT_GRACE, async { while self.steps.join_next().await.is_some() {} }).await;
         }
         self.steps.shutdown().await;
         let id = self.progress.application;

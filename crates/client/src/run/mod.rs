@@ -8,20 +8,18 @@ mod driver;
 mod files;
 mod launch;
 mod output;
-mod progress;
 mod script;
 
 use std::ffi::OsString;
 use std::{fmt, io};
 
 use bytes::Bytes;
-use heddle_model::{ContainerId, NodeId};
+use heddle_model::{ApplicationId, ContainerId, NodeId};
 use heddle_wire::proto;
 use tokio::sync::mpsc;
 
 use self::driver::Driver;
 pub use self::files::{FileError, ShippedFile};
-pub use self::progress::JobProgress;
 use crate::{ClientError, Cluster, ResourceManager, Submission};
 
 const APPLICATION_TYPE: &str = "heddle-run";
@@ -45,7 +43,25 @@ pub enum Stream {
 #[derive(Debug, PartialEq)]
 pub enum Event {
     Output(Stream, Bytes),
-    JobProgress(JobProgress),
+    Progress(JobProgress),
+}
+
+/// How far a job has come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JobProgress {
+    pub application: ApplicationId,
+    /// Not yet granted.
+    pub waiting: u32,
+    pub running: u32,
+    pub done: u32,
+    /// Why nothing has been granted for a while, in the ResourceManager's words if it has any.
+    pub wait_reason: Option<String>,
+}
+
+impl JobProgress {
+    pub fn total(&self) -> u32 {
+        self.waiting + self.running + self.done
+    }
 }
 
 /// One of a job's containers.

@@ -47,13 +47,9 @@ impl Format {
     }
 }
 
-/// JSON itself lets some of a terminal's commands through.
+/// Indented, and safe for a terminal.
 pub fn json_text(document: &Value) -> String {
-    let mut text = String::new();
-    for c in format!("{document:#}").chars() {
-        if c != '\n' && terminal::is_command(c) { text += &format!("\\u{:04x}", u32::from(c)) } else { text.push(c) }
-    }
-    text
+    terminal::safe_json(&format!("{document:#}"))
 }
 
 /// JSON's `null` for what YARN gives as empty or `N/A`.

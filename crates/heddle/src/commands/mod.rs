@@ -1,4 +1,4 @@
-//! One module for each command, with its `Args` and an `async fn run(Args) -> anyhow::Result<ExitCode>`.
+//! One module for each command, with its `run` and any `Args`.
 
 mod application;
 mod attempt;
@@ -50,15 +50,15 @@ pub enum Command {
     /// Start a whole cluster on this machine, with no configuration
     Up(up::Args),
     /// Schedule a cluster, as the files in HADOOP_CONF_DIR say
-    Resourcemanager(resourcemanager::Args),
+    Resourcemanager,
     /// Run containers on this host, for the ResourceManager that HADOOP_CONF_DIR names
-    Nodemanager(nodemanager::Args),
+    Nodemanager,
     /// Find the faults in a configuration, and show its queues
     Check(check::Args),
     /// Take over the applications, tokens and labels of a stopped stock ResourceManager
     Import(import::Args),
     /// Print the recent applications and the nodes, as a workload to simulate
-    History(history::Args),
+    History,
     /// Replay a workload under one or more configurations, and compare them
     Simulate(simulate::Args),
     /// Run a command in containers, and stream their output
@@ -94,50 +94,48 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Up(args) => execute(Builder::new_multi_thread(), args.log_level(), || up::run(args)),
-            Self::Resourcemanager(args) => {
-                execute(Builder::new_multi_thread(), Level::INFO, || resourcemanager::run(args))
-            }
-            Self::Nodemanager(args) => execute(nodemanager::runtime(), Level::INFO, || nodemanager::run(args)),
-            Self::Check(args) => client(|| check::run(args)),
-            Self::Import(args) => client(|| import::run(args)),
-            Self::History(args) => client(|| history::run(args)),
-            Self::Simulate(args) => client(|| simulate::run(args)),
-            Self::Run(args) => client(|| run::run(args)),
-            Self::Application(args) => client(|| application::run(args)),
-            Self::Why(args) => client(|| why::run(args)),
-            Self::Applicationattempt(args) => client(|| attempt::run(args)),
-            Self::Container(args) => client(|| container::run(args)),
+            Self::Up(args) => execute(Builder::new_multi_thread(), args.log_level(), up::run(args)),
+            Self::Resourcemanager => execute(Builder::new_multi_thread(), Level::INFO, resourcemanager::run()),
+            Self::Nodemanager => execute(nodemanager::runtime(), Level::INFO, nodemanager::run()),
+            Self::Check(args) => client(check::run(args)),
+            Self::Import(args) => client(import::run(args)),
+            Self::History => client(history::run()),
+            Self::Simulate(args) => client(simulate::run(args)),
+            Self::Run(args) => client(run::run(args)),
+            Self::Application(args) => client(application::run(args)),
+            Self::Why(args) => client(why::run(args)),
+            Self::Applicationattempt(args) => client(attempt::run(args)),
+            Self::Container(args) => client(container::run(args)),
             // Reading from HDFS blocks one thread while another does the work.
             Self::Logs(args) => {
-                execute(Builder::new_multi_thread(), Level::WARN, || yarn::with_failure_status(logs::run(args)))
+                execute(Builder::new_multi_thread(), Level::WARN, yarn::with_failure_status(logs::run(args)))
             }
-            Self::Node(args) => client(|| node::run(args)),
-            Self::Queue(args) => client(|| queue::run(args)),
-            Self::Cluster(args) => client(|| cluster::run(args)),
-            Self::Top(args) => client(|| top::run(args)),
-            Self::Rmadmin(args) => client(|| yarn::with_failure_status(rmadmin::run(args))),
+            Self::Node(args) => client(node::run(args)),
+            Self::Queue(args) => client(queue::run(args)),
+            Self::Cluster(args) => client(cluster::run(args)),
+            Self::Top(args) => client(top::run(args)),
+            Self::Rmadmin(args) => client(yarn::with_failure_status(rmadmin::run(args))),
             Self::Completions(args) => completions::run(&args, Cli::command()),
-            Self::Load(args) => client(|| load::run(args)),
+            Self::Load(args) => client(load::run(args)),
         }
     }
 }
 
 /// Runs a client: on one thread, logging only trouble.
-fn client(command: impl AsyncFnOnce() -> anyhow::Result<ExitCode>) -> anyhow::Result<ExitCode> {
+fn client(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
     execute(Builder::new_current_thread(), Level::WARN, command)
 }
 
 fn execute(
     mut builder: Builder,
     level: Level,
-    command: impl AsyncFnOnce() -> anyhow::Result<ExitCode>,
+    command: impl Future<Output = anyhow::Result<ExitCode>>,
 ) -> anyhow::Result<ExitCode> {
     logging::start(level)?;
     raise_open_file_limit();
     let runtime =
         builder.enable_all().thread_keep_alive(SPARE_THREAD_LIFE).build().context("cannot start the runtime")?;
-    let outcome = runtime.block_on(command());
+    let outcome = runtime.block_on(command);
     // A name lookup or a write that still blocks must not hold up the exit.
     runtime.shutdown_background();
     outcome

@@ -16,16 +16,13 @@ use crate::systemd;
 const MAX_WORKERS: usize = 4;
 const TRIM_INTERVAL: Duration = Duration::from_secs(2);
 
-#[derive(clap::Args)]
-pub struct Args {}
-
 pub(super) fn runtime() -> Builder {
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(available_parallelism().map_or(1, usize::from).min(MAX_WORKERS));
     builder
 }
 
-pub async fn run(Args {}: Args) -> anyhow::Result<ExitCode> {
+pub async fn run() -> anyhow::Result<ExitCode> {
     let signals = StopSignals::catch()?;
     let conf = Configuration::from_env()?;
     super::check::log_warnings(&conf, Daemons::NodeManager);

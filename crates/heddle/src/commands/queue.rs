@@ -64,15 +64,13 @@ fn figures(queue: &QueueInfo) -> [Resource; 4] {
     let counts = queue.queue_statistics.unwrap_or_default();
     let partition = queue.queue_configurations_map.iter().find(|partition| partition.partition_name.is_empty());
     let limits = partition.and_then(|partition| partition.queue_configurations.clone()).unwrap_or_default();
+    let minimum = resource(queue.min_resource_memory(), queue.min_resource_vcore().into());
+    let maximum = resource(queue.max_resource_memory(), queue.max_resource_vcore().into());
     [
         resource(counts.allocated_memory_mb(), counts.allocated_vcores()),
         resource(counts.pending_memory_mb(), counts.pending_vcores()),
-        limits
-            .effective_min_capacity
-            .unwrap_or(resource(queue.min_resource_memory(), queue.min_resource_vcore().into())),
-        limits
-            .effective_max_capacity
-            .unwrap_or(resource(queue.max_resource_memory(), queue.max_resource_vcore().into())),
+        limits.effective_min_capacity.unwrap_or(minimum),
+        limits.effective_max_capacity.unwrap_or(maximum),
     ]
 }
 

@@ -8,10 +8,7 @@ use heddle_resourcemanager::{Ports, ResourceManager};
 use crate::signals::StopSignals;
 use crate::systemd;
 
-#[derive(clap::Args)]
-pub struct Args {}
-
-pub async fn run(Args {}: Args) -> anyhow::Result<ExitCode> {
+pub async fn run() -> anyhow::Result<ExitCode> {
     let signals = StopSignals::catch()?;
     let conf = Configuration::from_env()?;
     super::check::log_warnings(&conf, Daemons::ResourceManager);

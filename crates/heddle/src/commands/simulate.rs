@@ -10,7 +10,7 @@ use heddle_model::{Name, Resources};
 use heddle_sim::replay::{Comparison, Figures, Model, Summary, Workload, duration, replay};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use crate::terminal::{print, safe_json, safe_line, table};
+use crate::terminal::{print, safe_json, safe_line, safe_lines, table};
 
 /// What a NodeManager offers by default.
 const USUAL_NODE: Resources = Resources::new(8192, 8);
@@ -136,19 +136,10 @@ fn tables(comparison: &Comparison) -> String {
     let row = |(queue, run, figures): (&str, &Summary, &Figures)| {
         let Figures { start_wait, turnaround, .. } = figures;
         let [jobs, unfinished] = [figures.jobs, figures.unfinished].map(|count| count.to_string());
+        let (configuration, preempted) = (run.configuration.clone(), figures.preempted.to_string());
         let [mean, p95, max, turnaround] =
             [start_wait.mean, start_wait.p95, start_wait.max, turnaround.mean].map(duration);
-        [
-            queue.to_owned(),
-            run.configuration.clone(),
-            jobs,
-            unfinished,
-            mean,
-            p95,
-            max,
-            turnaround,
-            figures.preempted.to_string(),
-        ]
+        [queue.to_owned(), configuration, jobs, unfinished, mean, p95, max, turnaround, preempted]
     };
     let rows = comparison.by_queue().into_iter().chain(runs.iter().map(|run| ("(all)", run, &run.all))).map(row);
     let header =
@@ -175,12 +166,5 @@ fn account(run: &Summary) -> String {
             "  The live mean {what} was {recorded}; a job's {what} here differs from its own by {mean} on average, {max} at most"
         )
     });
-    [heading]
-        .into_iter()
-        .chain(waits)
-        .chain(failures)
-        .chain(agreement)
-        .map(|line| safe_line(&line))
-        .collect::<Vec<_>>()
-        .join("\n")
+    safe_lines([heading].into_iter().chain(waits).chain(failures).chain(agreement))
 }

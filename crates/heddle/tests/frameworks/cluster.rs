@@ -34,14 +34,14 @@ pub struct Cluster {
     site: Site,
     pub hdfs: Hdfs,
     pub network: Network,
-    dir: Evidence,
+    dir: LogDir,
     _turn: JvmTurn,
 }
 
 /// A temporary directory that outlives a failed test.
-struct Evidence(TempDir);
+struct LogDir(TempDir);
 
-impl Drop for Evidence {
+impl Drop for LogDir {
     fn drop(&mut self) {
         if thread::panicking() {
             self.0.disable_cleanup(true);
@@ -57,7 +57,7 @@ impl Cluster {
         let mut network = Network::new();
         assert_containers_can_read(&[hadoop_jars(), java_home()]);
         let hosts = MANAGERS.into_iter().chain(NODES).map(|name| (name, network.add_host(name))).collect();
-        let dir = Evidence(tempfile::Builder::new().prefix("heddle-frameworks-").tempdir().unwrap());
+        let dir = LogDir(tempfile::Builder::new().prefix("heddle-frameworks-").tempdir().unwrap());
         fs::set_permissions(dir.0.path(), PermissionsExt::from_mode(0o755)).unwrap();
         let hdfs = Hdfs::start_at(network.hub().ip(), &Site::default());
         let mut cluster =

@@ -27,7 +27,7 @@ impl Job {
     /// Starts `command`, and waits until the ResourceManager knows its application.
     pub fn submit(cluster: &Cluster, name: &str, command: &mut Command) -> Self {
         let known = || -> Vec<ApplicationId> {
-            let reports = cluster.ask(async |manager| manager.applications(&[], &[]).await);
+            let reports = cluster.ask(async |manager| manager.applications().await);
             reports.into_iter().map(|report| report.application_id.unwrap().try_into().unwrap()).collect()
         };
         let earlier = known();

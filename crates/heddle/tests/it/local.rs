@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use heddle_client::{Cluster, ResourceManager};
 use heddle_config::{ClientSettings, Configuration};
 use heddle_testkit::{Daemon, stdout_of};
-use heddle_wire::protocols::client::{GET_APPLICATIONS, GET_CLUSTER_NODES, PROTOCOL};
-use heddle_wire::{Auth, Client, RpcError, proto};
+use heddle_wire::proto;
 use tempfile::TempDir;
 
 pub fn heddle(arguments: &[&str]) -> Command {
@@ -69,19 +69,21 @@ impl LocalCluster {
     }
 }
 
-fn ask<T>(conf: &Path, call: impl AsyncFnOnce(&mut Client) -> Result<T, RpcError>) -> T {
-    let settings = ClientSettings::read(&Configuration::load(conf).unwrap()).unwrap().value;
-    let mut client = Client::new(&settings.resource_managers[0].client, &PROTOCOL, Auth::User("tester".into()));
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(call(&mut client)).unwrap()
+/// The cluster that the files in `conf` name.
+pub fn cluster_of(conf: &Path) -> Cluster {
+    Cluster::new(ClientSettings::read(&Configuration::load(conf).unwrap()).unwrap().value)
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
 }
 
 pub fn applications(conf: &Path) -> Vec<proto::ApplicationReport> {
-    ask(conf, async |client| client.call(&GET_APPLICATIONS, &Default::default()).await).applications
+    block_on(ResourceManager::new(&cluster_of(conf)).applications()).unwrap()
 }
 
 pub fn running_nodes(conf: &Path) -> Vec<proto::NodeReport> {
-    let request = proto::GetClusterNodesRequest { node_states: vec![proto::NodeState::Running.into()] };
-    ask(conf, async |client| client.call(&GET_CLUSTER_NODES, &request).await).node_reports
+    block_on(ResourceManager::new(&cluster_of(conf)).nodes(&[proto::NodeState::Running])).unwrap()
 }
 
 pub fn allocated_mb(conf: &Path) -> i64 {

@@ -61,10 +61,8 @@ pub fn holding(usage: &UsageReport) -> Option<String> {
 }
 
 fn result(report: &ApplicationReport) -> String {
-    Some(report.final_application_status())
-        .filter(|&status| status != FinalStatus::Undefined)
-        .map(state_name)
-        .unwrap_or_default()
+    let status = report.final_application_status();
+    if status == FinalStatus::Undefined { String::new() } else { state_name(status) }
 }
 
 pub fn percent(report: &ApplicationReport) -> String {

@@ -77,9 +77,8 @@ impl Sources {
 /// The key, if the line holds much else, and otherwise all of the line.
 fn point_at(line: &str, key: Option<&str>) -> Range<usize> {
     let key = key.filter(|_| line.matches('<').count() > 2).and_then(|key| line.find(key).map(|at| at..at + key.len()));
-    key.unwrap_or_else(|| {
-        line.len() - line.trim_start().len()..line.trim_end().len().max(line.len() - line.trim_start().len())
-    })
+    let indent = line.len() - line.trim_start().len();
+    key.unwrap_or(indent..line.trim_end().len().max(indent))
 }
 
 fn short_path(path: &Path) -> String {

@@ -12,8 +12,9 @@ use heddle_check::Outline;
 use heddle_config::{Configuration, Daemons, Environment, Finding, Review, Severity, StorePlace};
 use serde_json::json;
 
+use super::format::json_text;
 use crate::names::counted;
-use crate::terminal::{print, safe_json};
+use crate::terminal::print;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,7 +50,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             "errors": errors, "warnings": warnings, "findings": findings, "notes": notes, "policy": outline, "reload": plan,
             "store": store,
         });
-        print(safe_json(&format!("{report:#}")))?;
+        print(json_text(&report))?;
     } else {
         let sections = [
             outline.as_ref().map(queues::tree).unwrap_or_default(),
@@ -76,7 +77,7 @@ fn describe_store(place: &StorePlace) -> String {
     format!("The ResourceManager keeps its state {place}.{warning}")
 }
 
-fn review(path: &std::path::Path) -> anyhow::Result<Review> {
+fn review(path: &Path) -> anyhow::Result<Review> {
     let draft = match Configuration::load_draft(path, Environment::of_process()) {
         Ok(draft) => draft,
         Err(error) => return Ok(Review { findings: error.findings, ..Review::default() }),

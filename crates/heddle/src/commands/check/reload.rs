@@ -6,7 +6,7 @@ use heddle_model::policy::Policy;
 
 use crate::commands::connect::cluster;
 use crate::names::counted;
-use crate::terminal::safe_line;
+use crate::terminal::safe_lines;
 
 pub async fn plan(policy: &Policy) -> anyhow::Result<ReloadPlan> {
     let running: Outline = cluster()?.rest("/ws/v1/cluster/policy").await.context("cannot get the running queues")?;
@@ -28,6 +28,5 @@ pub fn describe(plan: &ReloadPlan) -> String {
         }
     };
     let refusal = plan.refusal.iter().map(|cause| format!("error: the reload would be refused: {cause}"));
-    let lines = [heading.to_owned()].into_iter().chain(plan.changes.iter().map(change)).chain(refusal);
-    lines.map(|line| safe_line(&line)).collect::<Vec<_>>().join("\n")
+    safe_lines([heading.to_owned()].into_iter().chain(plan.changes.iter().map(change)).chain(refusal))
 }

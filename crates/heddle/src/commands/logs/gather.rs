@@ -70,7 +70,7 @@ async fn settled_report(cluster: &Cluster, id: ApplicationId) -> Result<Applicat
     let mut resource_manager = ResourceManager::new(cluster);
     loop {
         let report = resource_manager.application(id).await?;
-        let since_end = jiff::Timestamp::now().as_millisecond().abs_diff(report.finish_time());
+        let since_end = crate::terminal::now().abs_diff(report.finish_time());
         let is_moving = Duration::from_millis(since_end) < UPLOAD_PATIENCE
             && matches!(report.log_aggregation_status(), Status::NotStart | Status::Running);
         if !is_moving {

@@ -102,7 +102,7 @@ impl Args {
     async fn show(&self, cluster: &Cluster, logs: &Logs, ended: bool) -> anyhow::Result<bool> {
         if self.list_nodes {
             let nodes: BTreeSet<_> = logs.iter().map(|(source, _)| source.node.as_str()).collect();
-            let lines = || nodes.iter().copied().map(safe_line).collect::<Vec<_>>().join("\n");
+            let lines = || terminal::safe_lines(&nodes);
             self.format.show(lines, || json!(nodes), lines)?;
         } else if self.show_application_log_info && !self.format.json {
             let state = format!("Application State: {}.", if ended { "Completed" } else { "Running" });
@@ -157,15 +157,11 @@ fn yarn_table(logs: &Logs) -> String {
     for (source, logs) in logs {
         let (title, row) = (title(source), |cells: [&str; 4]| java::row([30; 4], cells));
         let rule = "=".repeat(title.len());
-        lines.extend([
-            title,
-            rule.clone(),
-            row(["LogFile", "LogLength", "LastModificationTime", "LogAggregationType"]),
-        ]);
-        lines.push(rule.repeat(2));
+        let header = row(["LogFile", "LogLength", "LastModificationTime", "LogAggregationType"]);
+        lines.extend([title, rule.clone(), header, rule.repeat(2)]);
         lines.extend(files(logs).map(|file| {
             let kind = if file.aggregated { "AGGREGATED" } else { "LOCAL" };
-            java::row([30; 4], [&file.name, &file.bytes.to_string(), &file.modified, kind])
+            row([&file.name, &file.bytes.to_string(), &file.modified, kind])
         }));
     }
     lines.join("\n")

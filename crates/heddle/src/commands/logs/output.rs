@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use heddle_client::Cluster;
 use heddle_client::logs::{LogFile, Part, Source};
+use heddle_http::client::Download;
 use tokio::task::block_in_place;
 
-use super::archive::{Archived, OpenLogFile};
+use super::archive::OpenLogFile;
 use super::gather::Log;
 use super::{Args, Logs, title};
 use crate::terminal::{safe_line, safe_text};
@@ -33,8 +34,13 @@ pub async fn write(cluster: &Cluster, logs: &Logs, args: &Args) -> anyhow::Resul
         for Log { file, archived } in logs {
             let frame = frame(source, file, archived.is_some(), part.framed, is_alone);
             let copied = match archived {
-                Some(log) => block_in_place(|| sink.copy_archived(&mut open_file, log, part.size, &frame)),
-                None => sink.copy_live(cluster, source, file, part, &frame).await,
+                Some(log) => {
+                    block_in_place(|| sink.copy_archived(open_file.read(log, part.size).map_err(reading)?, &frame))
+                }
+                None => match source.read(cluster, &file.name, part).await {
+                    Ok(download) => sink.copy_live(download, &frame).await,
+                    Err(error) => Err(reading(error)),
+                },
             };
             match copied {
                 Ok(()) => {}
@@ -103,15 +109,7 @@ impl Sink {
         })
     }
 
-    async fn copy_live(
-        &mut self,
-        cluster: &Cluster,
-        source: &Source,
-        file: &LogFile,
-        part: Part,
-        [heading, ending]: &[String; 2],
-    ) -> Result<(), Fault> {
-        let mut download = source.read(cluster, &file.name, part).await.map_err(reading)?;
+    async fn copy_live(&mut self, mut download: Download, [heading, ending]: &[String; 2]) -> Result<(), Fault> {
         self.write(heading.as_bytes(), false).map_err(Fault::Writing)?;
         while let Some(bytes) = download.next().await.map_err(reading)? {
             self.write(&bytes, false).map_err(Fault::Writing)?;
@@ -119,14 +117,8 @@ impl Sink {
         self.end(ending)
     }
 
-    fn copy_archived(
-        &mut self,
-        open_file: &mut OpenLogFile,
-        log: &Archived,
-        size: i64,
-        [heading, ending]: &[String; 2],
-    ) -> Result<(), Fault> {
-        let (mut content, mut buffer) = (open_file.read(log, size).map_err(reading)?, vec![0; 64 << 10]);
+    fn copy_archived(&mut self, mut content: impl Read, [heading, ending]: &[String; 2]) -> Result<(), Fault> {
+        let mut buffer = vec![0; 64 << 10];
         self.write(heading.as_bytes(), false).map_err(Fault::Writing)?;
         while let count @ 1.. = content.read(&mut buffer).map_err(reading)? {
             self.write(&buffer[..count], false).map_err(Fault::Writing)?;

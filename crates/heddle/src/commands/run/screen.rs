@@ -14,7 +14,7 @@ pub const LAST_FLUSH: Duration = Duration::from_millis(500);
 /// The bar appears only in a pause this long, so a quick or talkative job does not flicker.
 const BAR_AFTER: Duration = Duration::from_millis(300);
 /// A reason's numbers change all the time. Repeating it more often than this would bury the output.
-const REPEAT_HOLDUP_AFTER: Duration = Duration::from_secs(30);
+const REPEAT_REASON_AFTER: Duration = Duration::from_secs(30);
 
 struct Screen {
     bar: Option<ProgressBar>,
@@ -31,8 +31,8 @@ pub fn show(mut events: Receiver<Event>) -> io::Result<bool> {
         match event {
             Event::Output(_, bytes) if bytes.is_empty() => {}
             Event::Output(stream, bytes) => screen.write(stream, &bytes)?,
-            Event::JobProgress(_) if screen.mid_line.contains(&true) => {}
-            Event::JobProgress(progress) => screen.update(&progress)?,
+            Event::Progress(_) if screen.mid_line.contains(&true) => {}
+            Event::Progress(progress) => screen.update(&progress)?,
         }
     }
     Ok(screen.mid_line[Stream::Stderr as usize])
@@ -50,17 +50,12 @@ impl Screen {
     }
 
     fn update(&mut self, progress: &JobProgress) -> io::Result<()> {
-        if let Some(wait_reason) = progress.wait_reason.as_ref().filter(|wait_reason| self.is_news(wait_reason)) {
-            self.told = Some((wait_reason.clone(), Instant::now()));
+        if let Some(reason) = progress.wait_reason.as_ref().filter(|reason| self.is_news(reason)) {
+            self.told = Some((reason.clone(), Instant::now()));
             let JobProgress { application, waiting, .. } = progress;
-            let note = match waiting {
-                0 => format!("heddle: {application}: {wait_reason}\n"),
-                _ => {
-                    format!(
-                        "heddle: {application} waits for {waiting} of {} containers: {wait_reason}\n",
-                        progress.total()
-                    )
-                }
+            let note = match (waiting, progress.total()) {
+                (0, _) => format!("heddle: {application}: {reason}\n"),
+                (_, total) => format!("heddle: {application} waits for {waiting} of {total} containers: {reason}\n"),
             };
             self.write(Stream::Stderr, safe_text(&note).as_bytes())?;
         }
@@ -70,8 +65,8 @@ impl Screen {
         Ok(())
     }
 
-    fn is_news(&self, wait_reason: &str) -> bool {
-        self.told.as_ref().is_none_or(|(told, when)| told != wait_reason && when.elapsed() >= REPEAT_HOLDUP_AFTER)
+    fn is_news(&self, reason: &str) -> bool {
+        self.told.as_ref().is_none_or(|(told, when)| told != reason && when.elapsed() >= REPEAT_REASON_AFTER)
     }
 
     fn draw_bar(&mut self, progress: &JobProgress) {
@@ -79,13 +74,9 @@ impl Screen {
             ProgressStyle::with_template("{spinner} {bar:20} {pos}/{len} done, {wide_msg}").expect("a valid template")
         };
         let bar = self.bar.get_or_insert_with(|| ProgressBar::new(progress.total().into()).with_style(style()));
-        let wait_reason = progress
-            .wait_reason
-            .as_deref()
-            .map(|wait_reason| format!(": {}", safe_line(wait_reason)))
-            .unwrap_or_default();
+        let reason = progress.wait_reason.as_deref().map_or(String::new(), |text| format!(": {}", safe_line(text)));
         bar.set_position(progress.done.into());
-        bar.set_message(format!("{} running, {} waiting{wait_reason}", progress.running, progress.waiting));
+        bar.set_message(format!("{} running, {} waiting{reason}", progress.running, progress.waiting));
         bar.tick();
     }
 

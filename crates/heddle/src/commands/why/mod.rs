@@ -59,12 +59,12 @@ pub async fn run(Args { subject, format }: Args) -> anyhow::Result<ExitCode> {
         Err(_) => {}
     }
     if let Some(found) = resource_manager.queue(subject, Depth::Alone).await? {
-        let stock_report = StockReport { paragraphs: vec![queue::details(&found)], json: queue::json(&found) };
+        let stock = StockReport { paragraphs: vec![queue::details(&found)], json: queue::json(&found) };
         let path = format!("queues/{}", encoded(queue::path(&found)));
-        explainer.explain(&path, stock_report, words::queue).await
+        explainer.explain(&path, stock, words::queue).await
     } else if let Some(found) = node::find(&mut resource_manager, subject).await? {
-        let stock_report = StockReport { paragraphs: vec![node::details(&found)], json: node::json(&found) };
-        explainer.explain(&format!("nodes/{}", encoded(node_id(&found.node_id))), stock_report, words::node).await
+        let stock = StockReport { paragraphs: vec![node::details(&found)], json: node::json(&found) };
+        explainer.explain(&format!("nodes/{}", encoded(node_id(&found.node_id))), stock, words::node).await
     } else {
         bail!("`{subject}` is not an application's id, and no queue or node has that name")
     }
@@ -75,26 +75,26 @@ impl Explainer {
         let report = resource_manager.application(id).await?;
         let heading = words::heading(&report);
         let paragraphs = vec![heading.clone(), safe_text(known(report.diagnostics()).trim())];
-        let stock_report = StockReport { paragraphs, json: views::json(&report) };
-        let Some((why, mut document)) = self.ask::<ApplicationWhy>(&format!("apps/{id}"), &stock_report).await? else {
+        let stock = StockReport { paragraphs, json: views::json(&report) };
+        let Some((why, mut document)) = self.ask::<ApplicationWhy>(&format!("apps/{id}"), &stock).await? else {
             return Ok(ExitCode::SUCCESS);
         };
         let went_wrong =
             has_ended(report.yarn_application_state()) && report.final_application_status() != FinalStatus::Succeeded;
         let mut tails = Vec::new();
-        for log_source in why.log_sources.iter().filter(|_| went_wrong) {
-            tails.extend(self.tails(log_source).await?);
+        for log in why.log_sources.iter().filter(|_| went_wrong) {
+            tails.extend(self.tails(log).await?);
         }
         document["logs"] = json!(tails);
         self.print(&[vec![heading], words::application(&report, &why, &tails)].concat(), &document)
     }
 
-    async fn tails(&self, log_source: &LogSource) -> anyhow::Result<Vec<Tail>> {
-        let source = Source::new(log_source.container_id.parse()?, &log_source.node_id, &log_source.node_http_address);
+    async fn tails(&self, log: &LogSource) -> anyhow::Result<Vec<Tail>> {
+        let source = Source::new(log.container_id.parse()?, &log.node_id, &log.node_http_address);
         let blank = Tail {
-            container: log_source.container_id.clone(),
-            node: log_source.node_id.clone(),
-            exit_status: log_source.exit_status,
+            container: log.container_id.clone(),
+            node: log.node_id.clone(),
+            exit_status: log.exit_status,
             ..Tail::default()
         };
         Ok(match source.failure_logs(&self.cluster).await {
@@ -106,18 +106,18 @@ impl Explainer {
     async fn explain<Why: DeserializeOwned>(
         &self,
         path: &str,
-        stock_report: StockReport,
+        stock: StockReport,
         in_words: fn(&Why) -> Vec<String>,
     ) -> anyhow::Result<ExitCode> {
-        let Some((why, document)) = self.ask(path, &stock_report).await? else { return Ok(ExitCode::SUCCESS) };
-        self.print(&[stock_report.paragraphs, in_words(&why)].concat(), &document)
+        let Some((why, document)) = self.ask(path, &stock).await? else { return Ok(ExitCode::SUCCESS) };
+        self.print(&[stock.paragraphs, in_words(&why)].concat(), &document)
     }
 
     /// The answer, and its JSON. Where there is none, this prints what stock tells.
     async fn ask<Why: DeserializeOwned>(
         &self,
         path: &str,
-        stock_report: &StockReport,
+        stock: &StockReport,
     ) -> anyhow::Result<Option<(Why, Value)>> {
         let error = match self.cluster.rest::<Answer>(&format!("/ws/v1/cluster/{path}/why")).await {
             Ok(Answer { why }) => {
@@ -129,12 +129,12 @@ impl Explainer {
         };
         // The subject exists, so it is the question that is unknown.
         if !error.is_not_found() {
-            self.print(&stock_report.paragraphs, &stock_report.json)?;
+            self.print(&stock.paragraphs, &stock.json)?;
             return Err(error).context("cannot ask the ResourceManager for more");
         }
-        let mut document = stock_report.json.clone();
+        let mut document = stock.json.clone();
         document["note"] = STOCK_TELLS_NO_MORE.into();
-        self.print(&[&stock_report.paragraphs[..], &[STOCK_TELLS_NO_MORE.to_owned()]].concat(), &document)?;
+        self.print(&[&stock.paragraphs[..], &[STOCK_TELLS_NO_MORE.to_owned()]].concat(), &document)?;
         Ok(None)
     }
 

@@ -76,13 +76,11 @@ fn tail(Tail { container, node, exit_status, file, text, error }: &Tail) -> Stri
 /// The remedy moves from the end of `words` to a line of its own.
 fn reason_in_full(words: &str, reason: &Reason) -> String {
     let remedy = reason.remedy.clone().unwrap_or_default();
+    let change = if remedy.is_empty() { "None is needed: this passes by itself." } else { &remedy };
     let facts = terminal::fields(&[
         ("Limit", reason.shortfall.as_ref().map(shortfall).unwrap_or_default()),
         ("Set at", reason.setting.as_ref().map(setting).unwrap_or_default()),
-        (
-            "Change",
-            if remedy.is_empty() { "None is needed: this passes by itself.".to_owned() } else { remedy.clone() },
-        ),
+        ("Change", change.to_owned()),
     ]);
     format!("{}\n\n{}", safe_text(words.strip_suffix(&remedy).unwrap_or(words).trim_end()), indented(&facts))
 }
@@ -125,11 +123,8 @@ pub fn queue(why: &QueueWhy) -> Vec<String> {
             1 => format!("{} waits", waiters.example),
             count => format!("{count} applications wait as {} does", waiters.example),
         };
-        paragraphs.push(format!(
-            "{}\n{}",
-            safe_line(&format!("{who} ({}):", waiters.reason.kind)),
-            reason_in_full(&waiters.words, &waiters.reason)
-        ));
+        let title = safe_line(&format!("{who} ({}):", waiters.reason.kind));
+        paragraphs.push(format!("{title}\n{}", reason_in_full(&waiters.words, &waiters.reason)));
     }
     paragraphs.extend(why.waiters.is_empty().then(|| "Nothing waits in it.".to_owned()));
     paragraphs.extend(

@@ -4,7 +4,6 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::symlink;
-use std::process::Command;
 
 use heddle_client::Cluster;
 use heddle_logs::{Compression, LogHeader, LogWriter};
@@ -68,17 +67,8 @@ impl User {
         });
     }
 
-    fn yarn_bytes(&self, line: &str) -> Vec<u8> {
-        let link = self.dir.path().join("yarn");
-        let _ = symlink(env!("CARGO_BIN_EXE_heddle"), &link);
-        output_of(
-            Command::new(link).args(line.split(' ')).env("HADOOP_CONF_DIR", &self.conf).env_remove("YARN_CONF_DIR"),
-        )
-        .stdout
-    }
-
     fn yarn_sees(&self, line: &str) -> String {
-        String::from_utf8(self.yarn_bytes(line)).unwrap()
+        String::from_utf8(self.yarn(line).stdout).unwrap()
     }
 
     /// Writes a node's file where Hadoop 2 did. Each container, given by its attempt and its number, has one log.
@@ -263,7 +253,8 @@ fn heddle_and_stock_read_each_others_logs_in_hdfs() {
         ids.iter().flat_map(|id| options.map(|options| format!("logs -applicationId {id}{options}"))).collect();
     let driver = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/java/YarnCommands.java");
     let stock = output_of(java_program(&user.conf, driver).args(&lines));
-    let own: Vec<u8> = lines.iter().flat_map(|line| [user.yarn_bytes(line), b"[status 0]\n".into()].concat()).collect();
+    let own: Vec<u8> =
+        lines.iter().flat_map(|line| [user.yarn(line).stdout, b"[status 0]\n".into()].concat()).collect();
     let [stock_text, own_text] = [&stock.stdout, &own].map(|bytes| bytes.escape_ascii().to_string());
     let difference =
         stock_text.split("\\n").zip(own_text.split("\\n")).enumerate().find(|(_, (stock, own))| stock != own);

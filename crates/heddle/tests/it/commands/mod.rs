@@ -14,11 +14,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use heddle_client::{Cluster, ResourceManager};
-use heddle_config::{ClientSettings, Configuration};
 use heddle_testkit::{Daemon, Site, StockCluster, jvm_turn, output_of, stdout_of, wait_for, wait_until};
 use heddle_wire::proto;
 use heddle_wire::protocols::client::SUBMIT_APPLICATION;
 use tempfile::TempDir;
+
+use crate::local;
 
 /// A user of a cluster, with a scratch directory.
 struct User {
@@ -50,8 +51,8 @@ impl User {
     }
 
     fn heddle(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_heddle"));
-        command.args(arguments).env("HADOOP_CONF_DIR", &self.conf).env_remove("YARN_CONF_DIR").current_dir(&self.dir);
+        let mut command = local::heddle(arguments);
+        command.env("HADOOP_CONF_DIR", &self.conf).current_dir(&self.dir);
         command
     }
 
@@ -75,11 +76,11 @@ impl User {
         script: &str,
         change: fn(&mut Cluster, &mut proto::ApplicationSubmissionContext),
     ) -> String {
-        let mut cluster = Cluster::new(ClientSettings::read(&Configuration::load(&self.conf).unwrap()).unwrap().value);
+        let mut cluster = local::cluster_of(&self.conf);
         let (_, file) = tempfile::NamedTempFile::new_in(&self.dir).unwrap().keep().unwrap();
         std::fs::write(&file, script).unwrap();
         let command = format!("bash {} 1><LOG_DIR>/stdout 2><LOG_DIR>/stderr", file.display());
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        local::block_on(async {
             let (id, _) = ResourceManager::new(&cluster).new_application().await.unwrap();
             let mut context = proto::ApplicationSubmissionContext {
                 application_id: Some(id.into()),

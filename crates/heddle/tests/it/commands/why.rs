@@ -1,21 +1,20 @@
 use std::fs;
-use std::io::{Read, Write};
-use std::net::TcpStream;
 
 use heddle_testkit::{Daemon, Site};
 
 use super::{User, assert_contains, squeezed};
+use crate::web::request;
 
 const SLEEP: &str = "exec sleep 600";
 
 /// A cluster whose one queue has `settings`, each named from below `yarn.scheduler.capacity.`.
-struct Scene {
+struct Setup {
     daemons: [Daemon; 2],
     user: User,
     site: Site,
 }
 
-impl Scene {
+impl Setup {
     fn with(settings: &[(&str, &str)]) -> Self {
         let (user, site) = User::with_own_site();
         write_queues(&user, settings);
@@ -36,10 +35,7 @@ impl Scene {
 
     fn page(&self, path: &str) -> String {
         let address = self.site.get("yarn.resourcemanager.webapp.address");
-        let (mut socket, mut page) = (TcpStream::connect(address).unwrap(), String::new());
-        write!(socket, "GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").unwrap();
-        socket.read_to_string(&mut page).unwrap();
-        page
+        request("GET", &format!("http://{address}{path}"), &[], "").body
     }
 
     /// Submits a master that sleeps, and waits until it has its container.
@@ -58,10 +54,10 @@ fn write_queues(user: &User, settings: &[(&str, &str)]) {
 #[test]
 fn the_master_limit_is_named_with_its_line_its_holder_and_a_change_that_works() {
     let key = "maximum-am-resource-percent";
-    let scene = Scene::with(&[(key, "0.25")]);
-    let (user, holder) = (&scene.user, scene.holds("early \u{202e}bird", 2048));
+    let setup = Setup::with(&[(key, "0.25")]);
+    let (user, holder) = (&setup.user, setup.holds("early \u{202e}bird", 2048));
     let waiter = user.submits("late", "default", 1024, SLEEP);
-    let answer = scene.waits_for(&waiter, "master-limit");
+    let answer = setup.waits_for(&waiter, "master-limit");
 
     let file = user.conf.join("capacity-scheduler.xml");
     let line = 1 + fs::read_to_string(&file).unwrap().lines().position(|line| line.contains(key)).unwrap();
@@ -80,56 +76,56 @@ fn the_master_limit_is_named_with_its_line_its_holder_and_a_change_that_works() 
 
 #[test]
 fn a_limit_on_running_applications_is_named() {
-    let scene = Scene::with(&[("root.default.max-parallel-apps", "1")]);
-    let holder = scene.holds("first", 1024);
-    let answer = scene.waits_for(&scene.user.submits("second", "default", 1024, SLEEP), "queue-running-limit");
+    let setup = Setup::with(&[("root.default.max-parallel-apps", "1")]);
+    let holder = setup.holds("first", 1024);
+    let answer = setup.waits_for(&setup.user.submits("second", "default", 1024, SLEEP), "queue-running-limit");
     assert_contains(&answer, "max-parallel-apps to 2");
     assert_contains(&answer, &holder);
 }
 
 #[test]
 fn a_running_application_is_told_of_its_user_limit() {
-    let scene = Scene::with(&[("root.default.user-limit-factor", "0.25")]);
-    let (_job, _) = scene.user.starts_sleepers("2", "4g", 1);
-    let answer = scene.waits_for(&scene.user.newest_application(), "user-limit");
+    let setup = Setup::with(&[("root.default.user-limit-factor", "0.25")]);
+    let (_job, _) = setup.user.starts_sleepers("2", "4g", 1);
+    let answer = setup.waits_for(&setup.user.newest_application(), "user-limit");
     assert_contains(&answer, "it holds 1 container, 4096 MB");
     assert_contains(&answer, "Raising yarn.scheduler.capacity.root.default.user-limit-factor");
 }
 
 #[test]
 fn a_full_node_names_its_holders_and_a_stopped_one_leaves_no_nodes() {
-    let mut scene = Scene::with(&[]);
-    let holder = scene.holds("large", 8192);
-    let answer = scene.user.sees(&["why", &scene.user.host_of_the_node()]);
+    let mut setup = Setup::with(&[]);
+    let holder = setup.holds("large", 8192);
+    let answer = setup.user.sees(&["why", &setup.user.host_of_the_node()]);
     assert_contains(&answer, "It is full");
     assert_contains(&answer, &holder);
-    assert_contains(&scene.user.is_refused(&["why", "nothing/known?"], 1), "no queue or node has that name");
+    assert_contains(&setup.user.is_refused(&["why", "nothing/known?"], 1), "no queue or node has that name");
 
-    scene.daemons[1].signal(nix::sys::signal::SIGTERM);
-    scene.daemons[1].wait();
-    assert_contains(&scene.user.sees(&["why", &scene.user.host_of_the_node()]), "was stopped");
+    setup.daemons[1].signal(nix::sys::signal::SIGTERM);
+    setup.daemons[1].wait();
+    assert_contains(&setup.user.sees(&["why", &setup.user.host_of_the_node()]), "was stopped");
     assert_contains(
-        &scene.waits_for(&scene.user.submits("late", "default", 1024, SLEEP), "no-nodes"),
+        &setup.waits_for(&setup.user.submits("late", "default", 1024, SLEEP), "no-nodes"),
         "It needs a node",
     );
 }
 
 #[test]
 fn a_failure_is_shown_with_the_end_of_its_log() {
-    let scene = Scene::with(&[]);
+    let setup = Setup::with(&[]);
     let script = r#"{ seq 5000; printf "\033[2Jno such table"; } > $LOG_DIRS/syslog; echo giving up >&2; exit 7"#;
-    let id = scene.user.submits("doomed", "default", 1024, script);
-    scene.user.finds_ended("FAILED", "FAILED");
-    let answer = scene.user.sees(&["why", &id]);
+    let id = setup.user.submits("doomed", "default", 1024, script);
+    setup.user.finds_ended("FAILED", "FAILED");
+    let answer = setup.user.sees(&["why", &id]);
     assert_contains(&answer, "exit code 7");
     assert_contains(&squeezed(&answer), "| 4999 | 5000 | \\u{1b}[2Jno such table");
     assert!(!answer.contains("| 4900\n"), "{answer}");
     assert_eq!(answer.matches("giving up").count(), 1, "{answer}");
-    let document = scene.user.parses(&["why", &id]);
+    let document = setup.user.parses(&["why", &id]);
     assert_eq!(document["logs"][0]["text"], "giving up");
-    assert_eq!(document["words"], scene.user.parses(&["application", "-status", &id])["diagnostics"]);
+    assert_eq!(document["words"], setup.user.parses(&["application", "-status", &id])["diagnostics"]);
 
-    let Scene { daemons: [_manager, node], user, .. } = scene;
+    let Setup { daemons: [_manager, node], user, .. } = setup;
     drop(node);
     assert_contains(&user.sees(&["why", &id]), "cannot be read");
 }

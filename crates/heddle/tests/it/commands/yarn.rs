@@ -76,7 +76,7 @@ const CHANGES: &[&str] = &[
 ];
 
 /// What changes from one moment to the next.
-const FLEETING: &[&str] = &[
+const VOLATILE: &[&str] = &[
     r"(Aggregate Resource Allocation : )\d+ MB-seconds, \d+",
     r"(Last-Health-Update : )\w{3} \d\d/\w{3}/\d\d \d\d:\d\d:\d\d:\d+",
     r"(PMem:)\d+ MB, VMem:\d+ MB, VCores:[-\d.E]+",
@@ -96,7 +96,7 @@ const LOCAL: &[&str] = &[
 ];
 
 /// A cluster with two queues, and applications that run, wait for their master to register, and have failed.
-struct Scene {
+struct Setup {
     user: User,
     _job: Daemon,
     ids: Vec<(&'static str, String)>,
@@ -116,7 +116,7 @@ fn files() -> StockCluster {
 }
 
 impl User {
-    fn yarn(&self, line: &str) -> Output {
+    pub(super) fn yarn(&self, line: &str) -> Output {
         let link = self.dir.path().join("yarn");
         if !link.exists() {
             symlink(env!("CARGO_BIN_EXE_heddle"), &link).unwrap();
@@ -140,7 +140,7 @@ impl User {
     }
 }
 
-impl Scene {
+impl Setup {
     fn on(user: User) -> Self {
         user.waits_for_an_idle_node();
         let failed = user.submits("a name that is longer than its column", "etl", 1024, "echo why >&2; exit 3");
@@ -173,7 +173,7 @@ impl Scene {
         let stock = self.user.through_stocks_classes(&self.filled(&[READS, CHANGES].concat(), &one));
         let changed = self.user.through_the_link(&self.filled(CHANGES, &other)).replace(&other, &one);
         let answer = Regex::new(r"(?s).*?\[status \d+\]\n").unwrap();
-        [stock, read + &changed].map(|all| answer.find_iter(&all).map(|each| masked(each.as_str(), FLEETING)).collect())
+        [stock, read + &changed].map(|all| answer.find_iter(&all).map(|each| masked(each.as_str(), VOLATILE)).collect())
     }
 }
 
@@ -203,12 +203,12 @@ fn stocks_classes_and_the_link_print_the_same_on_either_cluster() {
         let files = files();
         let user = User::of(&files.conf());
         let _daemons = user.starts_cluster();
-        Scene::on(user).both_transcripts()
+        Setup::on(user).both_transcripts()
     };
     let mut files = files();
     files.start_daemons(&[StockDaemon::ResourceManager, StockDaemon::NodeManager]);
-    let scene = Scene::on(User::of(&files.conf()));
-    let on_stock = scene.both_transcripts();
+    let setup = Setup::on(User::of(&files.conf()));
+    let on_stock = setup.both_transcripts();
     let portable =
         |answers: &[String]| answers.iter().map(|answer| without_layout(&masked(answer, LOCAL))).collect::<Vec<_>>();
     let report = [
@@ -218,10 +218,10 @@ fn stocks_classes_and_the_link_print_the_same_on_either_cluster() {
     ];
     assert!(report.concat().is_empty(), "{}", report.concat());
 
-    for (_, subject) in scene.ids.iter().chain(&[("QUEUE", "etl".to_owned())]) {
-        assert_contains(&scene.user.sees(&["why", subject]), "stock YARN's, which tells no more");
+    for (_, subject) in setup.ids.iter().chain(&[("QUEUE", "etl".to_owned())]) {
+        assert_contains(&setup.user.sees(&["why", subject]), "stock YARN's, which tells no more");
     }
-    assert_contains(&scene.user.sees(&["why", &scene.ids[2].1]), "exit code 3");
+    assert_contains(&setup.user.sees(&["why", &setup.ids[2].1]), "exit code 3");
 }
 
 #[test]

@@ -46,39 +46,27 @@ async fn without_preemption() {
     .await;
 
     pair.begin("capacities").await;
-    for owner in ["big/alice", "small/bob", "team.even/carol"] {
-        pair.submit(owner, MANY, size(2, 1)).await;
-    }
+    pair.submit_each(&["big/alice", "small/bob", "team.even/carol"], MANY).await;
     pair.agree_on(&[("big", 68), ("small", 18), ("team.even", 34)]).await;
 
     pair.begin("a maximum").await;
-    for owner in ["capped/alice", "small/bob"] {
-        pair.submit(owner, MANY, size(2, 1)).await;
-    }
+    pair.submit_each(&["capped/alice", "small/bob"], MANY).await;
     pair.agree_on(&[("capped", 30), ("small", 90)]).await;
 
     pair.begin("the user limit factor").await;
-    for owner in ["team.strict/alice", "team.strict/alice", "team.strict/bob"] {
-        pair.submit(owner, MANY, size(2, 1)).await;
-    }
+    pair.submit_each(&["team.strict/alice", "team.strict/alice", "team.strict/bob"], MANY).await;
     pair.agree_on(&[("team.strict/alice", 14), ("team.strict/bob", 14)]).await;
 
     pair.begin("weighted users").await;
-    for owner in ["shared/alice", "shared/heavy", "shared/bob"] {
-        pair.submit(owner, MANY, size(2, 1)).await;
-    }
+    pair.submit_each(&["shared/alice", "shared/heavy", "shared/bob"], MANY).await;
     pair.agree_on(&[("shared/alice", 32), ("shared/heavy", 62), ("shared/bob", 26)]).await;
 
     pair.begin("more users than the minimum share allows").await;
-    for owner in ["shared/alice", "shared/bob", "shared/carol", "shared/dave", "shared/erin"] {
-        pair.submit(owner, MANY, size(2, 1)).await;
-    }
+    pair.submit_each(&["shared/alice", "shared/bob", "shared/carol", "shared/dave", "shared/erin"], MANY).await;
     pair.agree_on(&[("shared/alice", 30), ("shared/dave", 28), ("shared/erin", 0)]).await;
 
     pair.begin("fifo and fair ordering").await;
-    for owner in ["big/alice", "big/bob", "team.even/alice", "team.even/bob"] {
-        pair.submit(owner, 30, size(2, 1)).await;
-    }
+    pair.submit_each(&["big/alice", "big/bob", "team.even/alice", "team.even/bob"], 30).await;
     pair.agree_on(&[("big/alice", 60), ("big/bob", 20), ("team.even/alice", 20), ("team.even/bob", 20)]).await;
 
     pair.late_arrival("a late queue", "small/alice", "big/bob", size(2, 1)).await;

@@ -61,21 +61,15 @@ async fn without_preemption() {
     .await;
 
     pair.begin("weights").await;
-    for owner in ["m.one/alice", "m.two/alice", "m.three/alice"] {
-        pair.submit(owner, MANY, size(2, 1)).await;
-    }
+    pair.submit_each(&["m.one/alice", "m.two/alice", "m.three/alice"], MANY).await;
     pair.agree_on(&[("m.one", 20), ("m.two", 40), ("m.three", 60)]).await;
 
     pair.begin("a minimum and a maximum").await;
-    for owner in ["m.one/alice", "m.floor/bob", "m.capped/carol"] {
-        pair.submit(owner, MANY, size(2, 1)).await;
-    }
+    pair.submit_each(&["m.one/alice", "m.floor/bob", "m.capped/carol"], MANY).await;
     pair.agree_on(&[("m.one", 28), ("m.floor", 80), ("m.capped", 12)]).await;
 
     pair.begin("nested queues").await;
-    for owner in ["m.one/alice", "team.x/bob", "team.y/carol"] {
-        pair.submit(owner, MANY, size(2, 1)).await;
-    }
+    pair.submit_each(&["m.one/alice", "team.x/bob", "team.y/carol"], MANY).await;
     pair.agree_on(&[("m.one", 40), ("team.x", 20), ("team.y", 60)]).await;
 
     pair.begin("a parent's maximum, and a queue that wants little").await;
@@ -89,15 +83,11 @@ async fn without_preemption() {
     pair.agree_on(&[("deep", 60), ("wide", 30)]).await;
 
     pair.begin("applications share a leaf, whoever owns them").await;
-    for owner in ["m.one/alice", "m.one/alice", "m.one/bob"] {
-        pair.submit(owner, MANY, size(2, 1)).await;
-    }
+    pair.submit_each(&["m.one/alice", "m.one/alice", "m.one/bob"], MANY).await;
     pair.agree_on(&[("m.one/alice", 80), ("m.one/bob", 40)]).await;
 
     pair.begin("first in, first out").await;
-    for owner in ["m.fifo/alice", "m.fifo/bob", "m.fifo/carol"] {
-        pair.submit(owner, 40, size(2, 1)).await;
-    }
+    pair.submit_each(&["m.fifo/alice", "m.fifo/bob", "m.fifo/carol"], 40).await;
     pair.agree_on(&[("m.fifo/alice", 80), ("m.fifo/bob", 40), ("m.fifo/carol", 0)]).await;
 
     pair.late_arrival("a late queue", "m.one/alice", "m.three/bob", size(2, 1)).await;

@@ -71,16 +71,20 @@ impl Pair {
         }
     }
 
+    /// Starts an application for each owner, which asks for `count` containers of 2 GB.
+    async fn submit_each(&mut self, owners: &[&str], count: usize) {
+        for owner in owners {
+            self.submit(owner, count, size(2, 1)).await;
+        }
+    }
+
     /// Begins a workload in which `early` has filled the cluster when `late` asks for many containers of `late_size`.
     async fn late_arrival(&mut self, workload: &'static str, early: &str, late: &str, late_size: Resource) {
         self.begin(workload).await;
         self.submit(early, MANY, size(2, 1)).await;
         for stage in &mut self.stages {
-            stage
-                .play_until("the cluster to fill", async |stage| {
-                    stage.nodes.iter().all(|node| node.running.len() == 10)
-                })
-                .await;
+            let is_full = async |stage: &mut Stage| stage.nodes.iter().all(|node| node.running.len() == 10);
+            stage.play_until("the cluster to fill", is_full).await;
         }
         self.submit(late, MANY, late_size).await;
     }
@@ -122,7 +126,7 @@ impl Pair {
         loop {
             self.round().await;
             let usages = self.stages.each_ref().map(usage);
-            let is_quiet = self.stages.iter().all(|stage| stage.lull.has_lasted(QUIET_ROUNDS, self.quiet_time));
+            let is_quiet = self.stages.iter().all(|stage| stage.quiet.has_lasted(QUIET_ROUNDS, self.quiet_time));
             let is_right = is_quiet && right(&usages);
             if is_right || self.stands_still() {
                 let outcome = format!("{}\n  stock  {:?}\n  heddle {:?}", self.workload, usages[0], usages[1]);
@@ -139,7 +143,7 @@ impl Pair {
     }
 
     fn stands_still(&self) -> bool {
-        self.stages.iter().all(|stage| stage.lull.is_a_standstill())
+        self.stages.iter().all(|stage| stage.quiet.is_a_standstill())
     }
 
     fn conclude(self) {

@@ -68,7 +68,7 @@ fn client_of(pair: &Pair, member: usize) -> ResourceManager {
 /// All that a leader knows, and a term that is no later than its own.
 async fn listing(mut client: ResourceManager) -> Option<(i64, BTreeSet<ApplicationId>)> {
     let (fresh, _) = client.new_application().await.ok()?;
-    let reports = client.applications(&[], &[]).await.ok()?;
+    let reports = client.applications().await.ok()?;
     let ids = reports.into_iter().map(|report| required(report.application_id, "id").unwrap());
     Some((fresh.cluster_timestamp, ids.collect()))
 }

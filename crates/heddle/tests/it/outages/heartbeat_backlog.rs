@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use heddle_client::Failover;
 use heddle_model::{ApplicationId, ContainerId};
-use heddle_wire::Client;
 use tokio::task::JoinSet;
 
 use super::ONE_QUEUE;
@@ -69,7 +69,7 @@ async fn nodes_and_memory_are_unharmed_by_masters_that_call_back_to_back() {
 }
 
 /// A container runs for one heartbeat.
-async fn run_node(mut node: Node, mut tracker: Client, acknowledged: Acknowledged) {
+async fn run_node(mut node: Node, mut tracker: Failover, acknowledged: Acknowledged) {
     loop {
         let finished = node.finish(|_| true);
         node.heartbeat(&mut tracker).await;

@@ -67,7 +67,7 @@ async fn the_cluster_drains_though_large_asks_name_every_host() {
     let large = add_large_job(&mut stage).await;
     stage
         .play_until("room to be set aside", async |stage| {
-            stage.lull.has_lasted(10, Duration::ZERO) && stage.totals().await.reserved_containers() > 0
+            stage.quiet.has_lasted(10, Duration::ZERO) && stage.totals().await.reserved_containers() > 0
         })
         .await;
     let set_aside = stage.totals().await.reserved_containers();

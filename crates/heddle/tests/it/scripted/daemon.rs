@@ -2,14 +2,14 @@
 
 use std::net::TcpStream;
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 use std::{env, fs};
 
 use heddle_client::Cluster;
-use heddle_config::{ClientSettings, Configuration};
 use heddle_testkit::{Daemon, Site, StockCluster, StockDaemon};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use crate::local;
 
 const FAIR_SCHEDULER: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
 pub const HEARTBEAT_KEY: &str = "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms";
@@ -91,9 +91,8 @@ impl Server {
             home.start_daemons(&[StockDaemon::ResourceManager]);
             return Self { heddle: None, home };
         }
-        let mut command = Command::new(env!("CARGO_BIN_EXE_heddle"));
-        command.arg("resourcemanager").env("HADOOP_CONF_DIR", home.conf()).env_remove("YARN_CONF_DIR");
-        let mut heddle = Daemon::start(&mut command, &home.dir().join("heddle.log"));
+        let mut command = local::heddle(&["resourcemanager"]);
+        let mut heddle = Daemon::start(command.env("HADOOP_CONF_DIR", home.conf()), &home.dir().join("heddle.log"));
         let listens = |service| TcpStream::connect(home.site().get(&format!("yarn.resourcemanager.{service}"))).is_ok();
         let services = ["address", "scheduler.address", "resource-tracker.address"];
         heddle.wait_until("heddle to listen", |_| services.into_iter().all(listens));
@@ -101,8 +100,7 @@ impl Server {
     }
 
     pub fn cluster(&self) -> Cluster {
-        let settings = ClientSettings::read(&Configuration::load(&self.home.conf()).unwrap()).unwrap().value;
-        Cluster { timeout: Duration::from_secs(120), ..Cluster::new(settings) }
+        Cluster { timeout: Duration::from_secs(120), ..local::cluster_of(&self.home.conf()) }
     }
 
     /// heddle's resident heap and stacks, in kB.

@@ -8,10 +8,9 @@ mod node;
 
 use std::time::{Duration, Instant};
 
-use heddle_client::{Cluster, ResourceManager};
+use heddle_client::{Cluster, Depth, Failover, ResourceManager};
 use heddle_wire::proto::{self, QueueInfo, QueueStatistics, Resource};
-use heddle_wire::protocols::{client, tracker};
-use heddle_wire::{Auth, Client};
+use heddle_wire::protocols::tracker;
 
 pub use self::daemon::{Files, HEARTBEAT_KEY, Kind, Server};
 pub use self::master::Master;
@@ -29,12 +28,12 @@ pub fn size(gigabytes: i64, vcores: i32) -> Resource {
 ///
 /// It is counted in rounds as well as in time, so a stalled machine does not pass for a quiet cluster.
 #[derive(Clone, Copy)]
-pub struct Lull {
+pub struct Quiet {
     rounds: u32,
     since: Instant,
 }
 
-impl Lull {
+impl Quiet {
     fn begin() -> Self {
         Self { rounds: 0, since: Instant::now() }
     }
@@ -55,8 +54,8 @@ pub struct Stage {
     pub nodes: Vec<Node>,
     pub masters: Vec<Master>,
     /// Shared by the nodes.
-    pub tracker: Client,
-    pub lull: Lull,
+    pub tracker: Failover,
+    pub quiet: Quiet,
     cluster: Cluster,
     launches: Launches,
     nodes_ever: u32,
@@ -70,8 +69,8 @@ impl Stage {
             server,
             nodes: Vec::new(),
             masters: Vec::new(),
-            tracker: tracker_of(&cluster),
-            lull: Lull::begin(),
+            tracker: cluster.tracker(),
+            quiet: Quiet::begin(),
             cluster,
             launches: Launches::default(),
             nodes_ever: 0,
@@ -79,8 +78,8 @@ impl Stage {
     }
 
     /// A connection for a node that is to call at the same time as others.
-    pub fn new_tracker(&self) -> Client {
-        tracker_of(&self.cluster)
+    pub fn new_tracker(&self) -> Failover {
+        self.cluster.tracker()
     }
 
     pub fn client(&self) -> ResourceManager {
@@ -104,7 +103,7 @@ impl Stage {
     pub async fn add_master(&mut self, queue: &str, user: &str) -> &mut Master {
         let cluster = Cluster { user: user.to_owned(), ..self.cluster.clone() };
         let master = Master::register(&cluster, queue, self.launches.clone()).await;
-        self.lull = Lull::begin();
+        self.quiet = Quiet::begin();
         self.masters.push_mut(master)
     }
 
@@ -120,15 +119,15 @@ impl Stage {
         for node in &mut self.nodes {
             eventful |= node.heartbeat(&mut self.tracker).await;
         }
-        self.lull = if eventful { Lull::begin() } else { Lull { rounds: self.lull.rounds + 1, ..self.lull } };
+        self.quiet = if eventful { Quiet::begin() } else { Quiet { rounds: self.quiet.rounds + 1, ..self.quiet } };
         tokio::time::sleep(PAUSE).await;
     }
 
     /// Plays rounds until `done`, which may also act between them. Fails if the cluster stands still first.
     pub async fn play_until(&mut self, what: &str, mut done: impl AsyncFnMut(&mut Self) -> bool) {
-        self.lull = Lull::begin();
+        self.quiet = Quiet::begin();
         while !done(self).await {
-            if self.lull.is_a_standstill() {
+            if self.quiet.is_a_standstill() {
                 panic!("the cluster stood still while waiting for {what}: {:?}", self.totals().await);
             }
             self.round().await;
@@ -150,27 +149,13 @@ impl Stage {
 
     /// A queue with all below it.
     pub async fn queue_info(&self, path: &str) -> QueueInfo {
-        let address = &self.cluster.settings.resource_managers[0].client;
-        let client = Client::new(address, &client::PROTOCOL, Auth::User(self.cluster.user.clone()));
-        let request = proto::GetQueueInfoRequest {
-            queue_name: Some(path.to_owned()),
-            include_applications: Some(false),
-            include_child_queues: Some(true),
-            recursive: Some(true),
-        };
-        let reply = client.with_timeout(self.cluster.timeout).call(&client::GET_QUEUE_INFO, &request).await;
-        reply.unwrap().queue_info.unwrap()
+        self.client().queue(path, Depth::Descendants).await.unwrap().unwrap()
     }
 
     /// The ResourceManager's own figures for the whole cluster.
     pub async fn totals(&self) -> QueueStatistics {
         self.queue_info("root").await.queue_statistics.unwrap()
     }
-}
-
-fn tracker_of(cluster: &Cluster) -> Client {
-    let address = &cluster.settings.resource_managers[0].tracker;
-    Client::new(address, &tracker::PROTOCOL, Auth::User(cluster.user.clone())).with_timeout(cluster.timeout)
 }
 
 fn is_warned(reply: &proto::AllocateResponse) -> bool {

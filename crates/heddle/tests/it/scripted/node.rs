@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
 
-use heddle_wire::Client;
+use heddle_client::Failover;
 use heddle_wire::proto::{self, Container, ContainerState, NodeAction};
 use heddle_wire::protocols::tracker;
 
@@ -35,7 +35,12 @@ pub struct Node {
 }
 
 impl Node {
-    pub(super) async fn register(client: &mut Client, number: u32, size: proto::Resource, launches: Launches) -> Self {
+    pub(super) async fn register(
+        client: &mut Failover,
+        number: u32,
+        size: proto::Resource,
+        launches: Launches,
+    ) -> Self {
         let host = Ipv4Addr::from_bits(FIRST_HOST.to_bits() + number);
         let id = proto::NodeId { host: Some(host.to_string()), port: Some(PORT) };
         let status = proto::NodeStatus {
@@ -74,7 +79,7 @@ impl Node {
     }
 
     /// Returns whether any container started or ended, or was ordered to.
-    pub async fn heartbeat(&mut self, client: &mut Client) -> bool {
+    pub async fn heartbeat(&mut self, client: &mut Failover) -> bool {
         let started = self.launches.0.lock().unwrap().remove(self.id.host()).unwrap_or_default();
         let had_news = !started.is_empty() || !self.ended.is_empty();
         self.running.extend(started);
