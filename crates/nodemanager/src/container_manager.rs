@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use heddle_model::ContainerId;
-use heddle_security::Identity;
-use heddle_security::Password;
+use heddle_security::{Identity, Password};
 use heddle_wire::protocols::containers::Call;
 use heddle_wire::{Exception, Invalid, Reply, Service, proto, required};
 use nix::sys::signal::Signal;
@@ -42,8 +41,16 @@ impl Service for ContainerManager {
     async fn call(&self, caller: &Caller, call: Call) -> Result<Reply, Exception> {
         let answer = match call {
             Call::Start(request, reply) => reply.with(self.start(caller, request).await?),
-            Call::Stop(request, reply) => reply.with(self.stop(caller, request)?),
-            Call::GetStatuses(request, reply) => reply.with(self.statuses(caller, request)?),
+            Call::Stop(request, reply) => {
+                let reason = Exit::new(Exit::STOPPED_BY_MASTER, "Container killed by the ApplicationMaster.");
+                let stop = |id| self.containers.stop(id, reason.clone()).map(|()| id.into());
+                reply.with(Answers::for_each(caller, request, stop)?.into())
+            }
+            Call::GetStatuses(request, reply) => {
+                let Answers { succeeded, failed } =
+                    Answers::for_each(caller, request, |id| self.containers.status(id))?;
+                reply.with(proto::GetContainerStatusesResponse { status: succeeded, failed_requests: failed })
+            }
             Call::Update(request, reply) => reply.with(self.update(caller, &request)?),
             Call::Signal(request, reply) => {
                 let (id, signal) = read_signal(&request)?;
@@ -105,20 +112,17 @@ impl ContainerManager {
         let tokens: Vec<_> = tokens.collect::<Result<_, _>>()?;
         let mut answers = Answers::default();
         for (token, request) in tokens.into_iter().zip(requests) {
-            let (id, grant) = (token.id, self.verifier.authorise(caller, token, now()));
-            let admitted = async {
-                let grant = grant?;
-                Ok::<_, Exception>((self.accounts.of(&grant.user).await.map_err(Exception::yarn)?, grant))
-            };
-            let admitted = admitted.await;
-            answers.add(id, |id| {
-                let (account, grant) = admitted?;
+            let id = token.id;
+            let started = async {
+                let grant = self.verifier.authorise(caller, token, now())?;
+                let account = self.accounts.of(&grant.user).await.map_err(Exception::yarn)?;
                 let context = read_launch_context(request.container_launch_context)?;
                 self.services.check(&context.services)?;
                 self.containers.start(grant, account, context)?;
                 self.verifier.retain_key(caller);
                 Ok(id.into())
-            });
+            };
+            answers.add(id, started.await);
         }
         let Answers { succeeded, failed } = answers;
         Ok(proto::StartContainersResponse {
@@ -136,28 +140,11 @@ impl ContainerManager {
         let tokens = request.update_container_token.iter().map(|token| self.verifier.verify(Some(token)));
         let mut answers = Answers::default();
         for token in tokens.collect::<Result<Vec<_>, _>>()? {
-            answers.add(token.id, |id| {
-                self.containers.resize(&self.verifier.authorise(caller, token, now())?)?;
-                self.verifier.retain_key(caller);
-                Ok(id.into())
-            });
+            let (id, grant) = (token.id, self.verifier.authorise(caller, token, now()));
+            let resized = grant.and_then(|grant| Ok(self.containers.resize(&grant)?));
+            answers.add(id, resized.inspect(|()| self.verifier.retain_key(caller)).map(|()| id.into()));
         }
         Ok(answers.into())
-    }
-
-    fn stop(&self, caller: &Caller, request: proto::ContainersRequest) -> Result<proto::ContainersResponse, Exception> {
-        let reason = Exit::new(Exit::STOPPED_BY_MASTER, "Container killed by the ApplicationMaster.");
-        Ok(Answers::for_each(caller, request, |id| self.containers.stop(id, reason.clone()).map(|()| id.into()))?
-            .into())
-    }
-
-    fn statuses(
-        &self,
-        caller: &Caller,
-        request: proto::ContainersRequest,
-    ) -> Result<proto::GetContainerStatusesResponse, Exception> {
-        let Answers { succeeded, failed } = Answers::for_each(caller, request, |id| self.containers.status(id))?;
-        Ok(proto::GetContainerStatusesResponse { status: succeeded, failed_requests: failed })
     }
 }
 
@@ -187,13 +174,13 @@ impl<T: Default> Answers<T> {
         let ids = request.container_id.into_iter().map(ContainerId::try_from);
         let mut answers = Self::default();
         for id in ids.collect::<Result<std::collections::BTreeSet<_>, _>>()? {
-            answers.add(id, |id| caller.check_owns(id).and_then(|()| Ok(act(id)?)));
+            answers.add(id, caller.check_owns(id).and_then(|()| Ok(act(id)?)));
         }
         Ok(answers)
     }
 
-    fn add(&mut self, id: ContainerId, act: impl FnOnce(ContainerId) -> Result<T, Exception>) {
-        match act(id) {
+    fn add(&mut self, id: ContainerId, outcome: Result<T, Exception>) {
+        match outcome {
             Ok(answer) => self.succeeded.push(answer),
             Err(exception) => {
                 tracing::debug!("refused a call for {id}: {exception}");

@@ -1,7 +1,9 @@
-/// How a container ended.
-#[derive(Clone, Debug, PartialEq)]
+/// How a container ended. The recovery records store it under these tags.
+#[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Exit {
+    #[prost(sint32, required, tag = 1)]
     pub status: i32,
+    #[prost(string, required, tag = 2)]
     pub diagnostics: String,
 }
 

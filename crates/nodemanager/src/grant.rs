@@ -1,6 +1,7 @@
-use bytes::Bytes;
+use std::sync::Arc;
+
 use heddle_model::{ContainerId, Name, Resources, Timestamp};
-use heddle_wire::proto;
+use heddle_wire::proto::ContainerTokenIdentifier;
 
 /// What a container token entitles its holder to.
 #[derive(Clone, Debug)]
@@ -12,12 +13,6 @@ pub(crate) struct Grant {
     pub version: i32,
     pub expires: Timestamp,
     pub is_master: bool,
-    pub log_context: proto::LogAggregationContext,
-    /// The identifier that it was read from, as it is stored.
-    pub claims: Bytes,
-    /// The rest is only handed back to a ResourceManager that has restarted.
-    pub priority: i32,
-    pub created: Timestamp,
-    pub partition: String,
-    pub request_id: i64,
+    /// The identifier that it was read from.
+    pub claims: Arc<ContainerTokenIdentifier>,
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use futures::future::OptionFuture;
 use heddle_config::NodeManagerSettings;
-use heddle_model::{ApplicationId, ContainerId, NodeId, ResourceTypes, Resources};
+use heddle_model::{ApplicationId, NodeId, ResourceTypes, Resources};
 use heddle_wire::proto::{self, NodeAction};
 use heddle_wire::protocols::tracker::{HEARTBEAT, REGISTER};
-use heddle_wire::{Exception, decode_resources, encode_resources};
+use heddle_wire::{Exception, Invalid, decode_resources, encode_resources};
 use tokio::sync::SetOnce;
 use tokio::time::{sleep, timeout};
 
@@ -99,7 +99,7 @@ impl Heartbeat {
             nm_version: Some(VERSION.to_owned()),
             container_statuses,
             running_applications,
-            node_status: Some(self.status(0)),
+            node_status: Some(self.status(0, Default::default())),
             log_aggregation_reports_for_apps: self.log_reports().map(Reports::for_registration).unwrap_or_default(),
             ..Default::default()
         };
@@ -118,15 +118,11 @@ impl Heartbeat {
     async fn run_until_resync(&mut self) -> Result<(), NodeError> {
         let mut response_id = 0;
         loop {
-            let report = self.containers.report(now());
+            let (report, ended) = self.containers.report(now());
             self.store.flush().await;
             let (container_key, node_key) = self.verifier.newest_keys().unzip();
             let request = proto::NodeHeartbeatRequest {
-                node_status: Some(proto::NodeStatus {
-                    containers_statuses: report.statuses,
-                    increased_containers: report.increased,
-                    ..self.status(response_id)
-                }),
+                node_status: Some(self.status(response_id, report)),
                 last_known_container_token_master_key: container_key,
                 last_known_nm_token_master_key: node_key,
                 log_aggregation_reports_for_apps: self.log_reports().map(Reports::for_heartbeat).unwrap_or_default(),
@@ -134,7 +130,7 @@ impl Heartbeat {
             };
             let answer = self.tracker.call(&HEARTBEAT, &request, |_| false).await?;
             match answer.node_action() {
-                NodeAction::Normal => self.containers.mark_reported(&report.ended),
+                NodeAction::Normal => self.containers.mark_reported(&ended),
                 NodeAction::Shutdown => {
                     return Err(NodeError::ShutdownOrdered(answer.diagnostics_message().to_owned()));
                 }
@@ -164,20 +160,15 @@ impl Heartbeat {
         self.aggregator.as_deref().map(LogAggregator::reports)
     }
 
-    fn status(&self, response_id: i32) -> proto::NodeStatus {
-        let health = self.health.status();
+    fn status(&self, response_id: i32, of_containers: proto::NodeStatus) -> proto::NodeStatus {
         let utilisation = self.limits.utilisation();
         proto::NodeStatus {
             node_id: Some((&self.id).into()),
             containers_utilization: utilisation.map(|used| used.containers),
             node_utilization: utilisation.map(|used| used.node),
             response_id: Some(response_id),
-            node_health_status: Some(proto::NodeHealthStatus {
-                is_node_healthy: Some(health.is_healthy),
-                health_report: Some(health.report),
-                last_health_report_time: Some(health.checked.0),
-            }),
-            ..Default::default()
+            node_health_status: Some(self.health.status()),
+            ..of_containers
         }
     }
 
@@ -186,8 +177,7 @@ impl Heartbeat {
         verifier.roll_keys(answer);
         let reason = Exit::new(Exit::STOPPED_BY_RESOURCE_MANAGER, "Container killed by the ResourceManager.");
         for_each(&answer.containers_to_cleanup, |&id| {
-            let id = ContainerId::try_from(id)?;
-            containers.revoke(id, reason.clone(), now());
+            containers.revoke(id.try_into()?, reason.clone(), now());
             Ok(())
         });
         for_each(&answer.containers_to_be_removed_from_nm, |&id| {
@@ -201,7 +191,8 @@ impl Heartbeat {
             Ok(())
         });
         for_each(&answer.containers_to_update, |container| {
-            Ok(containers.resize(&verifier.read_grant(container.container_token.as_ref())?)?)
+            let token = container.container_token.as_ref().ok_or(Invalid::Missing("container token"))?;
+            Ok(containers.resize(&verifier.read_claims(&token.identifier)?)?)
         });
         for_each(&answer.containers_to_signal, |request| {
             let (id, signal) = read_signal(request)?;

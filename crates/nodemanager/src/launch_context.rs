@@ -1,4 +1,4 @@
-//! Reads a launch context.
+//! What a container asks for, and how that is read from its launch context.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,7 @@ use heddle_filesystem::Location;
 use heddle_wire::proto::{self, LocalResourceType, LocalResourceVisibility};
 use heddle_wire::{Exception, Invalid};
 use prost::Message;
-
-use crate::resource::{LocalResource, Treatment, Visibility};
+use serde::{Deserialize, Serialize};
 
 /// Linux's limit on a path.
 const MAX_NAME_BYTES: usize = 4096;
@@ -16,18 +15,38 @@ const MAX_NAME_BYTES: usize = 4096;
 /// What a container has for each service that it names.
 pub(crate) type ServiceData = BTreeMap<String, Bytes>;
 
-/// What a container runs.
-#[derive(Clone)]
-pub(crate) struct Program {
-    pub command: Vec<String>,
-    pub environment: BTreeMap<String, String>,
-    pub credentials: Bytes,
+/// A file or directory that a container needs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct LocalResource {
+    pub location: Location,
+    /// The source's modification time in milliseconds, as the application saw it.
+    pub timestamp: i64,
+    pub treatment: Treatment,
+    pub visibility: Visibility,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Treatment {
+    Copy,
+    Unpack,
+    /// Keeps a jar, and beside it those of its entries whose whole name matches the expression.
+    UnpackMatching(Option<String>),
+}
+
+/// Who shares a localised file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Visibility {
+    Public,
+    User,
+    Application,
 }
 
 /// What a container needs, with each file under the name of its link, and what it runs.
 pub(crate) struct LaunchContext {
     pub files: Vec<(String, LocalResource)>,
-    pub program: Program,
+    pub command: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+    pub credentials: Bytes,
     pub services: ServiceData,
     pub acls: Vec<proto::ApplicationAcl>,
     pub retry: proto::ContainerRetryContext,
@@ -56,13 +75,11 @@ pub(crate) fn read_launch_context(context: Option<proto::ContainerLaunchContext>
         acls: context.application_acls,
         retry: context.container_retry_context.unwrap_or_default(),
         encoded,
-        program: Program {
-            command: context.command,
-            environment: environment
-                .map(|entry| (entry.key.unwrap_or_default(), entry.value.unwrap_or_default()))
-                .collect(),
-            credentials: context.tokens.unwrap_or_default(),
-        },
+        command: context.command,
+        environment: environment
+            .map(|entry| (entry.key.unwrap_or_default(), entry.value.unwrap_or_default()))
+            .collect(),
+        credentials: context.tokens.unwrap_or_default(),
     })
 }
 

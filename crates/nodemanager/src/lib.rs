@@ -23,7 +23,6 @@ mod localiser;
 mod process;
 mod process_table;
 mod recovery;
-mod resource;
 mod runtime;
 mod spawn_lock;
 mod startup;

@@ -69,7 +69,7 @@ impl NodeManager {
         let Ports { id, server, web, services } = Ports::bind(settings, &host, &accounts, &recovered)?;
         let (http_port, types) = (web.address().port(), &settings.cluster.resources.types);
         let has_moved = recovered.node.id.as_ref().is_some_and(|earlier| *earlier != (&id).into());
-        let service_ports = services.ports().into_iter().map(|(name, port)| (name, port.into())).collect();
+        let service_ports = services.ports();
         let record =
             NodeRecord { id: Some((&id).into()), http_port: http_port.into(), service_ports, ..recovered.node };
         let verifier = TokenVerifier::new(id.clone(), types.clone(), store.clone(), record);
@@ -135,10 +135,8 @@ impl Ports {
         let server = bind_again(settings.listener.resolve()?, port, earlier.applications.is_empty(), bind)?;
         let id = NodeId { host: advertised_host(settings)?.into(), port: server.address().port() };
         let web = bind_again(settings.web.resolve()?, earlier.node.http_port, true, |at| web::bind(settings, &id, at))?;
-        let ports =
-            earlier.node.service_ports.iter().filter_map(|(name, &port)| Some((name.clone(), port.try_into().ok()?)));
-        let services =
-            AuxServices::bind(settings, server.address(), &Vec::from_iter(ports), &host.environment, accounts.group())?;
+        let ports = &earlier.node.service_ports;
+        let services = AuxServices::bind(settings, server.address(), ports, &host.environment, accounts.group)?;
         Ok(Self { id, server, web, services: Arc::new(services) })
     }
 }

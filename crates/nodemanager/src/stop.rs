@@ -21,7 +21,7 @@ impl StopReason {
     /// The first reason given is the one reported, also by the next daemon.
     pub fn set(&self, reason: Exit) {
         if self.get().is_none() {
-            let change = ContainerRecord { stop_reason: Some((&reason).into()), ..Default::default() };
+            let change = ContainerRecord { stop_reason: Some(reason.clone()), ..Default::default() };
             self.store.amend_container(self.id, &change);
             let _ = self.reason.set(reason);
         }

@@ -7,7 +7,6 @@ use heddle_model::{ApplicationId, AttemptId, ContainerId, Name, NodeId, Resource
 use heddle_security::{KeyRing, MasterKey, Password};
 use heddle_wire::proto::{self, ContainerTokenIdentifier, ExecutionType, NmTokenIdentifier};
 use heddle_wire::{Exception, Invalid, class, decode_resources, required, tokens};
-use prost::Message;
 
 use crate::disk::ApplicationDirs;
 use crate::grant::Grant;
@@ -96,13 +95,8 @@ impl TokenVerifier {
         };
         let keys = ring(&record.container_keys).zip(ring(&record.node_keys));
         let keys = keys.map(|(container, node)| Keys { resource_manager: 0, container, node });
-        Self {
-            node,
-            types,
-            state: Mutex::new(State { keys, is_registering: true, ..Default::default() }),
-            store,
-            record,
-        }
+        let state = Mutex::new(State { keys, is_registering: true, ..Default::default() });
+        Self { node, types, state, store, record }
     }
 
     pub fn store_node(&self) {
@@ -125,14 +119,14 @@ impl TokenVerifier {
         let container = required(answer.container_token_master_key.as_ref(), "key for container tokens")?;
         let node: MasterKey = required(answer.nm_token_master_key.as_ref(), "key for NM tokens")?;
         let mut state = lock(&self.state);
-        let (mut container_keys, mut node_keys) = match state.keys.take() {
-            Some(earlier) => (earlier.container, earlier.node),
-            None => (KeyRing::new(MasterKey::clone(&container)), KeyRing::new(node.clone())),
-        };
-        container_keys.accept(container);
-        node_keys.accept(node);
-        state.keys =
-            Some(Keys { resource_manager: answer.rm_identifier(), container: container_keys, node: node_keys });
+        let keys = state.keys.get_or_insert_with(|| Keys {
+            resource_manager: 0,
+            container: KeyRing::new(MasterKey::clone(&container)),
+            node: KeyRing::new(node.clone()),
+        });
+        keys.resource_manager = answer.rm_identifier();
+        keys.container.accept(container);
+        keys.node.accept(node);
         state.is_registering = false;
         drop(state);
         self.store_node();
@@ -187,7 +181,7 @@ impl TokenVerifier {
             let message = format_args!("{id} was allocated by a previous ResourceManager");
             return Err(Exception::new(class::INVALID_CONTAINER, message));
         }
-        let grant = self.grant(id, &claims)?;
+        let grant = self.grant(id, claims)?;
         if grant.user != caller.user {
             return Err(Exception::yarn(format_args!("{id} is for the user {}, not {}", grant.user, caller.user)));
         }
@@ -198,14 +192,10 @@ impl TokenVerifier {
         Ok(grant)
     }
 
-    /// What a token grants that came straight from the ResourceManager.
-    pub fn read_grant(&self, token: Option<&proto::Token>) -> Result<Grant, Exception> {
-        self.read_claims(&token.ok_or(Invalid::Missing("container token"))?.identifier)
-    }
-
+    /// What a token grants that came straight from the ResourceManager, or from the store.
     pub fn read_claims(&self, identifier: &[u8]) -> Result<Grant, Exception> {
         let claims: ContainerTokenIdentifier = tokens::read(identifier)?;
-        self.grant(required(claims.container_id, "container in its token")?, &claims)
+        self.grant(required(claims.container_id, "container in its token")?, claims)
     }
 
     /// Keeps the caller's key valid for it until its application ends.
@@ -223,7 +213,7 @@ impl TokenVerifier {
         lock(&self.state).attempt_keys.retain(|attempt, _| attempt.application != application);
     }
 
-    fn grant(&self, id: ContainerId, claims: &ContainerTokenIdentifier) -> Result<Grant, Exception> {
+    fn grant(&self, id: ContainerId, claims: ContainerTokenIdentifier) -> Result<Grant, Exception> {
         if claims.execution_type() != ExecutionType::Guaranteed {
             return Err(Exception::yarn(format_args!(
                 "{id} is opportunistic, and heddle runs only guaranteed containers"
@@ -242,12 +232,7 @@ impl TokenVerifier {
             version: claims.version(),
             expires: Timestamp(claims.expiry_time_stamp()),
             is_master: claims.container_type == Some(proto::ContainerType::ApplicationMaster.into()),
-            log_context: claims.log_aggregation_context.clone().unwrap_or_default(),
-            claims: claims.encode_to_vec().into(),
-            priority: claims.priority.unwrap_or_default().priority(),
-            created: Timestamp(claims.creation_time()),
-            partition: claims.node_label_expression().to_owned(),
-            request_id: claims.allocation_request_id(),
+            claims: claims.into(),
         })
     }
 }

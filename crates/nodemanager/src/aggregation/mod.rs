@@ -81,12 +81,11 @@ impl LogAggregator {
     /// Only the first call for an application counts. Its directories are held until its last upload has ended.
     pub fn start_application(self: &Arc<Self>, dirs: &Arc<ApplicationDirs>, grant: &Grant, context: &LaunchContext) {
         lock(&self.applications).entry(dirs.id).or_insert_with(|| {
-            let state = watch::Sender::new(LogState {
-                credentials: context.program.credentials.clone(),
-                ..LogState::default()
-            });
-            let policy = Policy::new(&self.uploader.settings, &grant.log_context);
-            let (spec, dirs) = (self.spec(dirs.id, &grant.log_context, &context.acls), Arc::clone(dirs));
+            let state =
+                watch::Sender::new(LogState { credentials: context.credentials.clone(), ..LogState::default() });
+            let log_context = grant.claims.log_aggregation_context.clone().unwrap_or_default();
+            let policy = Policy::new(&self.uploader.settings, &log_context);
+            let (spec, dirs) = (self.spec(dirs.id, &log_context, &context.acls), Arc::clone(dirs));
             let task =
                 AppLogAggregator { uploader: Arc::clone(&self.uploader), dirs, spec, policy, state: state.clone() };
             let (aggregator, id) = (Arc::clone(self), task.dirs.id);

@@ -59,7 +59,7 @@ impl AuxServices {
     pub fn bind(
         settings: &NodeManagerSettings,
         mut address: SocketAddr,
-        earlier_ports: &[(String, u16)],
+        earlier_ports: &BTreeMap<String, u32>,
         environment: &BTreeMap<String, String>,
         group: Option<u32>,
     ) -> Result<Self, ServiceError> {
@@ -70,8 +70,8 @@ impl AuxServices {
                 Shuffle::bind(address, own.clone(), settings.authentication.clone(), settings.local_dirs.clone())
                     .map_err(|cause| ServiceError::Bind { name: name.clone(), address, key, cause })
             };
-            let earlier = earlier_ports.iter().find(|(known, _)| known == name && *port == 0);
-            let kept = earlier.and_then(|(_, port)| bind(*port).inspect_err(|error| tracing::warn!("{error}")).ok());
+            let earlier = earlier_ports.get(name).filter(|_| *port == 0).and_then(|&port| port.try_into().ok());
+            let kept = earlier.and_then(|port| bind(port).inspect_err(|error| tracing::warn!("{error}")).ok());
             shuffles.insert(name.clone(), kept.map_or_else(|| bind(*port), Ok)?);
         }
         let (local_dirs, environment) = (settings.local_dirs.clone(), environment.clone());
@@ -83,8 +83,8 @@ impl AuxServices {
         Ok(Self { shuffles, jvm, unavailable: settings.services.unavailable.iter().cloned().collect() })
     }
 
-    pub fn ports(&self) -> Vec<(String, u16)> {
-        self.shuffles.iter().map(|(name, shuffle)| (name.clone(), shuffle.port())).collect()
+    pub fn ports(&self) -> BTreeMap<String, u32> {
+        self.shuffles.iter().map(|(name, shuffle)| (name.clone(), shuffle.port().into())).collect()
     }
 
     /// Lets fetchers in, so call it once the applications of an earlier daemon are known again.

@@ -1,6 +1,6 @@
 //! What the node knows of one container, and how it reports that.
 
-use heddle_model::{ContainerId, Name, ResourceTypes, Resources};
+use heddle_model::ResourceTypes;
 use heddle_wire::{encode_resources, proto};
 
 use super::localisation::LocalisationProgress;
@@ -28,14 +28,6 @@ impl Phase {
     }
 }
 
-/// A container, as the pages and the REST interface show it.
-pub(crate) struct ContainerInfo {
-    pub id: ContainerId,
-    pub user: Name,
-    pub size: Resources,
-    pub phase: Phase,
-}
-
 /// Containers, since the daemon started.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Totals {
@@ -55,22 +47,18 @@ impl Totals {
     }
 }
 
-pub(super) struct Container {
+#[derive(Clone)]
+pub(crate) struct Container {
     pub grant: Grant,
     pub phase: Phase,
     /// The ResourceManager has no further use for it, once it has heard of its end.
-    pub is_removed: bool,
-    pub files: LocalisationProgress,
+    pub(super) is_removed: bool,
+    pub(super) files: LocalisationProgress,
 }
 
 impl Container {
     pub fn new(grant: Grant, phase: Phase) -> Self {
         Self { grant, phase, is_removed: false, files: LocalisationProgress::default() }
-    }
-
-    pub fn info(&self) -> ContainerInfo {
-        let Self { grant, phase, .. } = self;
-        ContainerInfo { id: grant.id, user: grant.user.clone(), size: grant.resources, phase: phase.clone() }
     }
 
     pub fn status(&self, types: &ResourceTypes) -> proto::ContainerStatus {
@@ -93,18 +81,18 @@ impl Container {
     }
 
     pub fn for_registration(&self, types: &ResourceTypes) -> proto::RecoveredContainer {
-        let status = self.status(types);
+        let (status, claims) = (self.status(types), &self.grant.claims);
         proto::RecoveredContainer {
             container_id: status.container_id,
             container_state: status.state,
             resource: status.capability,
             diagnostics: status.diagnostics,
             container_exit_status: status.exit_status,
-            priority: Some(self.grant.priority.into()),
-            creation_time: Some(self.grant.created.0),
-            node_label_expression: Some(self.grant.partition.clone()),
+            priority: Some(claims.priority.unwrap_or_default().priority().into()),
+            creation_time: Some(claims.creation_time()),
+            node_label_expression: Some(claims.node_label_expression().to_owned()),
             version: Some(self.grant.version),
-            allocation_request_id: Some(self.grant.request_id),
+            allocation_request_id: Some(claims.allocation_request_id()),
             execution_type: Some(proto::ExecutionType::Guaranteed.into()),
         }
     }

@@ -10,9 +10,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::error::ContainerError;
 use super::retry::Retries;
-use crate::launch_context::LaunchContext;
+use crate::launch_context::{LaunchContext, LocalResource};
 use crate::localiser::LocalisedResource;
-use crate::resource::LocalResource;
 use crate::stop::StopReason;
 
 /// A change to what a running container runs.
@@ -35,20 +34,8 @@ pub(super) enum Command {
 
 pub(super) struct RunnerHandle {
     pub stop: Arc<StopReason>,
+    /// One is dropped if the container ends first, or has too many waiting.
     pub commands: mpsc::Sender<Command>,
-}
-
-impl RunnerHandle {
-    pub fn signal(&self, signal: Signal) {
-        let _ = self.commands.try_send(Command::Signal(signal));
-    }
-
-    /// No answer comes if the container ends first, or has too many commands waiting.
-    pub fn change(&self, change: Change) -> oneshot::Receiver<Result<(), ContainerError>> {
-        let (answer, answered) = oneshot::channel();
-        let _ = self.commands.try_send(Command::Change(change, answer));
-        answered
-    }
 }
 
 /// What a container runs, and how far it has come.

@@ -1,11 +1,13 @@
 //! How far each of a container's files has come, including those that its master adds while it runs.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use heddle_model::ContainerId;
 use heddle_wire::proto::{LocalisationState, LocalisationStatus};
 
 use super::error::ContainerError;
+use crate::sync::lock;
 
 /// The most names that one container's files may have, once its master has added to them.
 const MAX_FILES: usize = 10_000;
@@ -20,24 +22,25 @@ pub(super) fn status_of(name: &str, result: Option<&Result<(), String>>) -> Loca
     LocalisationStatus { resource_key: Some(name.to_owned()), localization_state: Some(state.into()), diagnostics }
 }
 
-/// The latest status for each link's name.
-#[derive(Default)]
-pub(super) struct LocalisationProgress(BTreeMap<String, LocalisationStatus>);
+/// The latest status for each link's name. Clones share them.
+#[derive(Clone, Default)]
+pub(super) struct LocalisationProgress(Arc<Mutex<BTreeMap<String, LocalisationStatus>>>);
 
 impl LocalisationProgress {
-    pub fn extend(&mut self, statuses: impl IntoIterator<Item = LocalisationStatus>) {
-        self.0.extend(statuses.into_iter().map(|status| (status.resource_key().to_owned(), status)));
+    pub fn extend(&self, statuses: impl IntoIterator<Item = LocalisationStatus>) {
+        lock(&self.0).extend(statuses.into_iter().map(|status| (status.resource_key().to_owned(), status)));
     }
 
     pub fn statuses(&self) -> Vec<LocalisationStatus> {
-        self.0.values().cloned().collect()
+        lock(&self.0).values().cloned().collect()
     }
 
     pub fn is_pending(&self, name: &str) -> bool {
-        self.0.get(name).is_some_and(|status| status.localization_state() == LocalisationState::Pending)
+        lock(&self.0).get(name).is_some_and(|status| status.localization_state() == LocalisationState::Pending)
     }
 
     pub fn check_room(&self, id: ContainerId, more: usize) -> Result<(), ContainerError> {
-        if self.0.len() + more > MAX_FILES { Err(ContainerError::TooManyFiles { id, most: MAX_FILES }) } else { Ok(()) }
+        let has_room = lock(&self.0).len() + more <= MAX_FILES;
+        if has_room { Ok(()) } else { Err(ContainerError::TooManyFiles { id, most: MAX_FILES }) }
     }
 }

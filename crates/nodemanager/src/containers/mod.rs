@@ -15,9 +15,10 @@ use std::time::Duration;
 use heddle_model::{ApplicationId, ContainerId, Name, ResourceTypes, Timestamp};
 use heddle_wire::proto;
 use nix::sys::signal::Signal;
-use tokio::sync::Notify;
+use prost::Message;
+use tokio::sync::{Notify, oneshot};
 
-pub(crate) use container::{ContainerInfo, Phase, Totals};
+pub(crate) use container::{Container, Phase, Totals};
 pub(crate) use control::Change;
 pub(crate) use error::ContainerError;
 
@@ -29,20 +30,11 @@ use crate::grant::Grant;
 use crate::health::Health;
 use crate::limits::Limits;
 use crate::recovery::{ApplicationRecord, ContainerRecord};
-use container::Container;
-use control::RunnerHandle;
+use control::{Command, RunnerHandle};
 use state::{Application, Shared, State};
 
 /// The default lifetime of a container token, and so how long a late start is watched for.
 const TOKEN_LIFETIME: Duration = Duration::from_mins(10);
-
-/// What a heartbeat tells of the containers.
-pub(crate) struct HeartbeatReport {
-    pub statuses: Vec<proto::ContainerStatus>,
-    pub increased: Vec<proto::Container>,
-    /// For [`Containers::mark_reported`].
-    pub ended: Vec<ContainerId>,
-}
 
 pub(crate) struct Containers {
     shared: Arc<Shared>,
@@ -88,39 +80,41 @@ impl Containers {
 
     /// A container that is still localising gets the signal as it starts.
     pub fn signal(&self, id: ContainerId, signal: Signal) -> Result<(), ContainerError> {
-        self.control(id, |handle| handle.signal(signal))
+        self.control(id, |handle| drop(handle.commands.try_send(Command::Signal(signal))))
     }
 
     /// Returns once the change is under way.
     pub async fn change(&self, id: ContainerId, change: Change) -> Result<(), ContainerError> {
-        let answer = {
+        let answered = {
             let state = self.shared.state();
             let handle = state.live.get(&id).ok_or_else(|| state.missing(id))?;
-            let is_running = state.containers.get(&id).is_some_and(|record| matches!(record.phase, Phase::Running));
-            is_running.then(|| handle.change(change)).ok_or(ContainerError::NotRunning(id))?
+            let (answer, answered) = oneshot::channel();
+            if state.containers.get(&id).is_some_and(|record| record.phase == Phase::Running) {
+                let _ = handle.commands.try_send(Command::Change(change, answer));
+            }
+            answered
         };
-        answer.await.unwrap_or(Err(ContainerError::NotRunning(id)))
+        answered.await.unwrap_or(Err(ContainerError::NotRunning(id)))
+    }
+
+    pub fn get(&self, id: ContainerId) -> Result<Container, ContainerError> {
+        let state = self.shared.state();
+        state.containers.get(&id).cloned().ok_or_else(|| state.missing(id))
     }
 
     pub fn status(&self, id: ContainerId) -> Result<proto::ContainerStatus, ContainerError> {
-        let state = self.shared.state();
-        state.containers.get(&id).map(|record| record.status(&self.types)).ok_or_else(|| state.missing(id))
+        Ok(self.get(id)?.status(&self.types))
     }
 
     pub fn localisation_statuses(&self, id: ContainerId) -> Result<proto::LocalisationStatuses, ContainerError> {
-        let state = self.shared.state();
-        let localization_statuses = state.containers.get(&id).ok_or_else(|| state.missing(id))?.files.statuses();
+        let localization_statuses = self.get(id)?.files.statuses();
         Ok(proto::LocalisationStatuses { container_id: Some(id.into()), localization_statuses })
     }
 
-    pub fn info(&self, id: ContainerId) -> Option<ContainerInfo> {
-        self.shared.state().containers.get(&id).map(Container::info)
-    }
-
     /// The live containers, and those that have ended and are still remembered, by id.
-    pub fn list(&self) -> Vec<ContainerInfo> {
-        let mut containers: Vec<_> = self.shared.state().containers.values().map(Container::info).collect();
-        containers.sort_by_key(|container| container.id);
+    pub fn list(&self) -> Vec<Container> {
+        let mut containers: Vec<_> = self.shared.state().containers.values().cloned().collect();
+        containers.sort_by_key(|container| container.grant.id);
         containers
     }
 
@@ -145,7 +139,8 @@ impl Containers {
         let has_grown = !resources.fits_in(&grant.resources);
         (grant.resources, grant.version) = (resources, version);
         self.limits.resize(id, resources);
-        self.shared.store.amend_container(id, &ContainerRecord { grant: Some(claims.clone()), ..Default::default() });
+        let change = ContainerRecord { grant: Some(claims.encode_to_vec().into()), ..Default::default() };
+        self.shared.store.amend_container(id, &change);
         if has_grown {
             state.unreported_increases.insert(id);
             self.changed.notify_one();
@@ -158,9 +153,8 @@ impl Containers {
         let mut state = self.shared.state();
         let known = state.applications.remove(&application);
         if let Some(Application { dirs, .. }) = &known {
-            self.shared
-                .store
-                .amend_application(application, &ApplicationRecord { is_finished: Some(true), ..Default::default() });
+            let change = ApplicationRecord { is_finished: Some(true), ..Default::default() };
+            self.shared.store.amend_application(application, &change);
             state.awaiting_cleanup.insert(application, Arc::downgrade(dirs));
         }
         let tokens_expire = known.map_or(now, |known| known.tokens_expire);
@@ -189,7 +183,8 @@ impl Containers {
         self.changed.notified().await;
     }
 
-    pub fn report(&self, now: Timestamp) -> HeartbeatReport {
+    /// What a heartbeat tells of the containers, and the ends among that, for [`Self::mark_reported`].
+    pub fn report(&self, now: Timestamp) -> (proto::NodeStatus, Vec<ContainerId>) {
         let mut state = self.shared.state();
         state.finished.retain(|_, remember_until| *remember_until >= now);
         state.revoked.retain(|_, remember_until| *remember_until >= now);
@@ -200,11 +195,12 @@ impl Containers {
         let increased = std::mem::take(&mut state.unreported_increases);
         let listed = state.live.keys().chain(&state.unreported_ends).filter_map(|id| state.containers.get(id));
         let increased = increased.iter().filter_map(|id| state.containers.get(id));
-        HeartbeatReport {
-            statuses: listed.map(|record| record.status(&self.types)).collect(),
-            increased: increased.map(|record| record.as_increased(&self.types)).collect(),
-            ended: state.unreported_ends.iter().copied().collect(),
-        }
+        let status = proto::NodeStatus {
+            containers_statuses: listed.map(|record| record.status(&self.types)).collect(),
+            increased_containers: increased.map(|record| record.as_increased(&self.types)).collect(),
+            ..Default::default()
+        };
+        (status, state.unreported_ends.iter().copied().collect())
     }
 
     pub fn mark_reported(&self, ended: &[ContainerId]) {
@@ -277,7 +273,7 @@ impl Containers {
             // Until then, not every recovered container may have taken hold of its files.
             self.shared.cache.trim();
         }
-        self.shared.store.amend_container(id, &ContainerRecord { end: Some((&exit).into()), ..Default::default() });
+        self.shared.store.amend_container(id, &ContainerRecord { end: Some(exit.clone()), ..Default::default() });
         self.aggregator.iter().for_each(|aggregator| aggregator.container_ended(id, exit.status));
         self.shared.services.end_container(id);
         if exit.status != 0 {

@@ -6,13 +6,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::future::{BoxFuture, OptionFuture};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use heddle_model::ContainerId;
 use tokio::sync::mpsc;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
 use super::container::Phase;
-use super::control::{Change, Command, RunState, RunnerHandle};
+use super::control::{Change, Command, RunState};
 use super::error::ContainerError;
 use super::localisation::{LocalisationProgress, status_of};
 use super::state::Shared;
@@ -20,16 +19,13 @@ use crate::clock::now;
 use crate::disk::ContainerDirs;
 use crate::exit::Exit;
 use crate::launch::add_links;
-use crate::launch_context::LaunchContext;
+use crate::launch_context::{LaunchContext, LocalResource};
 use crate::limits::ContainerLimits;
 use crate::localiser::LocalisedResource;
 use crate::recovery::ContainerRecord;
-use crate::resource::LocalResource;
 use crate::runtime::{ContainerProcess, RecoveryFiles};
 use crate::stop::StopReason;
 
-/// Commands that may wait for one container. Equal signals merge in the kernel anyway.
-const COMMAND_BACKLOG: usize = 8;
 /// A command that SIGKILL or SIGTERM ended was meant to end.
 const KILLED: [i32; 2] = [137, 143];
 /// How many of a container's cached files are checked at once. A check may be a call to a NameNode.
@@ -47,30 +43,18 @@ struct Upgrade {
 }
 
 pub(super) struct ContainerRunner {
-    shared: Arc<Shared>,
-    dirs: Arc<ContainerDirs>,
-    limits: Arc<ContainerLimits>,
-    run: RunState,
-    stop: Arc<StopReason>,
-    commands: mpsc::Receiver<Command>,
+    pub shared: Arc<Shared>,
+    pub dirs: Arc<ContainerDirs>,
+    pub limits: Arc<ContainerLimits>,
+    pub files: LocalisationProgress,
+    pub run: RunState,
+    pub stop: Arc<StopReason>,
+    pub commands: mpsc::Receiver<Command>,
     /// Each fetches and links one file that was added while the container ran.
-    additions: JoinSet<Links>,
+    pub additions: JoinSet<Links>,
 }
 
 impl ContainerRunner {
-    pub fn new(
-        shared: Arc<Shared>,
-        dirs: ContainerDirs,
-        limits: ContainerLimits,
-        run: RunState,
-        stop: Arc<StopReason>,
-    ) -> (Self, RunnerHandle) {
-        let (sender, commands) = mpsc::channel(COMMAND_BACKLOG);
-        let handle = RunnerHandle { stop: Arc::clone(&stop), commands: sender };
-        let (dirs, limits) = (Arc::new(dirs), Arc::new(limits));
-        (Self { shared, dirs, limits, run, stop, commands, additions: JoinSet::new() }, handle)
-    }
-
     /// Returns once none of the container's processes is left.
     pub async fn run(mut self, mut adopted: Option<Arc<dyn ContainerProcess>>) -> Exit {
         loop {
@@ -120,17 +104,13 @@ impl ContainerRunner {
             reason = self.stop.wait() => return Err(reason.clone()),
             prepared = self.prepare() => prepared?,
         };
-        let (shared, dirs, limits) = self.parts();
-        let (program, stop) = (self.run.context.program.clone(), Arc::clone(&self.stop));
+        let (launcher, dirs, limits) =
+            (Arc::clone(&self.shared.launcher), Arc::clone(&self.dirs), Arc::clone(&self.limits));
+        let (context, stop) = (Arc::clone(&self.run.context), Arc::clone(&self.stop));
         let launching = spawn_blocking(move || {
-            let launch = |cgroups| {
-                let is_stopped = || stop.get().is_some();
-                shared
-                    .launcher
-                    .launch(&dirs, program, &links, cgroups, recovery_files, &is_stopped)
-                    .map_err(not_launched)
-            };
-            let process = limits.open().map_err(not_launched).and_then(launch);
+            let is_stopped = || stop.get().is_some();
+            let launch = |cgroups| launcher.launch(&dirs, &context, &links, cgroups, recovery_files, &is_stopped);
+            let process = limits.open().map_err(not_launched).and_then(|cgroups| launch(cgroups).map_err(not_launched));
             (process.inspect_err(|_| limits.close(false)), links)
         });
         let (process, links) = tokio::select! {
@@ -155,7 +135,7 @@ impl ContainerRunner {
         }
         let context = &self.run.context;
         self.report(&context.files, None);
-        let links = self.localise(&context.files, &context.program.credentials).await;
+        let links = self.localise(&context.files, &context.credentials).await;
         self.report(&context.files, Some(localisation_result(&links)));
         let links = links?;
         self.shared.services.ready_for(&context.services).await.map_err(not_launched)?;
@@ -200,8 +180,8 @@ impl ContainerRunner {
     }
 
     async fn examine_failure(&self, status: i32) -> String {
-        let (shared, dirs, _) = self.parts();
-        let examining = spawn_blocking(move || shared.launcher.examine_failure(&dirs, status));
+        let (launcher, dirs) = (Arc::clone(&self.shared.launcher), Arc::clone(&self.dirs));
+        let examining = spawn_blocking(move || launcher.examine_failure(&dirs, status));
         let explanation = timeout(DISK_TIMEOUT, examining).await.ok().and_then(Result::ok);
         explanation
             .unwrap_or_else(|| format!("Container exited with a non-zero exit code {status}. Its logs cannot be read."))
@@ -241,11 +221,11 @@ impl ContainerRunner {
         match change {
             Change::Restart => self.switch_to(Arc::clone(&self.run.context), self.run.previous.clone()),
             Change::Replace { context, can_roll_back } => {
-                let links = self.localise(&context.files, &context.program.credentials).boxed();
+                let links = self.localise(&context.files, &context.credentials).boxed();
                 *upgrade = Some(Upgrade { context: context.into(), can_roll_back, links });
             }
             Change::AddFiles(entries, files) => {
-                with_progress(&self.shared, id, |progress| progress.check_room(id, files.len())).transpose()?;
+                self.files.check_room(id, files.len())?;
                 let additions = files.iter().map(|(name, _)| status_of(name, None)).collect();
                 self.store_change(ContainerRecord { other_files: entries, additions, ..Default::default() });
                 self.report(&files, None);
@@ -264,8 +244,8 @@ impl ContainerRunner {
     }
 
     fn add(&mut self, file: &[(String, LocalResource)]) {
-        let (fetch, name) = (self.localise(file, &self.run.context.program.credentials), file[0].0.clone());
-        let (shared, dirs, _) = self.parts();
+        let (fetch, name) = (self.localise(file, &self.run.context.credentials), file[0].0.clone());
+        let (store, dirs, progress) = (self.shared.store.clone(), Arc::clone(&self.dirs), self.files.clone());
         self.additions.spawn(async move {
             let id = dirs.id;
             let link = move |links: Links| {
@@ -276,8 +256,8 @@ impl ContainerRunner {
             let links = spawn_blocking(move || fetched.and_then(link)).await.map_err(not_launched).flatten();
             let status = status_of(&name, Some(&localisation_result(&links)));
             let change = ContainerRecord { additions: vec![status.clone()], ..Default::default() };
-            shared.store.amend_container(id, &change);
-            with_progress(&shared, id, |progress| progress.extend([status]));
+            store.amend_container(id, &change);
+            progress.extend([status]);
             links.unwrap_or_default()
         });
     }
@@ -288,9 +268,7 @@ impl ContainerRunner {
                 self.run.hold(links.into_iter().map(|(_, copy)| copy));
                 self.switch_to(context, can_roll_back.then(|| Arc::clone(&self.run.context)));
             }
-            Err(failure) => {
-                tracing::warn!("{} runs on as it was: {:?}", self.dirs.id, failure.diagnostics)
-            }
+            Err(failure) => tracing::warn!("{} runs on as it was: {:?}", self.dirs.id, failure.diagnostics),
         }
     }
 
@@ -309,26 +287,17 @@ impl ContainerRunner {
         self.enter(Phase::Localising);
     }
 
-    fn parts(&self) -> (Arc<Shared>, Arc<ContainerDirs>, Arc<ContainerLimits>) {
-        (Arc::clone(&self.shared), Arc::clone(&self.dirs), Arc::clone(&self.limits))
-    }
-
     fn enter(&self, phase: Phase) {
         self.shared.state().enter(self.dirs.id, phase);
     }
 
     fn report(&self, files: &[(String, LocalResource)], result: Option<Result<(), String>>) {
-        let statuses = files.iter().map(|(name, _)| status_of(name, result.as_ref()));
-        with_progress(&self.shared, self.dirs.id, |progress| progress.extend(statuses));
+        self.files.extend(files.iter().map(|(name, _)| status_of(name, result.as_ref())));
     }
 
     fn store_change(&self, change: ContainerRecord) {
         self.shared.store.amend_container(self.dirs.id, &change);
     }
-}
-
-fn with_progress<T>(shared: &Shared, id: ContainerId, act: impl FnOnce(&mut LocalisationProgress) -> T) -> Option<T> {
-    shared.state().containers.get_mut(&id).map(|record| act(&mut record.files))
 }
 
 fn localisation_result(links: &Result<Links, Exit>) -> Result<(), String> {

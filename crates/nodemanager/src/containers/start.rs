@@ -6,18 +6,20 @@ use std::sync::Arc;
 use bytes::Bytes;
 use heddle_model::{ContainerId, Timestamp};
 use heddle_wire::{Exception, proto};
+use prost::Message;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 
 use super::Containers;
 use super::container::{Container, Phase};
-use super::control::RunState;
+use super::control::{RunState, RunnerHandle};
 use super::error::ContainerError;
-use super::localisation::{LocalisationProgress, status_of};
+use super::localisation::status_of;
 use super::retry::Retries;
 use super::runner::ContainerRunner;
 use super::state::{Application, State};
 use crate::clock::now;
 use crate::disk::{ApplicationDirs, ContainerDirs};
-use crate::exit::Exit;
 use crate::grant::Grant;
 use crate::launch_context::{LaunchContext, read_file, read_launch_context};
 use crate::recovery::{ApplicationRecord, ContainerRecord, StoredApplication};
@@ -25,6 +27,9 @@ use crate::runtime::ContainerProcess;
 use crate::stop::StopReason;
 use crate::tokens::TokenVerifier;
 use crate::users::Account;
+
+/// Commands that may wait for one container. Equal signals merge in the kernel anyway.
+const COMMAND_BACKLOG: usize = 8;
 
 impl Containers {
     pub fn start(
@@ -53,7 +58,7 @@ impl Containers {
         self.notify_services(application, &grant, &context);
         let dirs = application.dirs.container(id);
         let record = ContainerRecord {
-            grant: Some(grant.claims.clone()),
+            grant: Some(grant.claims.encode_to_vec().into()),
             context: Some(context.encoded.clone()),
             work_dir: Some(dirs.work.to_string_lossy().into_owned()),
             log_dir: Some(dirs.log.to_string_lossy().into_owned()),
@@ -105,7 +110,7 @@ impl Containers {
         let process = adopted.transpose().map_err(Exception::yarn)?.flatten();
         let dirs = application.container_at(id, record.work_dir().into(), record.log_dir().into());
         let mut state = self.shared.state();
-        if let Some(exit) = record.end.map(Exit::from) {
+        if let Some(exit) = record.end {
             if let Some(aggregator) = &self.aggregator {
                 aggregator.container_started(&grant, &Bytes::new());
                 aggregator.container_ended(id, exit.status);
@@ -115,23 +120,17 @@ impl Containers {
             return Ok(());
         }
         tracing::info!("{} {id}", if process.is_some() { "adopting" } else { "starting again" });
-        let mut files = LocalisationProgress::default();
+        let container = Container::new(grant, Phase::Localising);
         if process.is_some() {
-            files.extend(run.context.files.iter().map(|(name, _)| status_of(name, Some(&Ok(())))));
+            container.files.extend(run.context.files.iter().map(|(name, _)| status_of(name, Some(&Ok(())))));
         }
-        files.extend(record.additions);
+        container.files.extend(record.additions);
         let mut latest: BTreeMap<_, _> = record.other_files.into_iter().flat_map(read_file).collect();
-        latest.retain(|name, _| files.is_pending(name));
+        latest.retain(|name, _| container.files.is_pending(name));
         run.unfinished_additions = latest.into_iter().collect();
         // Its runner waits for the state or for the first heartbeat, so it finds any reason to stop in place.
-        self.spawn_runner(
-            &mut state,
-            Container { files, ..Container::new(grant, Phase::Localising) },
-            dirs,
-            run,
-            process,
-        );
-        record.stop_reason.into_iter().for_each(|reason| state.live[&id].stop.set(reason.into()));
+        self.spawn_runner(&mut state, container, dirs, run, process);
+        record.stop_reason.into_iter().for_each(|reason| state.live[&id].stop.set(reason));
         Ok(())
     }
 
@@ -172,7 +171,7 @@ impl Containers {
             let digest = crc32fast::hash(data);
             stored.insert(name.to_owned(), digest) != Some(digest)
         };
-        let credentials = &context.program.credentials;
+        let credentials = &context.credentials;
         let context = proto::ContainerLaunchContext {
             tokens: (!credentials.is_empty() && is_new("", credentials)).then(|| credentials.clone()),
             service_data: context.services.iter().filter(|(name, data)| is_new(name, data)).map(entry).collect(),
@@ -181,7 +180,7 @@ impl Containers {
         };
         if is_first || context != Default::default() {
             let record = ApplicationRecord {
-                grant: is_first.then(|| grant.claims.clone()),
+                grant: is_first.then(|| grant.claims.encode_to_vec().into()),
                 context: Some(context),
                 is_finished: Some(false),
                 ..Default::default()
@@ -204,13 +203,15 @@ impl Containers {
         run: RunState,
         adopted: Option<Arc<dyn ContainerProcess>>,
     ) {
-        let (id, grant, credentials) = (dirs.id, &record.grant, &run.context.program.credentials);
+        let (id, grant, credentials) = (dirs.id, &record.grant, &run.context.credentials);
         self.aggregator.iter().for_each(|aggregator| aggregator.container_started(grant, credentials));
         self.shared.services.start_container(grant);
         let stop = StopReason::new(id, &self.shared.store);
-        let limits = self.limits.add_container(id, grant.resources, Arc::clone(&stop));
-        let (runner, handle) = ContainerRunner::new(Arc::clone(&self.shared), dirs, limits, run, stop);
-        state.live.insert(id, handle);
+        let limits = Arc::new(self.limits.add_container(id, grant.resources, Arc::clone(&stop)));
+        let (sender, commands) = mpsc::channel(COMMAND_BACKLOG);
+        state.live.insert(id, RunnerHandle { stop: Arc::clone(&stop), commands: sender });
+        let (shared, dirs, files) = (Arc::clone(&self.shared), Arc::new(dirs), record.files.clone());
+        let runner = ContainerRunner { shared, dirs, limits, files, run, stop, commands, additions: JoinSet::new() };
         state.containers.insert(id, record);
         let containers = Arc::clone(self);
         tokio::spawn(async move { containers.record_end(id, runner.run(adopted).await) });

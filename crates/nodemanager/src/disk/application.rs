@@ -11,7 +11,7 @@ use nix::fcntl::OFlag;
 
 use super::layout::{APP_CACHE, CopyDir, FILE_CACHE, PRIVATE, PUBLIC, USER_CACHE, create_dirs, rename_for_deletion};
 use super::{Disks, Roots, TreeError};
-use crate::resource::Visibility;
+use crate::launch_context::Visibility;
 use crate::users::{Account, grant_by_acl};
 
 /// The group can read it, and is that of all that is made in it.

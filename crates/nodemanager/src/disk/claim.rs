@@ -80,13 +80,13 @@ impl Disks {
         let creation_locks = local.iter().chain(&logs).map(|root| (root.clone(), Mutex::default())).collect();
         let (local, logs) = (Roots::new(local), Roots::new(logs));
         let disks = Self {
-            deletion: DeletionService::start([local.clone(), logs.clone()], accounts.shared_uid())
+            deletion: DeletionService::start([local.clone(), logs.clone()], accounts.shared_uid)
                 .map_err(DiskError::DeletionService)?,
             local,
             logs,
             retention,
             is_shared: accounts.are_separate(),
-            group: accounts.group(),
+            group: accounts.group,
             recovered: recovered.map(|applications| applications.iter().cloned().collect()),
             turn: AtomicUsize::new(0),
             claims: Mutex::default(),

@@ -52,8 +52,7 @@ impl DiskChecker {
         join_all(roots.iter_mut().map(|(root, known)| check_one(checks, disks, root, known))).await;
         let results = [("local-dirs", &disks.local), ("log-dirs", &disks.logs)]
             .map(|(name, kind)| apply(name, kind, checks.min_healthy_share, |root| &roots[root].1));
-        let reports: Vec<_> = results.iter().map(|found| &*found.report).filter(|text| !text.is_empty()).collect();
-        CheckResult { is_unhealthy: results.iter().any(|found| found.is_unhealthy), report: reports.join("; ") }
+        CheckResult::combine(&results)
     }
 }
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use heddle_config::{DiskChecks, HealthScript, HealthSettings};
 use heddle_model::Timestamp;
+use heddle_wire::proto::NodeHealthStatus;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -23,13 +24,6 @@ use result::CheckResult;
 /// The least time between checks of the disks that failing containers bring forward.
 const PAUSE_BETWEEN_CHECKS: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Debug)]
-pub(crate) struct HealthStatus {
-    pub is_healthy: bool,
-    pub report: String,
-    pub checked: Timestamp,
-}
-
 pub(crate) struct Health {
     settings: HealthSettings,
     disks: Arc<Disks>,
@@ -41,15 +35,12 @@ pub(crate) struct Health {
 struct State {
     /// Of the disks, and then of each script.
     results: Vec<CheckResult>,
-    status: HealthStatus,
+    checked: Timestamp,
 }
 
 impl Health {
     pub fn new(settings: &HealthSettings, disks: &Arc<Disks>) -> Arc<Self> {
-        let state = State {
-            results: vec![CheckResult::default(); 1 + settings.scripts.len()],
-            status: HealthStatus { is_healthy: true, report: String::new(), checked: now() },
-        };
+        let state = State { results: vec![CheckResult::default(); 1 + settings.scripts.len()], checked: now() };
         Arc::new(Self {
             settings: settings.clone(),
             disks: Arc::clone(disks),
@@ -76,8 +67,14 @@ impl Health {
         tasks
     }
 
-    pub fn status(&self) -> HealthStatus {
-        lock(&self.state).status.clone()
+    pub fn status(&self) -> NodeHealthStatus {
+        let state = lock(&self.state);
+        let CheckResult { is_unhealthy, report } = CheckResult::combine(&state.results);
+        NodeHealthStatus {
+            is_node_healthy: Some(!is_unhealthy),
+            health_report: Some(report),
+            last_health_report_time: Some(state.checked.0),
+        }
     }
 
     /// Waits until the node has become healthy or unhealthy.
@@ -113,18 +110,13 @@ impl Health {
 
     fn record(&self, index: usize, result: CheckResult) {
         let mut state = lock(&self.state);
-        state.results[index] = result;
-        let reports = state.results.iter().map(|result| &*result.report).filter(|report| !report.is_empty());
-        let status = HealthStatus {
-            is_healthy: !state.results.iter().any(|result| result.is_unhealthy),
-            report: reports.collect::<Vec<_>>().join("; "),
-            checked: now(),
-        };
-        let was_healthy = std::mem::replace(&mut state.status, status.clone()).is_healthy;
+        let before = CheckResult::combine(&state.results);
+        (state.results[index], state.checked) = (result, now());
+        let after = CheckResult::combine(&state.results);
         drop(state);
-        match (was_healthy, status.is_healthy) {
-            (true, false) => tracing::warn!("the node is unhealthy: {:?}", status.report),
-            (false, true) => tracing::info!("the node is healthy again"),
+        match (before.is_unhealthy, after.is_unhealthy) {
+            (false, true) => tracing::warn!("the node is unhealthy: {:?}", after.report),
+            (true, false) => tracing::info!("the node is healthy again"),
             _ => return,
         }
         self.changed.notify_one();

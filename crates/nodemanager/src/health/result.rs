@@ -9,4 +9,9 @@ impl CheckResult {
     pub fn unhealthy(report: String) -> Self {
         Self { is_unhealthy: true, report }
     }
+
+    pub fn combine(results: &[Self]) -> Self {
+        let reports: Vec<_> = results.iter().map(|result| &*result.report).filter(|text| !text.is_empty()).collect();
+        Self { is_unhealthy: results.iter().any(|result| result.is_unhealthy), report: reports.join("; ") }
+    }
 }

@@ -16,7 +16,7 @@ pub(crate) use environment::NodeEnvironment;
 
 use crate::aux_services::AuxServices;
 use crate::disk::{ContainerDirs, PRIVATE, Tree, TreeError};
-use crate::launch_context::Program;
+use crate::launch_context::LaunchContext;
 use crate::localiser::LocalisedResource;
 use crate::runtime::{ContainerProcess, ContainerRuntime, ProcessSpec, RecoveryFiles};
 use diagnostics::PRELAUNCH_ERR;
@@ -59,14 +59,14 @@ impl Launcher {
     pub fn launch(
         &self,
         dirs: &ContainerDirs,
-        program: Program,
+        context: &LaunchContext,
         links: &[(String, LocalisedResource)],
         cgroups: Vec<PathBuf>,
         recovery_files: Option<RecoveryFiles>,
         is_stopped: &dyn Fn() -> bool,
     ) -> Result<Arc<dyn ContainerProcess>, LaunchError> {
         dirs.create()?;
-        let (stdout, stderr) = dirs.application.account.run_as(|| self.prepare(dirs, program, links))?;
+        let (stdout, stderr) = dirs.application.account.run_as(|| self.prepare(dirs, context, links))?;
         let (script, directory) = (&dirs.work.join(SCRIPT), &dirs.work);
         let (unix_user, grace) = (dirs.application.account.unix_user(), self.grace);
         let spec =
@@ -78,21 +78,22 @@ impl Launcher {
     fn prepare(
         &self,
         dirs: &ContainerDirs,
-        mut program: Program,
+        context: &LaunchContext,
         links: &[(String, LocalisedResource)],
     ) -> Result<(File, File), LaunchError> {
         let work = Tree { root: &dirs.work, directory_mode: PRIVATE };
         links.iter().try_for_each(|(name, copy)| link(&work, name, copy.path()))?;
-        let credentials = if program.credentials.is_empty() { NO_CREDENTIALS } else { &program.credentials };
+        let credentials = if context.credentials.is_empty() { NO_CREDENTIALS } else { &context.credentials };
         write(&work, TOKENS, 0o600, credentials)?;
 
-        self.environment.amend(&mut program.environment);
-        program.environment.extend(self.services.variables());
+        let mut environment = context.environment.clone();
+        self.environment.amend(&mut environment);
+        environment.extend(self.services.variables());
         let script = Script {
             inherited: &self.environment.inherited,
             fixed: &self.fixed_environment(dirs),
-            application: &program.environment,
-            command: &program.command,
+            application: &environment,
+            command: &context.command,
             log_dir: &dirs.log.to_string_lossy(),
         };
         write(&work, SCRIPT, 0o700, script.render().as_bytes())?;

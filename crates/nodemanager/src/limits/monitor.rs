@@ -173,7 +173,8 @@ impl Sample {
         is_due: bool,
         process_table: &mut Option<ProcessTable>,
     ) -> Option<Self> {
-        let ancestor = container.state().process.clone()?.ancestor()?;
+        let process = container.state().process.clone()?;
+        let ancestor = process.ancestor()?;
         limits.try_applying_size(&container);
         let size = bytes_of(&container.state().size);
         let group = limits.memory_cgroup(container.id);

@@ -13,7 +13,7 @@ use zip::ZipArchive;
 
 use super::FetchError;
 use super::output::Output;
-use crate::resource::Treatment;
+use crate::launch_context::Treatment;
 
 /// The most that a tar archive may have between two entries' contents, where a name is read into memory whole.
 const MAX_TAR_HEADERS: u64 = 1 << 20;

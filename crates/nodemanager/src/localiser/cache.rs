@@ -14,7 +14,7 @@ use super::FetchError;
 use super::fetch::{FetchPermit, Fetcher, Requester};
 use super::record::{self, CopyRecord};
 use crate::disk::{ApplicationDirs, CopyDir, DeletionService, Disks};
-use crate::resource::{LocalResource, Visibility};
+use crate::launch_context::{LocalResource, Visibility};
 use crate::sync::lock;
 use crate::worker::Workers;
 

@@ -10,7 +10,6 @@ use bytes::Bytes;
 use heddle_config::FileSettings;
 use heddle_filesystem::{FileStatus, LocalFileSystem};
 use heddle_model::ApplicationId;
-use serde::de::IgnoredAny;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -18,7 +17,7 @@ use super::download::{Download, Part, unreadable};
 use super::output::Output;
 use super::{FetchError, archive};
 use crate::disk::{ApplicationDirs, CopyDir};
-use crate::resource::{LocalResource, Treatment, Visibility};
+use crate::launch_context::{LocalResource, Treatment, Visibility};
 use crate::spawn_lock::wait_for_spawns;
 use crate::sync::lock;
 use crate::users::Account;
@@ -146,10 +145,7 @@ impl FetchPermit {
                 LocalFileSystem::open_file(path).map(drop).map_err(unreadable(path))
             });
         }
-        self.with_worker(&download, |mut run| {
-            while let Event::Note(IgnoredAny) = run.next()? {}
-            Ok(())
-        })
+        self.with_worker(&download, |run| Ok(run.finish()?))
     }
 
     fn download(&self, resource: &LocalResource) -> Result<Download, FetchError> {

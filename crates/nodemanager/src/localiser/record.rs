@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 
 use crate::disk::{CopyDir, Disks};
-use crate::resource::LocalResource;
+use crate::launch_context::LocalResource;
 
 /// Copies are not flushed to the disk, so one is trusted only until the machine restarts.
 static BOOT: LazyLock<String> =

@@ -16,7 +16,7 @@ use zip::write::SimpleFileOptions;
 
 use super::*;
 use crate::disk::{ApplicationDirs, Condition, Disks, Retention};
-use crate::resource::{LocalResource, Treatment, Visibility};
+use crate::launch_context::{LocalResource, Treatment, Visibility};
 use crate::users::{Account, Accounts};
 use crate::worker::Workers;
 

@@ -18,11 +18,12 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, close, dup2_stderr, dup2_stdin, dup2_stdout, setsid};
 
-use super::request::{NOT_STARTED, Request};
+use super::request::Request;
 use super::status_file::StatusFile;
 use super::supervisor::{KILL_ROUND, KILL_TIMEOUT, ended_child, supervise_container};
 use super::system;
 use crate::cgroups::remove_if_unused;
+use crate::exit::Exit;
 use crate::process_table::kill_children;
 
 /// Room for a user in thousands of groups.
@@ -50,12 +51,8 @@ impl Files {
     fn sort(files: Vec<OwnedFd>) -> Option<Self> {
         let mut files = files.into_iter();
         let (stdout, stderr, control, status_file) = (files.next()?, files.next()?, files.next()?, files.next()?);
-        Some(Self {
-            stdout,
-            stderr,
-            control,
-            status_file: StatusFile::new(status_file.into()).stored_in(files.next().map(File::from)),
-        })
+        let status_file = StatusFile { file: status_file.into(), stored: files.next().map(File::from) };
+        Some(Self { stdout, stderr, control, status_file })
     }
 }
 
@@ -128,7 +125,7 @@ impl ForkServer {
             }
             Err(cause) => {
                 let _ = writeln!(File::from(stderr), "heddle: cannot start a process: {}", cause.desc());
-                let _ = status_file.set_status(NOT_STARTED);
+                let _ = status_file.set_status(Exit::NOT_LAUNCHED);
             }
         }
         self

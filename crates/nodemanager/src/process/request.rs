@@ -11,15 +11,10 @@ use nix::sys::signal::SigSet;
 use nix::sys::stat::{Mode, umask};
 use serde::{Deserialize, Serialize};
 
-use crate::exit::Exit;
 use crate::users::UnixUser;
 
 /// The message to end the container. Any other is a signal to pass on.
 pub(super) const STOP: u8 = 0;
-
-/// The statuses that a supervisor gives where the command has none.
-pub(super) const NOT_STARTED: i32 = Exit::NOT_LAUNCHED;
-pub(super) const ABANDONED: i32 = Exit::ABORTED;
 
 /// It comes with files: standard output, standard error, the control pipe, the status file, and the stored status file
 /// if there is one.
@@ -27,28 +22,24 @@ pub(super) const ABANDONED: i32 = Exit::ABORTED;
 pub(super) struct Request {
     pub script: PathBuf,
     pub directory: PathBuf,
-    #[serde(rename = "identity")]
     pub unix_user: Option<UnixUser>,
     pub cgroups: Vec<PathBuf>,
     pub grace: Duration,
     /// How long the container runs on without a daemon.
-    #[serde(rename = "patience")]
     pub adoption_timeout: Duration,
 }
 
 impl Request {
     /// Turns this process into the container's command, or says why it cannot.
     pub fn exec(&self) -> io::Error {
-        match self.enter() {
-            Ok(()) => {
-                let mut bash = Command::new("/bin/bash");
-                // Without this, each start of bash would ask the user database for it.
-                bash.env("SHELL", "/bin/bash");
-                let cause = bash.arg(&self.script).current_dir(&self.directory).process_group(0).exec();
-                with_context(format_args!("cannot run /bin/bash in {}", self.directory.display()), cause)
-            }
-            Err(error) => error,
+        if let Err(error) = self.enter() {
+            return error;
         }
+        let mut bash = Command::new("/bin/bash");
+        // Without this, each start of bash would ask the user database for it.
+        bash.env("SHELL", "/bin/bash");
+        let cause = bash.arg(&self.script).current_dir(&self.directory).process_group(0).exec();
+        with_context(format_args!("cannot run /bin/bash in {}", self.directory.display()), cause)
     }
 
     fn enter(&self) -> io::Result<()> {

@@ -6,9 +6,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::sync::Arc;
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::Pid;
@@ -19,24 +17,15 @@ const SUPERVISOR_AT: u64 = 0;
 const STATUS_AT: u64 = 4;
 
 /// Each of its two numbers is zero until it is known.
-#[derive(Clone)]
 pub(super) struct StatusFile {
-    file: Arc<File>,
+    pub file: File,
     /// A supervisor's copy for a later daemon.
-    stored: Option<Arc<File>>,
+    pub stored: Option<File>,
 }
 
 impl StatusFile {
-    pub fn new(file: File) -> Self {
-        Self { file: Arc::new(file), stored: None }
-    }
-
-    pub fn stored_in(self, stored: Option<File>) -> Self {
-        Self { stored: stored.map(Arc::new), ..self }
-    }
-
     pub fn in_memory() -> io::Result<Self> {
-        Ok(Self::new(memfd_create(c"heddle-status", MFdFlags::MFD_CLOEXEC)?.into()))
+        Ok(Self { file: memfd_create(c"heddle-status", MFdFlags::MFD_CLOEXEC)?.into(), stored: None })
     }
 
     pub fn clear(&self) -> io::Result<()> {
@@ -74,12 +63,6 @@ impl StatusFile {
     }
 }
 
-impl AsFd for StatusFile {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -87,7 +70,8 @@ mod tests {
     #[test]
     fn a_status_reaches_the_daemon_when_the_disk_refuses_it() {
         let (daemons, file) = (StatusFile::in_memory().unwrap(), tempfile::NamedTempFile::new().unwrap());
-        let supervisors = daemons.clone().stored_in(Some(File::open(&file).unwrap()));
+        let supervisors =
+            StatusFile { file: daemons.file.try_clone().unwrap(), stored: Some(File::open(&file).unwrap()) };
         supervisors.set_status(0).unwrap_err();
         assert_eq!(daemons.status(), Some(0));
     }

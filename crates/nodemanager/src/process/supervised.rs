@@ -16,9 +16,10 @@ use tokio::io::Interest;
 use tokio::net::unix::pipe;
 
 use super::fork_client::ForkClient;
-use super::request::{NOT_STARTED, Request, STOP};
+use super::request::{Request, STOP};
 use super::status_file::StatusFile;
 use super::supervisor::status_of_signal;
+use crate::exit::Exit;
 use crate::process_table::kill_session;
 use crate::runtime::{ContainerProcess, ContainerRuntime, ProcessSpec, RecoveryFiles};
 
@@ -40,8 +41,8 @@ impl ContainerRuntime for SupervisedRuntime {
         let (control, status_file) = (pipe::Sender::from_owned_fd_unchecked(writer)?, StatusFile::in_memory()?);
         let (script, directory, unix_user) = (script.to_owned(), directory.to_owned(), unix_user.cloned());
         let request = Request { script, directory, unix_user, cgroups, grace, adoption_timeout };
-        let files = [stdout.as_fd(), stderr.as_fd(), reader.as_fd(), status_file.as_fd()];
-        self.0.send(&request, files.into_iter().chain(stored.as_ref().map(AsFd::as_fd)))?;
+        let files = [stdout.as_fd(), stderr.as_fd(), reader.as_fd(), status_file.file.as_fd()];
+        self.0.send(&request, files.into_iter().chain(stored.as_ref().map(|stored| stored.file.as_fd())))?;
         Ok(Arc::new(Process { control: Some(control), status_file }))
     }
 
@@ -97,7 +98,7 @@ impl ContainerProcess for Process {
             if let Some(status) = self.status_file.status() {
                 return Some(status);
             }
-            let Some(session) = self.status_file.supervisor() else { return Some(NOT_STARTED) };
+            let Some(session) = self.status_file.supervisor() else { return Some(Exit::NOT_LAUNCHED) };
             let _ = tokio::task::spawn_blocking(move || kill_session(session)).await;
             Some(status_of_signal(Signal::SIGKILL as i32))
         })
@@ -110,7 +111,7 @@ impl ContainerProcess for Process {
 
 impl RecoveryFiles {
     fn open_status_file(&self) -> io::Result<StatusFile> {
-        File::options().read(true).write(true).open(&self.status_file).map(StatusFile::new)
+        File::options().read(true).write(true).open(&self.status_file).map(|file| StatusFile { file, stored: None })
     }
 
     fn open_control(&self, end: OFlag) -> nix::Result<OwnedFd> {
@@ -120,10 +121,8 @@ impl RecoveryFiles {
     /// A record that says nothing of this launch would have the container launched twice.
     fn prepare_or_remove(&self) -> Option<(StatusFile, (OwnedFd, OwnedFd))> {
         let remove = |cause: &io::Error| {
-            tracing::warn!(
-                "cannot use {}, so that container will end with the daemon: {cause}",
-                self.status_file.display()
-            );
+            let path = self.status_file.display();
+            tracing::warn!("cannot use {path}, so that container will end with the daemon: {cause}");
             let _ = std::fs::remove_file(&self.status_file);
         };
         self.prepare().inspect_err(remove).ok()

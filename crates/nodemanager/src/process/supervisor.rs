@@ -18,9 +18,10 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, read, setpgid, setsid};
 use rustix::process::WaitOptions;
 
-use super::request::{ABANDONED, NOT_STARTED, Request, STOP};
+use super::request::{Request, STOP};
 use super::status_file::StatusFile;
 use super::system;
+use crate::exit::Exit;
 use crate::process_table::signal_descendants;
 
 pub(super) const NAME: &str = "heddle-supervisor";
@@ -102,7 +103,7 @@ pub(super) fn supervise_container(request: &Request, control: OwnedFd, status_fi
         }
         Err(cause) => {
             print_error(&format!("cannot start a process: {cause}"));
-            (true, NOT_STARTED)
+            (true, Exit::NOT_LAUNCHED)
         }
     };
     let _ = status_file.set_status(status);
@@ -184,7 +185,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn final_status(&self) -> i32 {
-        if self.is_abandoned { ABANDONED } else { self.status.unwrap_or(status_of_signal(Signal::SIGKILL as i32)) }
+        if self.is_abandoned { Exit::ABORTED } else { self.status.unwrap_or(status_of_signal(Signal::SIGKILL as i32)) }
     }
 
     /// Says whether they are all gone.

@@ -235,7 +235,7 @@ mod tests {
         let [(_, None), (_, Some(stopped)), (id, Some(last))] = &containers[..] else { panic!("there are three") };
         assert_eq!([&stopped.stop_reason, &stopped.end].map(|end| end.as_ref().unwrap().status), [-105; 2]);
         assert!(last.end.is_none() && last.work_dir().ends_with(&id.to_string()) && last.log_dir().contains("/logs/"));
-        assert!(LaunchContext::decode(last.context()).unwrap().program.command[1].ends_with("exit 7"));
+        assert!(LaunchContext::decode(last.context()).unwrap().command[1].ends_with("exit 7"));
         let claims = heddle_wire::proto::ContainerTokenIdentifier::decode(last.grant()).unwrap();
         assert_eq!(claims.app_submitter(), "ada");
 

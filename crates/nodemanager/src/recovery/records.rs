@@ -66,35 +66,15 @@ pub(crate) struct ContainerRecord {
     #[prost(bool, optional, tag = 7)]
     pub is_changing: Option<bool>,
     #[prost(message, optional, tag = 8)]
-    pub stop_reason: Option<ExitRecord>,
+    pub stop_reason: Option<Exit>,
     #[prost(message, optional, tag = 9)]
-    pub end: Option<ExitRecord>,
+    pub end: Option<Exit>,
     /// Files that it has links to, beyond those of `context`.
     #[prost(message, repeated, tag = 10)]
     pub other_files: Vec<proto::LocalResourceEntry>,
     /// How far those that were added while it ran have come. The latest for a name counts.
     #[prost(message, repeated, tag = 11)]
     pub additions: Vec<proto::LocalisationStatus>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct ExitRecord {
-    #[prost(sint32, required, tag = 1)]
-    pub status: i32,
-    #[prost(string, required, tag = 2)]
-    pub diagnostics: String,
-}
-
-impl From<&Exit> for ExitRecord {
-    fn from(outcome: &Exit) -> Self {
-        Self { status: outcome.status, diagnostics: outcome.diagnostics.clone() }
-    }
-}
-
-impl From<ExitRecord> for Exit {
-    fn from(record: ExitRecord) -> Self {
-        Self::new(record.status, record.diagnostics)
-    }
 }
 
 pub(super) fn frame(message: &impl Message) -> Vec<u8> {

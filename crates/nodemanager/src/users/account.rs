@@ -18,7 +18,7 @@ static DAEMON: LazyLock<Account> = LazyLock::new(|| {
     let (uid, gid) = (unistd::geteuid(), unistd::getegid());
     let groups = unistd::getgroups().unwrap_or_default().into_iter().map(unistd::Gid::as_raw).collect();
     let name = User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name);
-    Account(Arc::new(Entry { name, unix_user: UnixUser { uid: uid.as_raw(), gid: gid.as_raw(), groups } }))
+    Account { name: name.into(), unix_user: Arc::new(UnixUser { uid: uid.as_raw(), gid: gid.as_raw(), groups }) }
 });
 
 thread_local! {
@@ -60,14 +60,11 @@ impl fmt::Display for UnixUser {
     }
 }
 
-#[derive(Debug)]
-struct Entry {
-    name: String,
-    unix_user: UnixUser,
-}
-
 #[derive(Clone, Debug)]
-pub(crate) struct Account(Arc<Entry>);
+pub(crate) struct Account {
+    name: Arc<str>,
+    unix_user: Arc<UnixUser>,
+}
 
 impl Account {
     pub fn daemon() -> Self {
@@ -76,15 +73,18 @@ impl Account {
 
     /// Tries the switch once, as a root without the capability, or in a user namespace, may be refused it.
     pub(super) fn other(name: &str, unix_user: UnixUser) -> io::Result<Self> {
-        let account = Self(Arc::new(Entry { name: name.to_owned(), unix_user }));
         let daemon = Self::daemon();
-        let outcome = account.0.unix_user.apply_to_thread();
-        daemon.0.unix_user.apply_to_thread().and(outcome).map(|()| account)
+        let outcome = unix_user.apply_to_thread();
+        daemon
+            .unix_user
+            .apply_to_thread()
+            .and(outcome)
+            .map(|()| Self { name: name.into(), unix_user: unix_user.into() })
     }
 
     /// The same user, with an isolation id as its primary group.
     pub(super) fn with_isolation_id(&self, isolation_id: u32) -> io::Result<Self> {
-        Self::other(self.name(), UnixUser { gid: isolation_id, ..self.0.unix_user.clone() })
+        Self::other(self.name(), UnixUser { gid: isolation_id, ..UnixUser::clone(&self.unix_user) })
     }
 
     /// Whom a daemon that is root acts as in a directory that another user can change. Under an isolation id that is
@@ -99,15 +99,15 @@ impl Account {
     }
 
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.name
     }
 
     pub fn uid(&self) -> u32 {
-        self.0.unix_user.uid
+        self.unix_user.uid
     }
 
     pub fn gid(&self) -> u32 {
-        self.0.unix_user.gid
+        self.unix_user.gid
     }
 
     /// The id that keeps this account's files from others that have the same user.
@@ -117,7 +117,7 @@ impl Account {
 
     /// What a process must assume to be this user's. There is nothing to assume for the daemon's own account.
     pub fn unix_user(&self) -> Option<&UnixUser> {
-        Some(&self.0.unix_user).filter(|unix_user| unix_user.uid != DAEMON.uid())
+        Some(&*self.unix_user).filter(|unix_user| unix_user.uid != DAEMON.uid())
     }
 
     /// Does file work on this thread with the user's rights. A thread or a process that `work` started would keep
@@ -155,7 +155,7 @@ impl Drop for Restore {
 
 /// Returns whom the thread was acting as.
 fn switch(to: Option<Account>) -> Option<Account> {
-    let unix_user = &to.as_ref().unwrap_or(&DAEMON).0.unix_user;
+    let unix_user = &to.as_ref().unwrap_or(&DAEMON).unix_user;
     if let Err(error) = unix_user.apply_to_thread() {
         // It worked when the account was made. To go on would leave a pool's thread with unknown rights.
         tracing::error!("cannot switch a thread to the user {unix_user}: {error}");

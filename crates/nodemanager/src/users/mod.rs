@@ -59,9 +59,10 @@ fn lookup_failed<Cause: Into<io::Error>>(name: &str) -> impl Fn(Cause) -> Accoun
 pub(crate) struct Accounts {
     /// Absent if all containers run as the daemon's user.
     rules: Option<AccountSettings>,
-    group: Option<u32>,
+    /// The group that may read every application's directory, for the sake of a shuffle service.
+    pub group: Option<u32>,
     /// The one user of all containers, if its submitters can be isolated from each other.
-    shared_uid: Option<u32>,
+    pub shared_uid: Option<u32>,
     cache: Mutex<HashMap<String, (Instant, Account)>>,
     lookups: Arc<Semaphore>,
 }
@@ -81,11 +82,8 @@ impl Accounts {
             umask(Mode::from_bits_truncate(0o022));
             let name = rules.local_user.as_deref();
             tracing::info!("containers run as {}", name.unwrap_or("their submitters"));
-            match name
-                .map(|name| find_account(rules, name))
-                .transpose()?
-                .map(|user| user.with_isolation_id(isolation::id_for("")))
-            {
+            let shared = name.map(|name| find_account(rules, name)).transpose()?;
+            match shared.map(|user| user.with_isolation_id(isolation::id_for(""))) {
                 Some(Ok(account)) => shared_uid = Some(account.uid()),
                 // A user namespace may have too few ids.
                 Some(Err(cause)) => tracing::warn!(
@@ -99,19 +97,9 @@ impl Accounts {
         Ok(Arc::new(Self { rules, group, shared_uid, cache: Mutex::default(), lookups }))
     }
 
-    /// The user whose files are kept apart by isolation ids.
-    pub fn shared_uid(&self) -> Option<u32> {
-        self.shared_uid
-    }
-
     /// Whether containers run as others than the daemon's user.
     pub fn are_separate(&self) -> bool {
         self.rules.is_some()
-    }
-
-    /// The group that may read every application's directory, for the sake of a shuffle service.
-    pub fn group(&self) -> Option<u32> {
-        self.group
     }
 
     /// [`Self::look_up`], on a thread that may block if it has to.

@@ -1,6 +1,5 @@
 //! A node's page, and its containers' logs.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use askama::Template;
@@ -11,14 +10,15 @@ use axum::routing::get;
 use heddle_http::call::Call;
 use heddle_http::error::Answer;
 use heddle_http::page::Tile;
+use heddle_http::url::encoded;
 use heddle_http::words;
 use heddle_model::ContainerId;
+use heddle_wire::proto::NodeHealthStatus;
 use tokio::io::AsyncReadExt;
 
 use super::logs::{Excerpt, LogFile, position, unreadable};
 use super::site::{DAEMON, Shared, Site, allocated};
-use crate::containers::ContainerInfo;
-use crate::health::HealthStatus;
+use crate::containers::Container;
 
 /// The most of a log that one page shows.
 const WINDOW: u64 = 512 << 10;
@@ -40,8 +40,8 @@ pub(super) fn routes() -> Router<Arc<Site>> {
 struct Overview<'a> {
     site: &'a Site,
     tiles: [Tile; 4],
-    containers: Vec<ContainerInfo>,
-    health: HealthStatus,
+    containers: Vec<Container>,
+    health: NodeHealthStatus,
 }
 
 async fn overview(State(site): Shared) -> Response {
@@ -56,11 +56,8 @@ async fn overview(State(site): Shared) -> Response {
         Tile::count("Containers", live, format_args!("of {} applications", site.containers.applications().len())),
         Tile::count("Started in all", totals.launched, ends),
     ];
-    DAEMON.page(
-        "Node",
-        &site.id.to_string(),
-        &Overview { site: &site, tiles, containers, health: site.health.status() },
-    )
+    let overview = Overview { site: &site, tiles, containers, health: site.health.status() };
+    DAEMON.page("Node", &site.id.to_string(), &overview)
 }
 
 #[derive(serde::Deserialize)]
@@ -76,14 +73,9 @@ struct Logs {
     id: ContainerId,
     /// The path of this page without a file.
     base: String,
-    container: Option<ContainerInfo>,
+    container: Option<Container>,
     files: Vec<LogFile>,
-    shown: Option<Shown>,
-}
-
-struct Shown {
-    file: LogFile,
-    range: Range<u64>,
+    shown: Option<Excerpt>,
     text: String,
     is_tail: bool,
 }
@@ -91,10 +83,8 @@ struct Shown {
 /// Without a file, it shows the one that most likely matters.
 async fn logs(State(site): Shared, call: Call, Path(LogPath { id, user, file }): Path<LogPath>) -> Answer {
     let id = id.parse()?;
-    let (container, user) = (
-        site.containers.info(id),
-        heddle_http::url::encoded(user.as_deref().unwrap_or(&call.identity.user)).to_string(),
-    );
+    let container = site.containers.get(id).ok();
+    let user = encoded(user.as_deref().unwrap_or(&call.identity.user)).to_string();
     let listed = async {
         let dirs = site.logs(&call, id)?;
         dirs.clone().list().await.map(|files| (dirs, files))
@@ -102,7 +92,7 @@ async fn logs(State(site): Shared, call: Call, Path(LogPath { id, user, file }):
     let server = site.aggregation.upload_place().and(site.aggregation.server_url.as_deref());
     let (dirs, files) = match (listed.await, server) {
         (Err(_), Some(server)) if container.is_none() => {
-            let file = file.map(|name| format!("/{}", heddle_http::url::encoded(&name))).unwrap_or_default();
+            let file = file.map(|name| format!("/{}", encoded(&name))).unwrap_or_default();
             let start = call.query.number("start")?.map(|start: i64| format!("?start={start}")).unwrap_or_default();
             let url = format!("{}/{}/{id}/{id}/{user}{file}{start}", server.trim_end_matches('/'), site.id);
             return Ok(Redirect::temporary(&url).into_response());
@@ -115,12 +105,11 @@ async fn logs(State(site): Shared, call: Call, Path(LogPath { id, user, file }):
         let from = position(start, length);
         from..end.map_or(length, |end| position(end, length)).clamp(from, from + WINDOW)
     };
-    let mut shown = None;
+    let (mut shown, mut bytes) = (None, Vec::new());
     if let Some(name) = file.or_else(|| likeliest().map(|file| file.name.clone())) {
-        let (Excerpt { file, range, mut content }, mut bytes) = (dirs.read(name, choose).await?, Vec::new());
-        content.read_to_end(&mut bytes).await.map_err(unreadable)?;
-        shown = Some(Shown { file, range, text: String::from_utf8_lossy(&bytes).into_owned(), is_tail: start < 0 });
+        shown.insert(dirs.read(name, choose).await?).content.read_to_end(&mut bytes).await.map_err(unreadable)?;
     }
+    let text = String::from_utf8_lossy(&bytes).into_owned();
     let base = format!("/node/containerlogs/{id}/{user}");
-    Ok(DAEMON.page("", &id.to_string(), &Logs { id, base, container, files, shown }))
+    Ok(DAEMON.page("", &id.to_string(), &Logs { id, base, container, files, shown, text, is_tail: start < 0 }))
 }

@@ -9,7 +9,7 @@ use axum::extract::{Path, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use heddle_config::MemoryPolicy;
+use heddle_config::{Address, MemoryPolicy};
 use heddle_http::call::Call;
 use heddle_http::document::Document;
 use heddle_http::error::{Answer, Failure};
@@ -20,8 +20,9 @@ use tokio_util::io::ReaderStream;
 
 use super::logs::{Excerpt, LogFile, containers_with_logs, position};
 use super::site::{Shared, Site};
-use crate::containers::{ContainerInfo, Phase};
+use crate::containers::{Container, Phase};
 use crate::exit::Exit;
+use crate::grant::Grant;
 
 /// An application is on a node only while it is `RUNNING`.
 const APPLICATION_STATES: [&str; 6] =
@@ -51,8 +52,8 @@ async fn info(State(site): Shared, call: Call) -> Response {
     let health = site.health.status();
     call.format.named("nodeInfo", |node| {
         node.text("id", &site.id).text("nodeHostName", &site.id.host).plain("nmStartupTime", site.started.0);
-        node.plain("nodeHealthy", health.is_healthy).text("healthReport", &health.report);
-        node.plain("lastNodeUpdateTime", health.checked.0);
+        node.plain("nodeHealthy", health.is_node_healthy()).text("healthReport", health.health_report());
+        node.plain("lastNodeUpdateTime", health.last_health_report_time());
         node.plain("totalPmemAllocatedContainersMB", site.capacity.memory_mb());
         node.plain("totalVCoresAllocatedContainers", site.capacity.vcores());
         node.plain("vmemCheckEnabled", site.limits.settings.virtual_ratio.is_some());
@@ -81,15 +82,15 @@ async fn application(State(site): Shared, call: Call, Path(id): Path<String>) ->
     Ok(call.format.named("app", |app| describe_application(app, entry, &site.containers.list())))
 }
 
-fn describe_application(app: &mut Document, (id, user): (ApplicationId, Name), containers: &[ContainerInfo]) {
-    let own = containers.iter().map(|container| container.id).filter(|container| container.application() == id);
+fn describe_application(app: &mut Document, (id, user): (ApplicationId, Name), containers: &[Container]) {
+    let own = containers.iter().map(|container| container.grant.id).filter(|container| container.application() == id);
     app.text("id", id).text("state", "RUNNING").text("user", user).texts("containerids", own);
 }
 
 async fn containers(State(site): Shared, call: Call) -> Response {
     let mut entries = Vec::new();
     for container in site.containers.list() {
-        entries.push((file_names(&site, &call, container.id).await, container));
+        entries.push((file_names(&site, &call, container.grant.id).await, container));
     }
     let describe = move |document: &mut Document, (files, container)| describe(document, &site, &container, files);
     call.format.listing(["containers", "container"], entries.into_iter(), describe)
@@ -98,7 +99,7 @@ async fn containers(State(site): Shared, call: Call) -> Response {
 async fn container(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer {
     let id = id.parse()?;
     let container =
-        site.containers.info(id).ok_or_else(|| Failure::not_found(format_args!("{id} is not on this node")))?;
+        site.containers.get(id).map_err(|_| Failure::not_found(format_args!("{id} is not on this node")))?;
     let files = file_names(&site, &call, id).await;
     Ok(call.format.named("container", |document| describe(document, &site, &container, files)))
 }
@@ -108,14 +109,15 @@ async fn file_names(site: &Site, call: &Call, id: ContainerId) -> Vec<String> {
     files.await.into_iter().flatten().map(|file| file.name).collect()
 }
 
-fn describe(document: &mut Document, site: &Site, container: &ContainerInfo, files: Vec<String>) {
-    let ContainerInfo { id, user, size, phase } = container;
+fn describe(document: &mut Document, site: &Site, container: &Container, files: Vec<String>) {
+    let Container { grant: Grant { id, user, resources: size, .. }, phase, .. } = container;
     let (status, diagnostics) = phase.exit().map_or((Exit::UNSET, ""), |exit| (exit.status, &exit.diagnostics));
     document.text("id", id).text("state", phase.name()).plain("exitCode", status);
     document.text("diagnostics", diagnostics).text("user", user).text("nodeId", &site.id);
     document.plain("totalMemoryNeededMB", size.memory_mb()).plain("totalVCoresNeeded", size.vcores());
     document.text("executionType", "GUARANTEED").texts("containerLogFiles", files);
-    document.text("containerLogsLink", heddle_http::url::container_logs(site.http_address(), *id, user));
+    let address = Address { host: site.id.host.to_string(), port: site.http_port };
+    document.text("containerLogsLink", heddle_http::url::container_logs(address, *id, user));
 }
 
 /// heddle's own: the ResourceManager forgets a container when it ends.
@@ -154,17 +156,15 @@ async fn log(State(site): Shared, call: Call, Path((id, name)): Path<(String, St
     };
     let Excerpt { file, content, .. } = site.logs(&call, id)?.read(name, choose).await?;
     let [heading, ending] = if start.is_some() { Default::default() } else { frame(&site, id, &file) };
-    let body = Body::from_stream(ReaderStream::with_capacity(
-        Cursor::new(heading).chain(content).chain(Cursor::new(ending)),
-        64 << 10,
-    ));
+    let framed = Cursor::new(heading).chain(content).chain(Cursor::new(ending));
+    let body = Body::from_stream(ReaderStream::with_capacity(framed, 64 << 10));
     Ok(([(CONTENT_TYPE, kind)], body).into_response())
 }
 
 /// Scripts cut the output of `yarn logs` at these lines.
 fn frame(site: &Site, id: ContainerId, LogFile { name, length, modified }: &LogFile) -> [String; 2] {
     let (title, end) = (format!("Container: {id} on {}", site.id), format!("End of LogType:{name}"));
-    let is_running = site.containers.info(id).is_some_and(|container| container.phase == Phase::Running);
+    let is_running = site.containers.get(id).is_ok_and(|container| container.phase == Phase::Running);
     let caveat = format!("This log file belongs to a running container ({id}) and so may not be complete.");
     [
         format!(

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use heddle_config::{Address, AggregationSettings, NodeManagerSettings};
+use heddle_config::{AggregationSettings, NodeManagerSettings};
 use heddle_http::call::Call;
 use heddle_http::error::{Answer, Failure};
 use heddle_http::page::Daemon;
@@ -11,7 +11,7 @@ use heddle_model::{Acl, ApplicationId, Caller, ContainerId, NodeId, ResourceType
 
 use super::logs::LogDirs;
 use crate::clock::now;
-use crate::containers::{ContainerInfo, Containers};
+use crate::containers::{Container, Containers};
 use crate::context::NodeContext;
 use crate::disk::Roots;
 use crate::health::Health;
@@ -58,10 +58,6 @@ impl Site {
         }
     }
 
-    pub(super) fn http_address(&self) -> Address {
-        Address { host: self.id.host.to_string(), port: self.http_port }
-    }
-
     pub(super) fn logs(&self, call: &Call, container: ContainerId) -> Answer<LogDirs> {
         let moved_to = self.aggregation.upload_place().map(|place| place.root.clone());
         self.log_roots(call, container.application()).map(|roots| LogDirs { roots, container, moved_to })
@@ -79,6 +75,6 @@ impl Site {
     }
 }
 
-pub(super) fn allocated(containers: &[ContainerInfo]) -> Resources {
-    containers.iter().filter(|container| container.phase.exit().is_none()).map(|container| container.size).sum()
+pub(super) fn allocated(containers: &[Container]) -> Resources {
+    containers.iter().filter(|each| each.phase.exit().is_none()).map(|each| each.grant.resources).sum()
 }

@@ -84,16 +84,8 @@ impl Workers {
     ) -> Result<J::Output, WorkerError> {
         let (workers, cancelled) = (Arc::clone(self), CancellationToken::new());
         let _on_drop = cancelled.clone().drop_guard();
-        let running = tokio::task::spawn_blocking(move || {
-            let mut worker = workers.start(&principal)?;
-            let mut run = worker.submit(&job, stall_timeout, &cancelled)?;
-            loop {
-                if let Event::Done(output) = run.next::<IgnoredAny>()? {
-                    return Ok(output);
-                }
-            }
-        });
-        running.await.map_err(|panic| WorkerError::Lost(panic.into()))?
+        let run = move || workers.start(&principal)?.submit(&job, stall_timeout, &cancelled)?.finish();
+        tokio::task::spawn_blocking(run).await.map_err(|panic| WorkerError::Lost(panic.into()))?
     }
 
     /// Blocks, and must be called within a runtime.
@@ -163,6 +155,15 @@ pub(crate) enum Event<Note, Output> {
 }
 
 impl<J: Job> RunningJob<'_, J> {
+    /// Passes over the job's notes and data.
+    pub fn finish(mut self) -> Result<J::Output, WorkerError> {
+        loop {
+            if let Event::Done(output) = self.next::<IgnoredAny>()? {
+                return Ok(output);
+            }
+        }
+    }
+
     /// Skips any data that has not been read.
     pub fn next<Note: DeserializeOwned>(&mut self) -> Result<Event<Note, J::Output>, WorkerError> {
         io::copy(self, &mut io::sink())?;
