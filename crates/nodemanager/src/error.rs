@@ -28,7 +28,7 @@ pub enum NodeError {
     #[error(transparent)]
     Service(#[from] ServiceError),
     #[error(transparent)]
-    TrackerClient(#[from] TrackerError),
+    Tracker(#[from] TrackerError),
     #[error("the ResourceManager's answer to the registration cannot be used: {0}")]
     Registration(Invalid),
     #[error("the ResourceManager told this node to shut down: {0}")]

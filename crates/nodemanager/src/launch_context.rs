@@ -42,6 +42,7 @@ pub(crate) enum Visibility {
 }
 
 /// What a container needs, with each file under the name of its link, and what it runs.
+#[derive(Default)]
 pub(crate) struct LaunchContext {
     pub files: Vec<(String, LocalResource)>,
     pub command: Vec<String>,

@@ -17,6 +17,7 @@ use heddle_config::NodeManagerSettings;
 use heddle_model::{ApplicationId, ContainerId, NodeId};
 use heddle_wire::proto::{AccessType, ApplicationAcl, LogAggregationContext};
 use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -43,7 +44,7 @@ struct Application {
 pub(crate) struct LogAggregator {
     uploader: Arc<Uploader>,
     applications: Mutex<HashMap<ApplicationId, Application>>,
-    cancelled: CancellationToken,
+    tasks: Mutex<JoinSet<()>>,
 }
 
 impl LogAggregator {
@@ -71,7 +72,7 @@ impl LogAggregator {
             closing: CancellationToken::new(),
             reports: Reports::new(own.status_timeout),
         });
-        Some(Arc::new(Self { uploader, applications: Mutex::default(), cancelled: CancellationToken::new() }))
+        Some(Arc::new(Self { uploader, applications: Mutex::default(), tasks: Mutex::default() }))
     }
 
     pub fn reports(&self) -> &Reports {
@@ -81,18 +82,20 @@ impl LogAggregator {
     /// Only the first call for an application counts. Its directories are held until its last upload has ended.
     pub fn start_application(self: &Arc<Self>, dirs: &Arc<ApplicationDirs>, grant: &Grant, context: &LaunchContext) {
         lock(&self.applications).entry(dirs.id).or_insert_with(|| {
-            let state =
-                watch::Sender::new(LogState { credentials: context.credentials.clone(), ..LogState::default() });
+            let credentials = context.credentials.clone();
+            let state = watch::Sender::new(LogState { credentials, ..LogState::default() });
             let log_context = grant.claims.log_aggregation_context.clone().unwrap_or_default();
             let policy = Policy::new(&self.uploader.settings, &log_context);
             let (spec, dirs) = (self.spec(dirs.id, &log_context, &context.acls), Arc::clone(dirs));
             let task =
                 AppLogAggregator { uploader: Arc::clone(&self.uploader), dirs, spec, policy, state: state.clone() };
             let (aggregator, id) = (Arc::clone(self), task.dirs.id);
-            tokio::spawn(self.cancelled.clone().run_until_cancelled_owned(async move {
+            let mut tasks = lock(&self.tasks);
+            while tasks.try_join_next().is_some() {}
+            tasks.spawn(async move {
                 task.run().await;
                 lock(&aggregator.applications).remove(&id);
-            }));
+            });
             Application { policy, state }
         });
     }
@@ -123,16 +126,11 @@ impl LogAggregator {
     /// Gives every application one more try, once no container is left.
     pub async fn close(&self) {
         self.uploader.closing.cancel();
-        let states: Vec<_> = lock(&self.applications).values().map(|known| known.state.subscribe()).collect();
-        let all_done = async {
-            for mut state in states {
-                while state.changed().await.is_ok() {}
-            }
-        };
+        let mut tasks = std::mem::take(&mut *lock(&self.tasks));
+        let all_done = async { while tasks.join_next().await.is_some() {} };
         if timeout(SHUTDOWN_TIMEOUT, all_done).await.is_err() {
             tracing::warn!("some logs could not be uploaded in {SHUTDOWN_TIMEOUT:?}, and stay on this node");
         }
-        self.cancelled.cancel();
     }
 
     fn spec(&self, id: ApplicationId, context: &LogAggregationContext, acls: &[ApplicationAcl]) -> UploadSpec {

@@ -39,6 +39,7 @@ pub(super) struct RunnerHandle {
 }
 
 /// What a container runs, and how far it has come.
+#[derive(Default)]
 pub(super) struct RunState {
     pub context: Arc<LaunchContext>,
     /// What a rollback would return to.
@@ -55,19 +56,6 @@ pub(super) struct RunState {
 }
 
 impl RunState {
-    pub fn new(context: LaunchContext) -> Self {
-        let (context, retries, held) = (Arc::new(context), Retries::default(), HashMap::new());
-        Self {
-            context,
-            previous: None,
-            retries,
-            is_changing: false,
-            held,
-            is_recovered: false,
-            unfinished_additions: Vec::new(),
-        }
-    }
-
     pub fn hold(&mut self, copies: impl IntoIterator<Item = LocalisedResource>) {
         self.held.extend(copies.into_iter().map(|copy| (copy.path().to_owned(), copy)));
     }

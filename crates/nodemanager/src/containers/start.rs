@@ -66,7 +66,8 @@ impl Containers {
         };
         self.shared.store.create_container(id, &record);
         let (user, size) = (Arc::clone(&grant.user), self.types.describe(&grant.resources));
-        self.spawn_runner(&mut state, Container::new(grant, Phase::Localising), dirs, RunState::new(context), None);
+        let run = RunState { context: Arc::new(context), ..Default::default() };
+        self.spawn_runner(&mut state, Container::new(grant, Phase::Localising), dirs, run, None);
         drop(state);
         tracing::info!("starting {id} for {user}, with {size}");
         Ok(())
@@ -141,11 +142,12 @@ impl Containers {
     ) -> Result<RunState, Exception> {
         let previous = Some(record.previous_context()).filter(|context| !context.is_empty());
         let mut run = RunState {
+            context: Arc::new(LaunchContext::decode(record.context())?),
             previous: previous.map(LaunchContext::decode).transpose()?.map(Arc::new),
             retries: Retries(record.retries.iter().copied().map(Timestamp).collect()),
             is_changing: record.is_changing(),
             is_recovered: true,
-            ..RunState::new(LaunchContext::decode(record.context())?)
+            ..Default::default()
         };
         let files = run.context.files.clone().into_iter().chain(record.other_files.iter().cloned().flat_map(read_file));
         run.hold(files.filter_map(|(_, resource)| self.shared.cache.hold(&resource, application)));

@@ -67,8 +67,8 @@ pub fn check_ownership(directory: &Path) -> Result<(), DiskError> {
 }
 
 impl Disks {
-    /// Takes the directories for this daemon alone, and clears away what an earlier one left. With `kept`, the caches
-    /// and those applications' directories stay. Blocks.
+    /// Takes the directories for this daemon alone, and clears away what an earlier one left. With `recovered`, the
+    /// caches and those applications' directories stay. Blocks.
     pub fn claim(
         local: &[PathBuf],
         logs: &[PathBuf],

@@ -88,14 +88,14 @@ impl Health {
     }
 
     async fn monitor_disks(self: Arc<Self>, checks: DiskChecks, first_done: oneshot::Sender<()>) {
-        let mut watch = DiskChecker::new(checks, Arc::clone(&self.disks));
-        self.record(0, watch.check().await);
+        let mut checker = DiskChecker::new(checks, Arc::clone(&self.disks));
+        self.record(0, checker.check().await);
         drop(first_done);
         loop {
             let pause = checks.interval.min(PAUSE_BETWEEN_CHECKS);
             sleep(pause).await;
             let _ = timeout(checks.interval - pause, self.check_requested.notified()).await;
-            self.record(0, watch.check().await);
+            self.record(0, checker.check().await);
         }
     }
 

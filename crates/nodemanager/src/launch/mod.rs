@@ -66,7 +66,8 @@ impl Launcher {
         is_stopped: &dyn Fn() -> bool,
     ) -> Result<Arc<dyn ContainerProcess>, LaunchError> {
         dirs.create()?;
-        let (stdout, stderr) = dirs.application.account.run_as(|| self.prepare(dirs, context, links))?;
+        add_links(dirs, links)?;
+        let (stdout, stderr) = dirs.application.account.run_as(|| self.prepare(dirs, context))?;
         let (script, directory) = (&dirs.work.join(SCRIPT), &dirs.work);
         let (unix_user, grace) = (dirs.application.account.unix_user(), self.grace);
         let spec =
@@ -75,14 +76,8 @@ impl Launcher {
     }
 
     /// Returns the files for the script's own output and errors.
-    fn prepare(
-        &self,
-        dirs: &ContainerDirs,
-        context: &LaunchContext,
-        links: &[(String, LocalisedResource)],
-    ) -> Result<(File, File), LaunchError> {
+    fn prepare(&self, dirs: &ContainerDirs, context: &LaunchContext) -> Result<(File, File), TreeError> {
         let work = Tree { root: &dirs.work, directory_mode: PRIVATE };
-        links.iter().try_for_each(|(name, copy)| link(&work, name, copy.path()))?;
         let credentials = if context.credentials.is_empty() { NO_CREDENTIALS } else { &context.credentials };
         write(&work, TOKENS, 0o600, credentials)?;
 
@@ -137,7 +132,7 @@ impl Launcher {
     }
 }
 
-/// Links files into the working directory of a container that is running. Blocks.
+/// Links files into the working directory, before a launch or while the container runs. Blocks.
 pub(crate) fn add_links(dirs: &ContainerDirs, links: &[(String, LocalisedResource)]) -> Result<(), LaunchError> {
     let work = Tree { root: &dirs.work, directory_mode: PRIVATE };
     dirs.application.account.run_as(|| links.iter().try_for_each(|(name, copy)| link(&work, name, copy.path())))

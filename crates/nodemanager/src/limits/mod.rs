@@ -171,13 +171,6 @@ impl Limits {
         self.memory.as_ref().map(|node| node.group.child(&id.to_string()))
     }
 
-    /// A failure is tried again at the next poll, which also kills a container that is above its new size.
-    fn try_applying_size(&self, container: &MonitoredContainer) {
-        if let Err(error) = self.apply_size(container) {
-            tracing::debug!("cannot resize {}: {error}", container.id);
-        }
-    }
-
     fn apply_size(&self, container: &MonitoredContainer) -> Result<(), CgroupError> {
         let MonitoredState { size, applied, .. } = *container.state();
         if applied == Some(size) {

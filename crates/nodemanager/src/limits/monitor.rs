@@ -175,7 +175,10 @@ impl Sample {
     ) -> Option<Self> {
         let process = container.state().process.clone()?;
         let ancestor = process.ancestor()?;
-        limits.try_applying_size(&container);
+        // A failure is tried again at the next poll, which also kills a container that is above its new size.
+        if let Err(error) = limits.apply_size(&container) {
+            tracing::debug!("cannot resize {}: {error}", container.id);
+        }
         let size = bytes_of(&container.state().size);
         let group = limits.memory_cgroup(container.id);
         let counted = group.as_ref().and_then(|group| group.memory_used()).map(|used| used.total);

@@ -31,15 +31,14 @@ enum Format {
 impl Format {
     fn of(name: &Path) -> Option<Self> {
         let name = name.to_string_lossy().to_lowercase();
-        [
-            (".jar", Self::Jar),
-            (".zip", Self::Zip),
-            (".tar", Self::Tar),
-            (".tar.gz", Self::TarGzip),
-            (".tgz", Self::TarGzip),
-        ]
-        .into_iter()
-        .find_map(|(suffix, format)| name.ends_with(suffix).then_some(format))
+        match name.rsplit_once('.')? {
+            (_, "jar") => Some(Self::Jar),
+            (_, "zip") => Some(Self::Zip),
+            (_, "tar") => Some(Self::Tar),
+            (stem, "gz") if stem.ends_with(".tar") => Some(Self::TarGzip),
+            (_, "tgz") => Some(Self::TarGzip),
+            _ => None,
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use super::supervisor::{FOR_CONTAINERS, NAME};
 use crate::spawn_lock::with_spawn_lock;
 use crate::sync::lock;
 
-struct ForkServer {
+struct ServerHandle {
     requests: OwnedFd,
     process: Child,
 }
@@ -25,7 +25,7 @@ pub(crate) struct ForkClient {
     program: PathBuf,
     /// The node's cgroups, which the last fork server to use them removes, and their locks.
     cgroups: Vec<(PathBuf, File)>,
-    server: Mutex<Option<ForkServer>>,
+    server: Mutex<Option<ServerHandle>>,
 }
 
 impl ForkClient {
@@ -38,7 +38,7 @@ impl ForkClient {
 
     /// Waits for the fork server's end, which comes when no container of this daemon's is left.
     pub(super) async fn close(&self) {
-        let Some(ForkServer { requests, mut process }) = lock(&self.server).take() else { return };
+        let Some(ServerHandle { requests, mut process }) = lock(&self.server).take() else { return };
         drop(requests);
         let _ = process.wait().await;
     }
@@ -46,7 +46,7 @@ impl ForkClient {
     /// Blocks while the fork server is far behind.
     pub(super) fn send<'a>(&self, request: &Request, files: impl Iterator<Item = BorrowedFd<'a>>) -> io::Result<()> {
         let (text, files) = (serde_json::to_vec(request)?, Vec::from_iter(files.map(|file| file.as_raw_fd())));
-        let send_to = |server: &ForkServer| send_message(&server.requests, &text, &files);
+        let send_to = |server: &ServerHandle| send_message(&server.requests, &text, &files);
         let mut server = lock(&self.server);
         match server.as_ref().map(send_to) {
             None | Some(Err(Errno::EPIPE | Errno::ECONNRESET)) => {
@@ -57,7 +57,7 @@ impl ForkClient {
         }
     }
 
-    fn start_server(&self) -> io::Result<ForkServer> {
+    fn start_server(&self) -> io::Result<ServerHandle> {
         let (requests, inbox) = socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
         // A launch may still be on its way when the daemon dies, and its cgroup must not be taken for unused.
         send_message(&requests, b"locks", &Vec::from_iter(self.cgroups.iter().map(|(_, lock)| lock.as_raw_fd())))?;
@@ -70,7 +70,7 @@ impl ForkClient {
             .current_dir("/");
         // It may outlive the daemon, and must not hold the daemon's output open.
         command.stdin(inbox).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(ForkServer { requests, process: with_spawn_lock(|| command.spawn())? })
+        Ok(ServerHandle { requests, process: with_spawn_lock(|| command.spawn())? })
     }
 }
 

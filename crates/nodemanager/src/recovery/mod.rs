@@ -39,7 +39,7 @@ struct Open {
     adoption_timeout: Duration,
     lock_file: File,
     is_closed: AtomicBool,
-    /// The last report that was waited for in vain.
+    /// The last flush that was waited for in vain.
     overdue: Mutex<Option<oneshot::Receiver<()>>>,
 }
 

@@ -75,20 +75,17 @@ impl LogDirs {
     }
 
     fn open(&self) -> Answer<Vec<OwnedFd>> {
-        let steps = [self.container.application().to_string(), self.container.to_string()];
-        let descend = |root| {
-            steps.iter().try_fold(File::open(root).ok()?.into(), |dir, step| open_in(&dir, step, OFlag::O_DIRECTORY))
+        let (id, name) = (self.container, self.container.to_string());
+        let open = |dir| open_in(&dir, &name, OFlag::O_DIRECTORY);
+        let dirs: Vec<_> = application_dirs(&self.roots, id.application()).filter_map(open).collect();
+        if !dirs.is_empty() {
+            return Ok(dirs);
+        }
+        let cause = match &self.moved_to {
+            Some(root) => format!("they have been aggregated to {root}, where `heddle logs {id}` reads them"),
+            None => "yarn.nodemanager.log.retain-seconds is over".to_owned(),
         };
-        Some(self.roots.iter().filter_map(descend).collect::<Vec<_>>()).filter(|dirs| !dirs.is_empty()).ok_or_else(
-            || {
-                let id = self.container;
-                let cause = match &self.moved_to {
-                    Some(root) => format!("they have been aggregated to {root}, where `heddle logs {id}` reads them"),
-                    None => "yarn.nodemanager.log.retain-seconds is over".to_owned(),
-                };
-                Failure::not_found(format_args!("this node has no logs of {id}: it has not started here, or {cause}"))
-            },
-        )
+        Err(Failure::not_found(format_args!("this node has no logs of {id}: it has not started here, or {cause}")))
     }
 }
 
@@ -102,11 +99,14 @@ impl LogFile {
 /// The containers of an application that have logs here, whether or not they still run.
 pub(super) async fn containers_with_logs(roots: Vec<PathBuf>, id: ApplicationId) -> Answer<BTreeSet<ContainerId>> {
     blocking(move || {
-        let open = |root| open_in(&File::open(root).ok()?.into(), &id.to_string(), OFlag::O_DIRECTORY);
-        let dirs: Vec<_> = roots.iter().filter_map(open).collect();
+        let dirs: Vec<_> = application_dirs(&roots, id).collect();
         Ok(dirs.iter().flat_map(entries).filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
     })
     .await
+}
+
+fn application_dirs(roots: &[PathBuf], id: ApplicationId) -> impl Iterator<Item = OwnedFd> {
+    roots.iter().filter_map(move |root| open_in(&File::open(root).ok()?.into(), &id.to_string(), OFlag::O_DIRECTORY))
 }
 
 fn entries(dir: &OwnedFd) -> impl Iterator<Item = fs::DirEntry> {

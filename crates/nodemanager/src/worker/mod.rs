@@ -26,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use serve::{Job, Session, perform, serve_if_asked};
 
+use crate::spawn_lock::with_spawn_lock;
 use crate::users::Account;
 use protocol::{Header, Hello, Kind};
 use serve::NAME;
@@ -105,7 +106,7 @@ impl Workers {
         command.stdin(tokens).stdout(OwnedFd::from(far_end)).process_group(0).kill_on_drop(true);
         // Through /proc/self, a user could read what the daemon's directory or its log file would lead to.
         command.current_dir("/").stderr(Stdio::null());
-        let process = crate::spawn_lock::with_spawn_lock(|| command.spawn())?;
+        let process = with_spawn_lock(|| command.spawn())?;
         drop(command);
         let (unix_user, file_systems) = (account.unix_user().cloned(), self.file_systems.clone());
         protocol::write_message(&socket, Kind::Request, &Hello { user: user.to_string(), unix_user, file_systems })?;

@@ -1,11 +1,12 @@
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
 use heddle_filesystem::FileSystems;
 use heddle_logs::{ApplicationDir, Store};
 use heddle_wire::proto::{self, LogAggregationContext, LogAggregationStatus as Status};
 
+use crate::files::jobs::open_dir;
 use crate::harness::{APPLICATION, APPLICATION_DIR, Cluster, container, eventually, shell, until};
 use crate::health::QUICK_CHECKS;
 
@@ -17,8 +18,7 @@ const ROLLING: [(&str, &str); 2] = [
 
 impl Cluster {
     async fn aggregating(settings: &[(&str, &str)]) -> Self {
-        let dir = tempfile::tempdir().unwrap();
-        fs::set_permissions(&dir, Permissions::from_mode(0o755)).unwrap();
+        let dir = open_dir();
         let root = format!("file://{}/remote", dir.path().display());
         let own = [("yarn.log-aggregation-enable", "true"), ("yarn.nodemanager.remote-app-log-dir", &root)];
         Self::in_dir(dir, &[&own, settings].concat()).await

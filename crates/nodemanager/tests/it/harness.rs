@@ -18,6 +18,7 @@ use crate::resource_manager::ResourceManager;
 
 pub const APPLICATION: ApplicationId = ApplicationId { cluster_timestamp: 7, sequence: 1 };
 pub const APPLICATION_DIR: &str = "local/usercache/ada/appcache/application_7_0001";
+pub const NO_SIGKILL: (&str, &str) = ("yarn.nodemanager.sleep-delay-before-sigkill.ms", "600000");
 
 pub fn container(number: i64) -> ContainerId {
     APPLICATION.attempt(1).container(number)
@@ -115,7 +116,10 @@ impl Cluster {
 
     pub async fn in_dir(dir: TempDir, settings: &[(&str, &str)]) -> Self {
         let (rm, tracker) = ResourceManager::start("127.0.0.1:0");
-        let manager = bind(dir.path(), &tracker, settings).unwrap();
+        Self::around(bind(dir.path(), &tracker, settings).unwrap(), rm, dir).await
+    }
+
+    pub async fn around(manager: NodeManager, rm: Arc<ResourceManager>, dir: TempDir) -> Self {
         let (node, registered, stop) = (manager.id().clone(), manager.registered(), CancellationToken::new());
         let running = tokio::spawn(manager.run(stop.clone()));
         registered.await;
@@ -177,6 +181,11 @@ impl Cluster {
         self.sign(self.claims(id))
     }
 
+    pub fn sized(&self, id: ContainerId, memory: i64, vcores: i32, version: i32) -> proto::Token {
+        let size = proto::Resource { memory: Some(memory), virtual_cores: Some(vcores), ..Default::default() };
+        self.sign(proto::ContainerTokenIdentifier { resource: Some(size), version: Some(version), ..self.claims(id) })
+    }
+
     pub async fn launch(&self, id: ContainerId, context: proto::ContainerLaunchContext) {
         self.master().start(self.token(id), context).await.unwrap();
     }
@@ -203,6 +212,15 @@ impl Cluster {
         let heard = self.rm.script().heartbeats.len();
         self.rm.script().orders.push_back(order);
         until("two heartbeats", || self.rm.script().heartbeats.len() >= heard + 2).await;
+    }
+
+    pub async fn revoke(&self, id: ContainerId) {
+        self.order(proto::NodeHeartbeatResponse { containers_to_cleanup: vec![id.into()], ..Default::default() }).await;
+    }
+
+    pub async fn remove(&self, id: ContainerId) {
+        let containers_to_be_removed_from_nm = vec![id.into()];
+        self.order(proto::NodeHeartbeatResponse { containers_to_be_removed_from_nm, ..Default::default() }).await;
     }
 
     pub async fn finish_application(&self) {

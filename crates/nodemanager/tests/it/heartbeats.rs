@@ -4,7 +4,7 @@ use heddle_wire::class;
 use heddle_wire::proto::{self, ContainerState, NodeAction, NodeHeartbeatResponse};
 use tokio_util::sync::CancellationToken;
 
-use crate::harness::{APPLICATION, Cluster, assert_refused, bind, container, eventually, shell, until};
+use crate::harness::{APPLICATION, Cluster, NO_SIGKILL, assert_refused, bind, container, eventually, shell, until};
 use crate::resource_manager::ResourceManager;
 
 fn action(action: NodeAction) -> NodeHeartbeatResponse {
@@ -40,8 +40,7 @@ async fn after_a_resync_containers_run_on_and_are_reported_again() {
     let process = cluster.launch_and_read(container(1), "echo $$; sleep 600").await;
     cluster.run(container(2), shell("exit 2")).await;
     cluster.run(container(3), shell("true")).await;
-    let containers_to_be_removed_from_nm = vec![container(3).into()];
-    cluster.order(NodeHeartbeatResponse { containers_to_be_removed_from_nm, ..Default::default() }).await;
+    cluster.remove(container(3)).await;
     let earlier_token = cluster.token(container(4));
     cluster.rm.script().identifier = 2;
     cluster.order(action(NodeAction::Resync)).await;
@@ -69,8 +68,8 @@ async fn without_work_preservation_a_resync_ends_the_containers() {
 
 #[tokio::test]
 async fn a_start_does_not_keep_a_node_that_ends_its_containers_from_registering_again() {
-    let patient = ("yarn.nodemanager.sleep-delay-before-sigkill.ms", "600000");
-    let cluster = Cluster::with(&[("yarn.resourcemanager.work-preserving-recovery.enabled", "false"), patient]).await;
+    let cluster =
+        Cluster::with(&[("yarn.resourcemanager.work-preserving-recovery.enabled", "false"), NO_SIGKILL]).await;
     let go = cluster.path("go");
     let script = format!("trap 'echo told' TERM; echo up; until [ -e {go:?} ]; do sleep 0.02; done");
     cluster.launch_and_read(container(1), &script).await;
@@ -112,19 +111,14 @@ async fn a_node_gives_up_on_a_resource_manager_that_stays_away() {
 #[tokio::test]
 async fn a_container_that_is_taken_back_before_its_start_never_starts() {
     let cluster = Cluster::start().await;
-    cluster
-        .order(NodeHeartbeatResponse { containers_to_cleanup: vec![container(1).into()], ..Default::default() })
-        .await;
+    cluster.revoke(container(1)).await;
     assert_refused(cluster.master().start(cluster.token(container(1)), shell("true")).await, class::YARN, "taken");
 }
 
 #[tokio::test]
 async fn a_container_grows_by_its_masters_token_and_shrinks_by_heartbeat() {
     let (cluster, id) = (Cluster::start().await, container(1));
-    let sized = |memory, version| {
-        let resource = Some(proto::Resource { memory: Some(memory), virtual_cores: Some(1), ..Default::default() });
-        cluster.sign(proto::ContainerTokenIdentifier { resource, version: Some(version), ..cluster.claims(id) })
-    };
+    let sized = |memory, version| cluster.sized(id, memory, 1, version);
     let mut master = cluster.master();
     cluster.launch(id, shell("sleep 600")).await;
     master.update(sized(2048, 1)).await.unwrap();
@@ -161,10 +155,7 @@ async fn a_node_fails_over_to_the_other_resource_manager_with_its_containers() {
         ("yarn.resourcemanager.resource-tracker.address.a", &one),
         ("yarn.resourcemanager.resource-tracker.address.b", &two),
     ];
-    let manager = bind(dir.path(), &one, &settings).unwrap();
-    let (node, registered, stop) = (manager.id().clone(), manager.registered(), CancellationToken::new());
-    let mut cluster = Cluster { rm: first, node, running: tokio::spawn(manager.run(stop.clone())), stop, dir };
-    registered.await;
+    let mut cluster = Cluster::around(bind(dir.path(), &one, &settings).unwrap(), first, dir).await;
     let process = cluster.launch_and_read(container(1), "echo $$; sleep 600").await;
 
     second.script().orders.push_back(action(NodeAction::Resync));

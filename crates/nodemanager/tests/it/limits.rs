@@ -1,12 +1,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use heddle_model::ContainerId;
 use heddle_testkit::is_alive;
 use heddle_wire::proto;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::harness::{Cluster, SmallDisk, container, eventually, shell, until};
+use crate::files::jobs::create;
+use crate::harness::{Cluster, SmallDisk, container, shell, until};
 use crate::restartable::RestartableNode;
 
 type Setting<'a> = (&'a str, &'a str);
@@ -39,12 +39,6 @@ fn hog(megabytes: u32) -> String {
 }
 
 impl Cluster {
-    fn sized(&self, id: ContainerId, memory: i64, vcores: i32, version: i32) -> proto::Token {
-        let resource =
-            Some(proto::Resource { memory: Some(memory), virtual_cores: Some(vcores), ..Default::default() });
-        self.sign(proto::ContainerTokenIdentifier { resource, version: Some(version), ..self.claims(id) })
-    }
-
     async fn launch_sized(&self, number: i64, memory: i64, script: &str) {
         self.master().start(self.sized(container(number), memory, 1, 0), shell(script)).await.unwrap();
     }
@@ -64,11 +58,9 @@ impl Cluster {
     }
 
     async fn assert_limits(&self, expected: &str) {
-        let port = self.rm.script().registrations[0].http_port() as u16;
-        let (mut stream, mut page) =
-            (tokio::net::TcpStream::connect(("127.0.0.1", port)).await.unwrap(), String::new());
-        stream.write_all(b"GET /ws/v1/node/info HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").await.unwrap();
-        stream.read_to_string(&mut page).await.unwrap();
+        let address = format!("127.0.0.1:{}", self.rm.script().registrations[0].http_port());
+        let answer = heddle_http::client::get(&address, "/ws/v1/node/info", "ada", Duration::MAX).await.unwrap();
+        let page = String::from_utf8(answer.whole(1 << 20).await.unwrap()).unwrap();
         assert!(page.contains(expected), "expected `{expected}` in {page}");
     }
 
@@ -284,11 +276,9 @@ struct Tree(tempfile::TempDir);
 impl Tree {
     fn new() -> Self {
         let root = tempfile::tempdir().unwrap();
-        let parent = root.path().join("yarn");
-        fs::create_dir(&parent).unwrap();
-        [root.path(), &parent]
-            .iter()
-            .for_each(|dir| fs::write(dir.join("cgroup.controllers"), "cpu memory\n").unwrap());
+        for dir in [root.path().to_owned(), root.path().join("yarn")] {
+            create(&dir.join("cgroup.controllers"), "cpu memory\n");
+        }
         Self(root)
     }
 
@@ -299,12 +289,8 @@ impl Tree {
     }
 
     fn node(&self) -> PathBuf {
-        fs::read_dir(self.0.path().join("yarn"))
-            .unwrap()
-            .flatten()
-            .map(|entry| entry.path())
-            .find(|path| path.is_dir())
-            .unwrap()
+        let mut children = fs::read_dir(self.0.path().join("yarn")).unwrap().flatten().map(|entry| entry.path());
+        children.find(|path| path.is_dir()).unwrap()
     }
 }
 
@@ -375,7 +361,7 @@ async fn what_has_detached_goes_even_without_cgroups_when_its_supervisor_is_kill
     let script = "setsid bash -c 'sleep 600 >/dev/null & echo $!'; kill -9 $PPID; sleep 600";
     let stray = cluster.launch_and_read(container(1), script).await.parse().unwrap();
     assert_eq!(cluster.end_of(container(1)).await.exit_status(), 137);
-    eventually("the stray to go", || (!is_alive(stray)).then_some(())).await;
+    until("the stray to go", || !is_alive(stray)).await;
 }
 
 #[tokio::test]

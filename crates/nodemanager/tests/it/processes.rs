@@ -1,7 +1,7 @@
 use heddle_testkit::is_alive;
 use heddle_wire::proto::{self, Signal};
 
-use crate::harness::{Cluster, container, shell, until};
+use crate::harness::{Cluster, NO_SIGKILL, container, shell, until};
 
 /// Prints the ids of an ordinary child, and of one that ignores SIGTERM and has left its parent, its session and its
 /// environment behind.
@@ -16,29 +16,29 @@ fn living(ids: &str) -> usize {
 #[tokio::test]
 async fn nothing_outlives_a_container_that_ends() {
     let cluster = Cluster::start().await;
-    let brood = cluster.launch_and_read(container(1), DESCENDANTS).await;
+    let descendants = cluster.launch_and_read(container(1), DESCENDANTS).await;
     assert_eq!(cluster.end_of(container(1)).await.exit_status(), 0);
-    assert_eq!(living(&brood), 0);
+    assert_eq!(living(&descendants), 0);
 }
 
 #[tokio::test]
 async fn nothing_outlives_a_container_that_is_stopped_and_its_neighbour_is_spared() {
     let cluster = Cluster::start().await;
-    let brood = cluster.launch_and_read(container(1), &format!("{DESCENDANTS}; wait")).await;
+    let descendants = cluster.launch_and_read(container(1), &format!("{DESCENDANTS}; wait")).await;
     let neighbours = cluster.launch_and_read(container(2), &format!("{DESCENDANTS}; wait")).await;
     cluster.master().stop(container(1)).await.unwrap();
     let end = cluster.end_of(container(1)).await;
     assert_eq!((end.exit_status(), end.diagnostics()), (-105, "Container killed by the ApplicationMaster."));
-    assert_eq!((living(&brood), living(&neighbours)), (0, 2));
+    assert_eq!((living(&descendants), living(&neighbours)), (0, 2));
     cluster.master().stop(container(1)).await.expect("a second stop is harmless");
 }
 
 #[tokio::test]
 async fn nothing_outlives_the_node_which_then_unregisters() {
     let mut cluster = Cluster::start().await;
-    let brood = cluster.launch_and_read(container(1), &format!("{DESCENDANTS}; wait")).await;
+    let descendants = cluster.launch_and_read(container(1), &format!("{DESCENDANTS}; wait")).await;
     cluster.shut_down().await;
-    assert_eq!(living(&brood), 0);
+    assert_eq!(living(&descendants), 0);
     assert!(cluster.rm.script().has_unregistered);
     assert!(!cluster.path(crate::harness::APPLICATION_DIR).exists());
 }
@@ -53,10 +53,9 @@ async fn a_container_whose_supervisor_is_killed_goes_too() {
 
 #[tokio::test]
 async fn sigterm_comes_first_and_leaves_time_to_tidy_up() {
-    let cluster = Cluster::with(&[("yarn.nodemanager.sleep-delay-before-sigkill.ms", "600000")]).await;
+    let cluster = Cluster::with(&[NO_SIGKILL]).await;
     cluster.launch_and_read(container(1), "trap 'echo tidy; exit' TERM; echo up; while :; do sleep 0.05; done").await;
-    let containers_to_cleanup = vec![container(1).into()];
-    cluster.order(proto::NodeHeartbeatResponse { containers_to_cleanup, ..Default::default() }).await;
+    cluster.revoke(container(1)).await;
     assert_eq!(cluster.end_of(container(1)).await.exit_status(), -106);
     assert_eq!(cluster.log(container(1), "stdout"), "up\ntidy\n");
 }

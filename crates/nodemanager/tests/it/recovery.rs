@@ -6,15 +6,17 @@ use heddle_model::ContainerId;
 use heddle_testkit::is_alive;
 use heddle_wire::class;
 use heddle_wire::proto::LocalResourceVisibility::Private;
-use heddle_wire::proto::{self, ContainerRetryPolicy, ContainerState, NodeHeartbeatResponse};
+use heddle_wire::proto::{self, ContainerRetryPolicy, ContainerState};
 use heddle_wire::protocols::containers::{LOCALISE, RESTART};
 use nix::sys::stat::Mode;
 use nix::unistd::mkfifo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
-use crate::files::jobs::{local, resource, with_files};
-use crate::harness::{APPLICATION, APPLICATION_DIR, SmallDisk, assert_refused, bind, container, shell, until};
+use crate::files::jobs::{create, local, resource, with_files};
+use crate::harness::{
+    APPLICATION, APPLICATION_DIR, NO_SIGKILL, SmallDisk, assert_refused, bind, container, shell, until,
+};
 use crate::relaunch::retrying;
 use crate::restartable::RestartableNode;
 
@@ -24,8 +26,7 @@ const STORED: &str = "local/heddle-recovery/application_7_0001";
 impl RestartableNode {
     async fn restart_during_download(&mut self, server: &TcpListener) {
         let _unanswered = server.accept().await.unwrap();
-        self.kill();
-        self.start_daemon().await;
+        self.restart_with(&[]).await;
         let (mut answered, _) = server.accept().await.unwrap();
         assert!(answered.read(&mut [0; 4096]).await.unwrap() > 0);
         answered.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nonce").await.unwrap();
@@ -51,9 +52,7 @@ async fn a_killed_daemons_containers_are_adopted_with_their_exit_codes() {
     node.run(early, shell("echo oops >&2; exit 1")).await;
     let ending = node.launch_waiting(meanwhile, 2).await;
     let running = [node.launch_waiting(late, 3).await, node.launch_waiting(stopped, 4).await];
-    let resource = Some(proto::Resource { memory: Some(640), virtual_cores: Some(1), ..Default::default() });
-    let larger = proto::ContainerTokenIdentifier { resource, version: Some(1), ..node.claims(late) };
-    node.master().update(node.sign(larger)).await.unwrap();
+    node.master().update(node.sized(late, 640, 1, 1)).await.unwrap();
 
     node.kill();
     node.release(meanwhile);
@@ -68,8 +67,7 @@ async fn a_killed_daemons_containers_are_adopted_with_their_exit_codes() {
     assert_eq!((told(late).resource.as_ref().unwrap().memory(), told(late).version()), (640, 1));
     assert_eq!(node.end_of(meanwhile).await.exit_status(), 2);
 
-    node.kill();
-    node.start_daemon().await;
+    node.restart_with(&[]).await;
     assert_eq!(running.map(is_alive), [true; 2]);
     node.release(late);
     assert_eq!(node.end_of(late).await.exit_status(), 3);
@@ -87,8 +85,7 @@ async fn old_nm_tokens_still_work_and_used_container_tokens_do_not() {
     let old_token = node.master_token(node.master_claims());
     node.run(container(1), shell("true")).await;
     node.launch_waiting(container(2), 0).await;
-    let containers_to_be_removed_from_nm = vec![container(1).into()];
-    node.order(NodeHeartbeatResponse { containers_to_be_removed_from_nm, ..Default::default() }).await;
+    node.remove(container(1)).await;
     node.rm.script().node_keys.roll();
     node.order(Default::default()).await;
     let unused_token = node.master_token(proto::NmTokenIdentifier {
@@ -132,8 +129,7 @@ async fn a_file_that_was_being_added_arrives() {
 
 #[tokio::test]
 async fn a_stop_that_comes_during_a_restart_of_the_container_outlasts_the_daemon() {
-    let (mut node, id) =
-        (RestartableNode::start(&[("yarn.nodemanager.sleep-delay-before-sigkill.ms", "600000")]).await, container(1));
+    let (mut node, id) = (RestartableNode::start(&[NO_SIGKILL]).await, container(1));
     node.launch_and_read(id, &format!("trap 'echo told' TERM; echo up; {}", node.waiting(id))).await;
     node.runs(id).await;
     node.master().0.call(&RESTART, &id.into()).await.unwrap();
@@ -219,9 +215,8 @@ async fn containers_end_when_no_daemon_can_come() {
 
 #[tokio::test]
 async fn a_stop_and_the_count_of_relaunches_outlast_the_daemon() {
-    let patient = ("yarn.nodemanager.sleep-delay-before-sigkill.ms", "600000");
     let mut node =
-        RestartableNode::start(&[patient, ("yarn.nodemanager.container-retry-minimum-interval-ms", "0")]).await;
+        RestartableNode::start(&[NO_SIGKILL, ("yarn.nodemanager.container-retry-minimum-interval-ms", "0")]).await;
     let (stopped, failing) = (container(1), container(2));
     let script = format!("trap 'echo told' TERM; echo up; {}", node.waiting(stopped));
     node.launch_and_read(stopped, &script).await;
@@ -241,17 +236,12 @@ async fn a_stop_and_the_count_of_relaunches_outlast_the_daemon() {
 
 #[tokio::test]
 async fn the_shuffle_keeps_its_port_and_its_secrets() {
-    let mut node = RestartableNode::start(&[
-        ("yarn.nodemanager.aux-services", "mapreduce_shuffle"),
-        ("mapreduce.shuffle.port", "0"),
-    ])
-    .await;
+    let shuffle = [("yarn.nodemanager.aux-services", "mapreduce_shuffle"), ("mapreduce.shuffle.port", "0")];
+    let mut node = RestartableNode::start(&shuffle).await;
     let port = crate::services::port_of(&node).await;
     node.run(container(1), crate::services::mapping("mapreduce_shuffle")).await;
-    let containers_to_be_removed_from_nm = vec![container(1).into()];
-    node.order(NodeHeartbeatResponse { containers_to_be_removed_from_nm, ..Default::default() }).await;
-    node.kill();
-    node.start_daemon().await;
+    node.remove(container(1)).await;
+    node.restart_with(&[]).await;
     assert!(crate::services::fetch(port).ends_with("data"));
 }
 
@@ -277,7 +267,7 @@ async fn a_newer_or_damaged_store_or_a_taken_port_is_refused_and_nothing_is_lost
     let process = node.launch_waiting(container(1), 6).await;
     node.kill();
     let stock = node.path("local/yarn-nm-state/CURRENT");
-    fs::create_dir(stock.parent().unwrap()).and_then(|()| fs::write(&stock, "LevelDB")).unwrap();
+    create(&stock, "LevelDB");
     let record = node.path(STORED).join(container(1).to_string());
     let title = "heddle NodeManager state, format ".len();
     for (path, at, cause) in [
@@ -332,8 +322,7 @@ async fn whenever_the_daemon_is_killed_each_acknowledged_container_runs_once_and
             numbers.push(number);
         }
         tokio::time::sleep(Duration::from_millis(random.u64(..8).saturating_sub(3))).await;
-        node.kill();
-        node.start_daemon().await;
+        node.restart_with(&[]).await;
     }
     for &number in &numbers {
         let end = node.end_of(container(number)).await;

@@ -70,8 +70,7 @@ async fn a_container_token_starts_one_container_once() {
 
     master.stop(id).await.unwrap();
     cluster.end_of(id).await;
-    let containers_to_be_removed_from_nm = vec![id.into()];
-    cluster.order(proto::NodeHeartbeatResponse { containers_to_be_removed_from_nm, ..Default::default() }).await;
+    cluster.remove(id).await;
     assert_refused(master.status(id).await, class::YARN, "recently stopped");
     assert_refused(master.start(token.clone(), shell("true")).await, class::YARN, "already been used");
 
