@@ -112,12 +112,16 @@ pub async fn fetch(address: &str, path: &str) -> Result<Download, HttpError> {
 }
 
 /// Sends a request without a body to exactly `to`, from the address `from`, and gives the answer whatever it is.
+///
+/// `target` starts with `/`. As in a browser, its `.` and `..` are resolved, and `Accept` is `*/*` unless it is given.
 pub async fn relay(
     (from, to): (IpAddr, SocketAddr),
     method: Method,
     target: &str,
     headers: HeaderMap,
 ) -> Result<Response<Body>, HttpError> {
+    // Given an address of the other family, the client would not try `to` at all.
+    let from = (from.is_ipv4() == to.is_ipv4()).then_some(from);
     let request = build(|builder| builder.local_address(from)).request(method, format!("http://{to}{target}"));
     let response = within(&to.to_string(), Duration::MAX, request.headers(headers).send()).await?;
     Ok(Response::from(response).map(Body::new))
@@ -156,4 +160,26 @@ async fn within<T>(
 
 fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
     error.source().map_or(error, root_cause)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv6Addr;
+
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_proxy_that_listens_on_ipv6_reaches_a_master_on_ipv4() {
+        let master = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let route = (Ipv6Addr::UNSPECIFIED.into(), master.local_addr().unwrap());
+        tokio::spawn(async move {
+            let (mut stream, _) = master.accept().await.unwrap();
+            assert!(stream.read(&mut [0; 1024]).await.unwrap() > 0);
+            stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").await.unwrap();
+        });
+        assert_eq!(relay(route, Method::GET, "/", HeaderMap::new()).await.unwrap().status(), 204);
+    }
 }

@@ -2,15 +2,13 @@
 
 use std::convert::Infallible;
 use std::fmt::{Display, Write};
-use std::pin::Pin;
-use std::task::{Context, Poll};
 
 use axum::body::Body;
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
-use hyper::body::Frame;
+use futures::{FutureExt, StreamExt, stream};
+use tokio::task::yield_now;
 
 /// A long listing is written this many bytes at a time, as its reader takes them.
 const CHUNK: usize = 32 << 10;
@@ -46,11 +44,11 @@ impl Format {
     }
 
     /// [`Self::named`] around one list, which is never held in memory whole.
-    pub fn listing<T: Send + Unpin + 'static>(
+    pub fn listing<T: Send + 'static>(
         self,
         [root, name]: [&'static str; 2],
-        entries: impl Iterator<Item = T> + Send + Unpin + 'static,
-        fill: impl Fn(&mut Document, T) + Send + Unpin + 'static,
+        entries: impl Iterator<Item = T> + Send + 'static,
+        fill: impl Fn(&mut Document, T) + Send + 'static,
     ) -> Response {
         let (mut document, mut entries) = (Document::begin(self), entries.peekable());
         if entries.peek().is_none() {
@@ -71,7 +69,9 @@ impl Format {
             }
             Some(std::mem::take(&mut unfinished.insert(document).text))
         });
-        self.respond(Body::new(Chunks { chunks, rested: true }))
+        // The daemon's other tasks get a turn after each chunk.
+        let after_a_yield = |chunk| yield_now().map(|()| Ok::<_, Infallible>(chunk));
+        self.respond(Body::from_stream(stream::iter(chunks).then(after_a_yield)))
     }
 
     fn respond(self, body: impl Into<Body>) -> Response {
@@ -225,7 +225,7 @@ impl Document {
         self.conclude(name)
     }
 
-    /// Names come from this crate's code, so they need no escaping.
+    /// Names come from the daemons' code, so they need no escaping.
     fn introduce(&mut self, name: Option<&str>) {
         let (before, after) = if self.format == Format::Json { ("\"", "\":") } else { ("<", ">") };
         self.text.extend(std::mem::take(&mut self.needs_comma).then_some(','));
@@ -256,26 +256,6 @@ impl Document {
                 _ => self.text.push(character),
             }
         }
-    }
-}
-
-/// Gives way to the daemon's other tasks after each chunk.
-struct Chunks<I> {
-    chunks: I,
-    rested: bool,
-}
-
-impl<I: Iterator<Item = String> + Unpin> hyper::body::Body for Chunks<I> {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        self.rested = !self.rested;
-        if self.rested {
-            context.waker().wake_by_ref();
-            return Poll::Pending;
-        }
-        Poll::Ready(self.chunks.next().map(|chunk| Ok(Frame::data(chunk.into()))))
     }
 }
 

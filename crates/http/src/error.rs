@@ -10,16 +10,11 @@ use crate::document::Format;
 
 pub type Answer<T = Response> = Result<T, Failure>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Failure {
     pub status: StatusCode,
     pub message: String,
-}
-
-impl Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.message)
-    }
 }
 
 impl Failure {
@@ -40,7 +35,7 @@ impl Failure {
     }
 
     /// Hadoop's `RemoteException`, whose class some clients look at.
-    pub fn as_document(&self, format: Format) -> Response {
+    pub(crate) fn as_document(&self, format: Format) -> Response {
         let (package, exception) = match self.status {
             StatusCode::NOT_FOUND => ("yarn.webapp", "NotFoundException"),
             StatusCode::FORBIDDEN => ("yarn.webapp", "ForbiddenException"),

@@ -61,6 +61,10 @@ impl<'a> Field<'a> {
         values.iter().map(move |value| Self { value, ..self }).filter(|field| field.is_present())
     }
 
+    pub fn texts(self) -> Answer<Vec<String>> {
+        self.each().map(Self::required).collect()
+    }
+
     /// The keys and values of one of Java's maps.
     pub fn entries(self) -> Answer<Vec<(String, Self)>> {
         if self.value.is_array() || self.value.as_object().is_some_and(|map| map.keys().any(|key| key != "entry")) {

@@ -55,13 +55,8 @@ impl Tile {
     }
 
     pub fn share(name: &'static str, part: i64, whole: i64, in_words: fn(i64) -> String) -> Self {
-        let percent = words::percent(part, whole);
-        Self {
-            name,
-            value: in_words(part),
-            note: format!("{}% of {}", (100.0 * part as f64 / whole.max(1) as f64).round(), in_words(whole)),
-            percent: Some(percent),
-        }
+        let note = format!("{}% of {}", (100.0 * part as f64 / whole.max(1) as f64).round(), in_words(whole));
+        Self { name, value: in_words(part), note, percent: Some(words::percent(part, whole)) }
     }
 }
 

@@ -38,11 +38,8 @@ impl Committer {
             let is_short = store.as_ref().is_some_and(Store::is_on_reserve);
             self.set_short_of_room(is_short).await;
             // An empty commit looks for room again.
-            let _ = timeout(
-                if is_short { RETRY } else { Duration::MAX },
-                self.backlog.entries.recv_many(&mut batch, RECORDS_PER_COMMIT),
-            )
-            .await;
+            let longest_wait = if is_short { RETRY } else { Duration::MAX };
+            let _ = timeout(longest_wait, self.backlog.entries.recv_many(&mut batch, RECORDS_PER_COMMIT)).await;
             let mut commit = Commit::default();
             commit.add(batch.drain(..), &self.types, &self.core.clock);
             if let Some(store) = &mut store
@@ -61,11 +58,8 @@ impl Committer {
                 Err(error) if error.is_full() => {
                     self.set_short_of_room(true).await;
                     sleep(RETRY).await;
-                    commit.add(
-                        std::iter::from_fn(|| self.backlog.entries.try_recv().ok()),
-                        &self.types,
-                        &self.core.clock,
-                    );
+                    let arrived = std::iter::from_fn(|| self.backlog.entries.try_recv().ok());
+                    commit.add(arrived, &self.types, &self.core.clock);
                     commit.drop_replaced_changes();
                 }
                 outcome => return outcome,

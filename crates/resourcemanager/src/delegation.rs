@@ -17,8 +17,8 @@ use subtle::ConstantTimeEq;
 
 use crate::decode::{MAX_NAME, checked};
 use crate::inbox::Core;
+use crate::stored;
 use crate::stored::records::DelegationToken;
-use crate::stored::{self};
 
 pub(crate) const KIND: &str = "RM_DELEGATION_TOKEN";
 const MAX_TOKENS: usize = 200_000;
@@ -142,8 +142,9 @@ impl DelegationTokens {
     }
 }
 
+/// Never empty, whatever an imported token says.
 pub(crate) fn owner(identifier: &[u8]) -> Result<String, Exception> {
-    Ok(claims(identifier)?.owner.unwrap_or_default())
+    claims(identifier)?.owner.filter(|owner| !owner.is_empty()).ok_or_else(unknown)
 }
 
 pub(crate) fn change(held: &DelegationToken) -> Change {

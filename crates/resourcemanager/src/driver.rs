@@ -27,12 +27,8 @@ pub(crate) struct Driver {
 }
 
 impl Driver {
-    pub(crate) fn new(
-        cluster: Cluster,
-        inbox: mpsc::Receiver<Event>,
-        core: Arc<Core>,
-        launcher: Arc<Launcher>,
-    ) -> Self {
+    pub(crate) fn new(cluster: Cluster, inbox: mpsc::Receiver<Event>, launcher: Launcher) -> Self {
+        let (core, launcher) = (launcher.core.clone(), Arc::new(launcher));
         Self { cluster, inbox, core, launcher, masters_waiting: Slab::new(), calls_to_nodes: JoinSet::new() }
     }
 

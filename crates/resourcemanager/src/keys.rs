@@ -39,11 +39,8 @@ impl Keys {
             let mut keys = stored.get(name).into_iter().flat_map(|ring| &ring.keys).map(Into::into);
             let mut ring = keys.next().map_or_else(KeyRing::generate, KeyRing::new);
             keys.for_each(|next| ring.accept(next));
-            RollingKey {
-                name,
-                ring: Reloadable::new(ring),
-                since: stored.get(name).map_or(now, |ring| ring.since.min(now)),
-            }
+            let since = stored.get(name).map_or(now, |ring| ring.since.min(now));
+            RollingKey { name, ring: Reloadable::new(ring), since }
         };
         Self { master: rolling(MASTER), node: rolling("node"), container: rolling("container") }
     }

@@ -34,7 +34,6 @@ mod warnings;
 mod web;
 mod zookeeper;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use heddle_config::{
@@ -69,7 +68,7 @@ pub enum StartError {
 pub struct ResourceManager {
     conf: Configuration,
     leadership: Arc<Leadership>,
-    addresses: Ports<SocketAddr>,
+    addresses: Ports,
     admin: Server,
     web: WebServer,
     mode: Mode,
@@ -95,7 +94,8 @@ impl ResourceManager {
             admin: settings.admin.resolve()?,
         };
         let ports = ActivePorts::bind(&settings, wanted)?;
-        let admin = ports::listen(&settings, wanted.admin, "yarn.resourcemanager.admin.address")?;
+        let admin =
+            Server::bind(&wanted.admin.to_string(), "yarn.resourcemanager.admin.address", &settings.authentication)?;
         let addresses = Ports {
             client: ports.client.address(),
             scheduler: ports.scheduler.address(),
@@ -126,7 +126,7 @@ impl ResourceManager {
     }
 
     /// What was bound, which tells the ports that the settings left at 0.
-    pub fn addresses(&self) -> Ports<SocketAddr> {
+    pub fn addresses(&self) -> Ports {
         self.addresses
     }
 
@@ -152,15 +152,8 @@ impl ResourceManager {
             }
             Mode::ZooKeeper(zookeeper) => {
                 serve_admin_and_web(&mut parts);
-                let elector = Elector {
-                    leadership: &leadership,
-                    conf: &conf,
-                    zookeeper: &zookeeper,
-                    addresses,
-                    pages: &pages,
-                    stop: &stop,
-                };
-                until_panic(&mut parts, elector.run()).await
+                let elector = Elector { leadership, conf, addresses, pages, stop };
+                until_panic(&mut parts, elector.run(&zookeeper)).await
             }
         };
         parts.shutdown().await;

@@ -5,13 +5,13 @@ use std::net::SocketAddr;
 use heddle_config::ResourceManagerSettings;
 use heddle_wire::{BindError, Server};
 
-/// One value for each service.
+/// Where each service listens.
 #[derive(Clone, Copy, Debug)]
-pub struct Ports<T> {
-    pub client: T,
-    pub scheduler: T,
-    pub tracker: T,
-    pub admin: T,
+pub struct Ports {
+    pub client: SocketAddr,
+    pub scheduler: SocketAddr,
+    pub tracker: SocketAddr,
+    pub admin: SocketAddr,
 }
 
 /// The ports that only an active ResourceManager has open.
@@ -22,19 +22,12 @@ pub(crate) struct ActivePorts {
 }
 
 impl ActivePorts {
-    pub(crate) fn bind(settings: &ResourceManagerSettings, at: Ports<SocketAddr>) -> Result<Self, BindError> {
+    pub(crate) fn bind(settings: &ResourceManagerSettings, at: Ports) -> Result<Self, BindError> {
+        let listen = |address: SocketAddr, key| Server::bind(&address.to_string(), key, &settings.authentication);
         Ok(Self {
-            client: listen(settings, at.client, "yarn.resourcemanager.address")?,
-            scheduler: listen(settings, at.scheduler, "yarn.resourcemanager.scheduler.address")?,
-            tracker: listen(settings, at.tracker, "yarn.resourcemanager.resource-tracker.address")?,
+            client: listen(at.client, "yarn.resourcemanager.address")?,
+            scheduler: listen(at.scheduler, "yarn.resourcemanager.scheduler.address")?,
+            tracker: listen(at.tracker, "yarn.resourcemanager.resource-tracker.address")?,
         })
     }
-}
-
-pub(crate) fn listen(
-    settings: &ResourceManagerSettings,
-    at: SocketAddr,
-    key: &'static str,
-) -> Result<Server, BindError> {
-    Server::bind(&at.to_string(), key, &settings.authentication)
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use heddle_cluster::{Decommission, HostLists};
 use heddle_config::{
-    ConfigError, Configuration, HostFiles, NodeSize, RackMapping, ResourceManagerSettings, SchedulerKind,
-    SchedulerSettings, UserSettings,
+    ConfigError, Configuration, HostFiles, NodeSize, RackMapping, ResourceManagerSettings, SchedulerSettings,
+    UserSettings,
 };
 use heddle_model::{Name, NodeId, Resources};
 use heddle_wire::Exception;
@@ -28,10 +28,9 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// Holds what a refresh replaces.
 pub(crate) struct Reloader {
     core: Arc<Core>,
-    pub(crate) scheduler: SchedulerKind,
     /// Held from reading files until they are applied, so that an older reading never replaces a newer one.
     loaded: Mutex<Loaded>,
-    users: Arc<Reloadable<Users>>,
+    pub(crate) users: Arc<Reloadable<Users>>,
     racks: Reloadable<Racks>,
     /// Memory and vcores from `dynamic-resources.xml`.
     node_sizes: Reloadable<HashMap<NodeId, Resources>>,
@@ -52,7 +51,7 @@ impl Reloader {
         racks: &RackMapping,
     ) -> Result<Self, ConfigError> {
         let (racks, node_sizes) = (Reloadable::new(Racks::new(racks)?), Reloadable::new(node_sizes(&loaded.conf)?));
-        Ok(Self { core, scheduler: loaded.scheduler.kind, loaded: Mutex::new(loaded), users, racks, node_sizes })
+        Ok(Self { core, loaded: Mutex::new(loaded), users, racks, node_sizes })
     }
 
     pub(crate) async fn conf(&self) -> Configuration {
@@ -93,7 +92,7 @@ impl Reloader {
             Ok(Loaded { scheduler: log_warnings(running.scheduler.read_again(&conf)?), conf })
         };
         let (fresh, mut turn) = self.read(reader).await?;
-        if fresh.scheduler.kind != self.scheduler {
+        if fresh.scheduler.kind != turn.scheduler.kind {
             return Err(Exception::yarn("a change of yarn.resourcemanager.scheduler.class needs a restart"));
         }
         let policy = fresh.scheduler.policy.clone();
@@ -131,13 +130,12 @@ impl Reloader {
         Ok(())
     }
 
-    /// `merge` makes the new settings from the running ones and the files'. The cache of groups is emptied.
-    pub(crate) async fn refresh_users(
-        &self,
-        merge: impl FnOnce(UserSettings, UserSettings) -> UserSettings,
-    ) -> Result<(), Exception> {
+    /// `take` copies some of the files' settings into the running ones. The cache of groups is emptied.
+    pub(crate) async fn refresh_users(&self, take: fn(&mut UserSettings, UserSettings)) -> Result<(), Exception> {
         let (fresh, _turn) = self.read(fresh_settings).await?;
-        let users = Users::new(merge(self.users.get().settings.clone(), fresh.users));
+        let mut settings = self.users.get().settings.clone();
+        take(&mut settings, fresh.users);
+        let users = Users::new(settings);
         let acl = users.administrators.clone();
         self.users.set(users);
         self.core.run(|cluster| cluster.set_admin_acl(acl)).await;
@@ -169,40 +167,30 @@ fn resized(size: Resources, listed: &Resources) -> Resources {
     Resources::from_fn(|resource| if resource <= Resources::VCORES { listed[resource] } else { size[resource] })
 }
 
-/// Reloads the queues when the scheduler's files change.
-pub(crate) struct QueueFileWatcher {
-    loaded: Vec<Option<Stamp>>,
-}
-
 /// A file's inode, size and time of change.
 type Stamp = (u64, u64, i64, i64);
 
-impl QueueFileWatcher {
-    pub(crate) fn new(files: &[PathBuf]) -> Self {
-        Self { loaded: stamps(files) }
-    }
-
-    pub(crate) async fn run(mut self, reloader: Arc<Reloader>) {
-        let mut last_seen = self.loaded.clone();
-        while !self.loaded.is_empty() {
-            sleep(WATCH_INTERVAL).await;
-            let files = reloader.loaded.lock().await.scheduler.watched_files.clone();
-            let seen = spawn_blocking(move || stamps(&files)).await.unwrap_or_default();
-            // A file that is still being written, or is gone for a moment, is left to settle.
-            if seen == last_seen && seen != self.loaded {
-                self.loaded.clone_from(&seen);
-                match reloader.reload_queues(|running| Ok(running.clone())).await {
-                    Ok(()) => tracing::info!("reloaded the queues, as their file changed"),
-                    Err(error) => tracing::error!("the queues stay as they were: {error}"),
-                }
+/// Reloads the queues when the scheduler's files differ from those that were `loaded`.
+pub(crate) async fn watch_queue_files(reloader: Arc<Reloader>, mut loaded: Vec<Option<Stamp>>) {
+    let mut last_seen = loaded.clone();
+    while !loaded.is_empty() {
+        sleep(WATCH_INTERVAL).await;
+        let files = reloader.loaded.lock().await.scheduler.watched_files.clone();
+        let seen = spawn_blocking(move || stamps(&files)).await.unwrap_or_default();
+        // A file that is still being written, or is gone for a moment, is left to settle.
+        if seen == last_seen && seen != loaded {
+            loaded.clone_from(&seen);
+            match reloader.reload_queues(|running| Ok(running.clone())).await {
+                Ok(()) => tracing::info!("reloaded the queues, as their file changed"),
+                Err(error) => tracing::error!("the queues stay as they were: {error}"),
             }
-            last_seen = seen;
         }
-        std::future::pending().await
+        last_seen = seen;
     }
+    std::future::pending().await
 }
 
-fn stamps(files: &[PathBuf]) -> Vec<Option<Stamp>> {
+pub(crate) fn stamps(files: &[PathBuf]) -> Vec<Option<Stamp>> {
     let stamp = |file: std::fs::Metadata| (file.ino(), file.size(), file.ctime(), file.ctime_nsec());
     files.iter().map(|file| file.metadata().ok().map(stamp)).collect()
 }

@@ -26,7 +26,7 @@ use crate::launcher::Launcher;
 use crate::logs::{self, LogStatuses};
 use crate::operations::Operations;
 use crate::ports::ActivePorts;
-use crate::reload::{self, Loaded, QueueFileWatcher, Reloader};
+use crate::reload::{self, Loaded, Reloader};
 use crate::reloadable::Reloadable;
 use crate::services::{ClientService, MasterService, TrackerService};
 use crate::stored::{self, FormatError, Stored, records};
@@ -51,7 +51,8 @@ pub enum TermError {
 
 pub(crate) struct Term {
     pub(crate) operations: Arc<Operations>,
-    services: (ClientService, MasterService, TrackerService),
+    master: MasterService,
+    tracker: TrackerService,
     driver: Driver,
     committer: Committer,
     store: Option<Store>,
@@ -69,7 +70,7 @@ impl Term {
         opened: Option<(Store, Entries)>,
     ) -> Result<Self, TermError> {
         let scheduler = SchedulerSettings::read(conf)?.value;
-        let watcher = QueueFileWatcher::new(&scheduler.watched_files);
+        let queue_files = reload::stamps(&scheduler.watched_files);
         let host_lists = reload::host_lists(&settings.host_files)?;
         let (mut store, entries) = opened.unzip();
         let stored = Stored::read(entries.unwrap_or_default(), &settings.resources.types)?;
@@ -87,9 +88,7 @@ impl Term {
             stock_mark,
             is_importing: false,
         };
-        let changes =
-            [stored::put(stored::CLUSTER.to_owned(), &own)].into_iter().chain(keys.changes()).chain(stored.leftovers);
-        let changes: Vec<_> = changes.collect();
+        let changes: Vec<_> = [own.change()].into_iter().chain(keys.changes()).chain(stored.leftovers).collect();
 
         users.set(Users::new(settings.users.clone()));
         let core_settings = core_settings(&settings, users.get().administrators.clone(), &own, store.is_some());
@@ -102,7 +101,7 @@ impl Term {
         let (journal, backlog) = journal::channel();
         let (core, events) = inbox::channel(clock.clone(), journal);
         let loaded = Loaded { conf: conf.clone(), scheduler };
-        let reloader = Arc::new(Reloader::new(core.clone(), loaded, users.clone(), &settings.racks)?);
+        let reloader = Arc::new(Reloader::new(core.clone(), loaded, users, &settings.racks)?);
         if let Some(store) = &mut store {
             store.commit(&changes).await?;
         }
@@ -118,35 +117,25 @@ impl Term {
             logs::prune_statuses_for_ever(log_statuses.clone(), core.clone()).boxed(),
             logs::delete_expired_for_ever(settings.aggregation.clone(), core.clone(), reloader.clone()).boxed(),
             wait_for_unknown_nodes(core.clone(), own, settings.node_expiry).boxed(),
-            watcher.run(reloader.clone()).boxed(),
+            reload::watch_queue_files(reloader.clone(), queue_files).boxed(),
         ];
-        let operations =
-            Arc::new(Operations::new(core.clone(), settings.clone(), reloader.clone(), tokens, log_statuses.clone()));
         let encoder = Arc::new(Encoder { types: types.clone(), scheduler: kind, pages, clock, keys, log_statuses });
-        let services = (
-            ClientService { operations: operations.clone(), users, encoder: encoder.clone() },
-            MasterService { core: core.clone(), encoder: encoder.clone() },
-            TrackerService { core: core.clone(), encoder: encoder.clone(), settings: settings.clone(), reloader },
-        );
-        let driver = Driver::new(cluster, events, core.clone(), Arc::new(Launcher { core: core.clone(), encoder }));
-        Ok(Self {
-            operations,
-            services,
-            driver,
-            committer: Committer::new(backlog, core, types.clone()),
-            store,
-            background,
-        })
+        let operations = Operations::new(core.clone(), settings.clone(), reloader.clone(), tokens, encoder.clone());
+        let committer = Committer::new(backlog, core.clone(), types.clone());
+        let master = MasterService { core: core.clone(), encoder: encoder.clone() };
+        let tracker = TrackerService { core: core.clone(), encoder: encoder.clone(), settings, reloader };
+        let driver = Driver::new(cluster, events, Launcher { core, encoder });
+        Ok(Self { operations: Arc::new(operations), master, tracker, driver, committer, store, background })
     }
 
     /// Its ports, connections and tasks are gone by the time it returns.
     pub(crate) async fn run(self, ports: ActivePorts, lease: Lease, stop: CancellationToken) -> Result<(), TermError> {
-        let Self { services: (client, master, tracker), driver, committer, store, background, .. } = self;
+        let Self { operations, master, tracker, driver, committer, store, background } = self;
         let mut parts = JoinSet::from_iter(background);
         let (mut servers, mut storing, closing) = (JoinSet::new(), JoinSet::new(), stop.child_token());
         storing.spawn(committer.run(store));
         parts.spawn(driver.run(lease));
-        servers.spawn(ports.client.serve(Arc::new(client), closing.clone()));
+        servers.spawn(ports.client.serve(Arc::new(ClientService(operations)), closing.clone()));
         servers.spawn(ports.scheduler.serve(Arc::new(master), closing.clone()));
         servers.spawn(ports.tracker.serve(Arc::new(tracker), closing.clone()));
         let outcome = tokio::select! {
@@ -166,8 +155,7 @@ impl Term {
 async fn wait_for_unknown_nodes(core: Arc<Core>, own: records::Cluster, node_expiry: Duration) {
     if own.has_unknown_nodes {
         tokio::time::sleep(node_expiry).await;
-        let own = records::Cluster { has_unknown_nodes: false, ..own };
-        core.journal.store(stored::put(stored::CLUSTER.to_owned(), &own)).await;
+        core.journal.store(records::Cluster { has_unknown_nodes: false, ..own }.change()).await;
     }
     std::future::pending().await
 }

@@ -115,9 +115,9 @@ pub struct ApplicationFilter {
     pub users: BTreeSet<Name>,
     /// Each matches the queues below it too.
     pub queues: BTreeSet<Name>,
-    /// In any case.
+    /// In lower case. An application's own may be in any.
     pub kinds: BTreeSet<Name>,
-    /// In any case.
+    /// Likewise.
     pub tags: BTreeSet<Name>,
     pub name: Option<Name>,
     pub submitted: Option<RangeInclusive<Timestamp>>,
@@ -126,18 +126,15 @@ pub struct ApplicationFilter {
 }
 
 impl ApplicationFilter {
-    /// This takes `queues` to be full paths.
+    /// This takes `queues` to be full paths. It only looks values up, so a long filter costs the core little.
     pub fn matches(&self, report: &ApplicationReport) -> bool {
         let Description { name, kind, tags, .. } = &*report.description;
-        let within = |queue: &Name| {
-            report.queue.strip_prefix(&**queue).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        };
+        let mut ancestry = std::iter::successors(Some(&*report.queue), |path| Some(path.rsplit_once('.')?.0));
         (self.states.is_empty() || self.states.contains(&report.state))
             && (self.users.is_empty() || self.users.contains(&report.user))
-            && (self.queues.is_empty() || self.queues.iter().any(within))
-            && (self.kinds.is_empty() || self.kinds.iter().any(|wanted| wanted.eq_ignore_ascii_case(kind)))
-            && (self.tags.is_empty()
-                || tags.iter().any(|tag| self.tags.iter().any(|wanted| wanted.eq_ignore_ascii_case(tag))))
+            && (self.queues.is_empty() || ancestry.any(|path| self.queues.contains(path)))
+            && (self.kinds.is_empty() || self.kinds.contains(&*kind.to_ascii_lowercase()))
+            && (self.tags.is_empty() || tags.iter().any(|tag| self.tags.contains(&*tag.to_ascii_lowercase())))
             && self.name.as_ref().is_none_or(|wanted| wanted == name)
             && self.submitted.as_ref().is_none_or(|range| range.contains(&report.submitted))
             && self.finished.as_ref().is_none_or(|range| range.contains(&report.finished.unwrap_or_default()))

@@ -61,10 +61,10 @@ impl Guard {
             None if is_own_user => self.own_user.clone(),
             None => self.authentication.static_user.as_str().into(),
         };
-        let (user, real_user) = match do_as(&query).filter(|_| self.reads_do_as) {
-            Some(name) => (short_name(name).map_err(Failure::bad_request)?, Some(caller)),
-            None => (caller, None),
-        };
+        let acts_for = do_as(&query).filter(|_| self.reads_do_as).map(short_name).transpose();
+        let user = acts_for.map_err(Failure::bad_request)?.unwrap_or_else(|| caller.clone());
+        // As in Hadoop, a caller that names itself needs no rule.
+        let real_user = (user != caller).then_some(caller);
         let proof = if has_token { Proof::WebToken } else { Proof::Simple };
         let identity = Identity { user, real_user, proof, address };
         Ok(Call { identity, host, format: Format::accepted(headers), query })

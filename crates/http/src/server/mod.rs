@@ -37,7 +37,7 @@ const CONNECTIONS: usize = 512;
 const UNPROVED: usize = 32;
 const HEADER_BYTES: usize = 64 << 10;
 /// For a request's headers, for the start of its answer, and for its caller to read on.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
 const PROTECTIONS: [(&str, &str); 5] = [
@@ -126,7 +126,7 @@ impl Server {
 
 impl Port {
     async fn admit(self: Arc<Self>, incoming: Incoming) -> Option<()> {
-        incoming.limit_stalls(PATIENCE).ok()?;
+        incoming.limit_stalls(TIMEOUT).ok()?;
         let (stream, peer) = incoming.admit(&self.guard.authentication).ok()?;
         self.serve(stream, peer).await
     }
@@ -139,7 +139,7 @@ impl Port {
             async { Ok::<_, Infallible>(answer.await) }
         });
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(HEADER_BYTES).keep_alive(is_believed);
+        http.timer(TokioTimer::new()).header_read_timeout(TIMEOUT).max_buf_size(HEADER_BYTES).keep_alive(is_believed);
         http.title_case_headers(true).serve_connection(TokioIo::new(stream), service).await.ok()
     }
 
@@ -170,7 +170,7 @@ impl Port {
         }
         request.extensions_mut().insert(call);
         let late = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the request was not complete after 30 seconds");
-        let Ok(response) = timeout(PATIENCE, self.routes.clone().call(request)).await.map_err(late)?;
+        let Ok(response) = timeout(TIMEOUT, self.routes.clone().call(request)).await.map_err(late)?;
         Ok((cookie, response).into_response())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use heddle_cluster::ApplicationReport;
 use heddle_config::{Address, SchedulerKind};
 use heddle_model::{ResourceTypes, Resources};
 use heddle_wire::{encode_resources, proto};
@@ -22,6 +23,10 @@ pub(crate) struct Encoder {
 impl Encoder {
     pub(crate) fn resource(&self, resources: &Resources) -> Option<proto::Resource> {
         Some(encode_resources(resources, &self.types))
+    }
+
+    pub(crate) fn log_status(&self, report: &ApplicationReport) -> proto::LogAggregationStatus {
+        self.log_statuses.status(report, self.clock.now())
     }
 
     pub(crate) fn resource_types(&self) -> Vec<proto::ResourceTypeInfo> {

@@ -3,7 +3,7 @@
 use heddle_cluster::{PartitionView, QueueRights, QueueState, QueueView};
 use heddle_config::SchedulerKind;
 use heddle_model::Resources;
-use heddle_model::policy::{Amount, Amounts, Labels, Planner, Preemption};
+use heddle_model::policy::{Amount, Amounts, Labels, Planner, Preemption, QueuePolicy};
 use heddle_wire::proto::{self, QueueAcl};
 
 use super::encoder::{Encoder, int32, text};
@@ -16,7 +16,7 @@ pub(crate) fn info(encoder: &Encoder, queue: &QueueView, preemption: Option<&Pre
     } else {
         (main.capacity as f32, main.used_capacity as f32)
     };
-    let weight = match policy.partitions.get("").map(|own| own.guarantee.value.0[Resources::MEMORY]) {
+    let weight = match written_guarantee(policy, main) {
         _ if is_fair => policy.weight,
         Some(Amount::Weight(weight)) => weight,
         _ => -1.0,
@@ -31,7 +31,7 @@ pub(crate) fn info(encoder: &Encoder, queue: &QueueView, preemption: Option<&Pre
         Planner::IdealShare(planner) => planner.within_queue.is_some(),
     });
     let max_running = int32(policy.max_running.as_ref().map_or(u32::MAX, |limit| limit.value));
-    let maximum = main.maximum.each_min(&main.total);
+    let maximum = limit(main);
     let usable = queue.partitions.iter().filter(|partition| policy.labels.allows(&partition.label));
     proto::QueueInfo {
         queue_name: text(if is_fair { &queue.path } else { &policy.name }),
@@ -95,24 +95,17 @@ fn statistics(queue: &QueueView, PartitionView { usage, available, .. }: &Partit
 }
 
 fn capacities(encoder: &Encoder, queue: &QueueView, partition: &PartitionView) -> proto::PartitionCapacities {
-    let written = queue.policy.partitions.get(&partition.label);
-    let master_share = written.or(queue.policy.partitions.get("")).and_then(|written| written.master_share.as_ref());
-    let absolutes = |amounts: Option<&Amounts>| {
-        encoder.resource(&Resources::from_fn(|resource| match amounts.map(|amounts| amounts.0[resource]) {
-            Some(Amount::Absolute(amount)) => amount,
-            _ => 0,
-        }))
-    };
+    let [least, most] = written_amounts(&queue.policy, partition);
     let capacities = proto::QueueCapacities {
         capacity: Some(partition.capacity as f32),
         absolute_capacity: Some(partition.absolute_capacity as f32),
         max_capacity: Some(partition.maximum_capacity as f32),
         absolute_max_capacity: Some(partition.absolute_maximum_capacity as f32),
-        max_am_percentage: Some(master_share.map_or(0.0, |share| share.value as f32)),
+        max_am_percentage: Some(master_share(&queue.policy, partition) as f32),
         effective_min_capacity: encoder.resource(&partition.guarantee),
-        effective_max_capacity: encoder.resource(&partition.maximum.each_min(&partition.total)),
-        configured_min_capacity: absolutes(written.map(|written| &written.guarantee.value)),
-        configured_max_capacity: absolutes(written.and_then(|written| Some(&written.maximum.as_ref()?.value))),
+        effective_max_capacity: encoder.resource(&limit(partition)),
+        configured_min_capacity: encoder.resource(&least),
+        configured_max_capacity: encoder.resource(&most),
     };
     proto::PartitionCapacities { partition_name: partition.label.to_string(), queue_configurations: Some(capacities) }
 }
@@ -121,4 +114,30 @@ pub(crate) fn acls(queue: &str, rights: QueueRights) -> proto::QueueUserAcls {
     let held = [(rights.submit, QueueAcl::SubmitApplications), (rights.administer, QueueAcl::AdministerQueue)];
     let user_acls = held.into_iter().filter_map(|(is_held, acl)| is_held.then_some(acl.into())).collect();
     proto::QueueUserAcls { queue_name: text(queue), user_acls }
+}
+
+/// The maximum, within the size of the partition.
+pub(crate) fn limit(partition: &PartitionView) -> Resources {
+    partition.maximum.each_min(&partition.total)
+}
+
+pub(crate) fn written_guarantee(policy: &QueuePolicy, partition: &PartitionView) -> Option<Amount> {
+    policy.partitions.get(&partition.label).map(|written| written.guarantee.value.0[Resources::MEMORY])
+}
+
+/// The guarantee and the maximum, as far as the file gives them as absolute amounts.
+pub(crate) fn written_amounts(policy: &QueuePolicy, partition: &PartitionView) -> [Resources; 2] {
+    let written = policy.partitions.get(&partition.label);
+    let absolutes = |amounts: Option<&Amounts>| {
+        Resources::from_fn(|resource| match amounts.map(|amounts| amounts.0[resource]) {
+            Some(Amount::Absolute(amount)) => amount,
+            _ => 0,
+        })
+    };
+    [written.map(|own| &own.guarantee.value), written.and_then(|own| Some(&own.maximum.as_ref()?.value))].map(absolutes)
+}
+
+pub(crate) fn master_share(policy: &QueuePolicy, partition: &PartitionView) -> f64 {
+    let written = policy.partitions.get(&partition.label).or(policy.partitions.get(""));
+    written.and_then(|written| written.master_share.as_ref()).map_or(0.0, |share| share.value)
 }

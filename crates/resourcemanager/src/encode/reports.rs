@@ -17,6 +17,7 @@ const UNAVAILABLE: &str = "N/A";
 
 pub(crate) fn application(encoder: &Encoder, report: &ApplicationReport) -> proto::ApplicationReport {
     let (description, address) = (&report.description, report.address.as_ref());
+    let link = links::tracking_url(&encoder.pages, report);
     let token_for = report.attempt.filter(|_| report.grants_master_token);
     proto::ApplicationReport {
         application_id: Some(report.id.into()),
@@ -27,15 +28,9 @@ pub(crate) fn application(encoder: &Encoder, report: &ApplicationReport) -> prot
         application_tags: description.tags.iter().map(ToString::to_string).collect(),
         host: host(address),
         rpc_port: rpc_port(address),
-        tracking_url: if report.viewable {
-            Some(links::tracking_url(&encoder.pages, report))
-        } else {
-            text(UNAVAILABLE)
-        },
+        tracking_url: text(if report.viewable { &link } else { UNAVAILABLE }),
         original_tracking_url: match report.state {
-            ApplicationState::Failed | ApplicationState::Killed if report.viewable => {
-                Some(links::tracking_url(&encoder.pages, report))
-            }
+            ApplicationState::Failed | ApplicationState::Killed if report.viewable => Some(link),
             _ => tracking_url(address),
         },
         yarn_application_state: Some(states::state(report.state).into()),
@@ -49,7 +44,7 @@ pub(crate) fn application(encoder: &Encoder, report: &ApplicationReport) -> prot
         current_application_attempt_id: Some(report.attempt.unwrap_or(report.id.attempt(-1)).into()),
         progress: Some(report.progress),
         am_rm_token: token_for.map(|attempt| encoder.keys.master_token(attempt)),
-        log_aggregation_status: Some(encoder.log_statuses.status(report, encoder.clock.now()).into()),
+        log_aggregation_status: Some(encoder.log_status(report).into()),
         unmanaged_application: Some(report.unmanaged),
         priority: Some(report.priority.into()),
         app_node_label_expression: label(description.label.as_deref()),

@@ -1,9 +1,9 @@
 //! Sessions, elections and terms, one after another.
 
 use std::future::pending;
-use std::net::SocketAddr;
 use std::ops::ControlFlow;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_config::{Address, Configuration, HaSettings, ResourceManagerSettings, StorePlace, ZooKeeperSettings};
@@ -24,19 +24,18 @@ const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(5);
 /// A ZooKeeper that does not answer must not hold up a shutdown.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) struct Elector<'a> {
-    pub leadership: &'a Leadership,
-    pub conf: &'a Configuration,
-    pub zookeeper: &'a ZooKeeperSettings,
-    pub addresses: Ports<SocketAddr>,
-    pub pages: &'a Address,
-    pub stop: &'a CancellationToken,
+pub(crate) struct Elector {
+    pub leadership: Arc<Leadership>,
+    pub conf: Configuration,
+    pub addresses: Ports,
+    pub pages: Address,
+    pub stop: CancellationToken,
 }
 
-impl Elector<'_> {
+impl Elector {
     /// Returns when it is stopped, or on a fault that trying again would not cure.
-    pub async fn run(&self) -> Result<(), TermError> {
-        let options = session_options(self.zookeeper);
+    pub async fn run(&self, zookeeper: &ZooKeeperSettings) -> Result<(), TermError> {
+        let options = session_options(zookeeper);
         while let Some(session) = self.stop.run_until_cancelled(Session::connect(&options)).await {
             match session {
                 Ok(session) => self.use_session(&session).await?,

@@ -49,7 +49,8 @@ impl Service for AdminPort {
         match call {
             Call::Admin(call) => {
                 let standby = || Exception::new(class::STANDBY, "this ResourceManager is not active");
-                admin::call(&self.0.active().ok_or_else(standby)?.session(access.clone()), call).await
+                let session = self.0.active().ok_or_else(standby)?.session(access.identity.clone(), Channel::Rpc);
+                admin::call(&session, call).await
             }
             Call::Ha(call @ (ha::Call::ToActive(..) | ha::Call::ToStandby(..))) => {
                 let (port, access) = (self.clone(), access.clone());

@@ -8,8 +8,8 @@ use tokio::time::timeout;
 use super::error::ImportError;
 use super::site::Site;
 use super::stock::{self, Stock};
+use crate::stored;
 use crate::stored::records::Cluster;
-use crate::stored::{self};
 
 /// A takeover waits no longer than this to learn whether stock has run.
 const MARK_TIMEOUT: Duration = Duration::from_secs(2);

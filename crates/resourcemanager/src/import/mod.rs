@@ -234,11 +234,10 @@ impl<'a> Plan<'a> {
         if let Some(last) = replaceable(&entries, self.options.replace)? {
             (cluster.epoch, cluster.timestamp) = (cluster.epoch.max(last.epoch), cluster.timestamp.max(last.timestamp));
         }
-        let record = |cluster: &Cluster| stored::put(stored::CLUSTER.to_owned(), cluster);
-        let mark = record(&Cluster { is_importing: true, ..cluster.clone() });
+        let mark = Cluster { is_importing: true, ..cluster.clone() }.change();
         let old = entries.into_keys().filter(|key| key != stored::CLUSTER).map(Change::delete);
         let new = self.changes.drain(..).filter(|change| change.value.is_some());
-        let changes: Vec<_> = [mark].into_iter().chain(old).chain(new).chain([record(&cluster)]).collect();
+        let changes: Vec<_> = [mark].into_iter().chain(old).chain(new).chain([cluster.change()]).collect();
         for some in changes.chunks(CHANGES_PER_COMMIT) {
             store.commit(some).await?;
         }

@@ -269,7 +269,7 @@ async fn an_interrupted_import_is_no_store_and_can_be_repeated() {
     let cluster = files.imported().await.cluster.unwrap();
     assert!(files.refusal().await.contains("already holds applications (1)"));
 
-    let mark = stored::put(stored::CLUSTER.to_owned(), &Cluster { is_importing: true, epoch: 9000, ..cluster });
+    let mark = Cluster { is_importing: true, epoch: 9000, ..cluster }.change();
     Store::open_directory(&files.path("heddle")).await.unwrap().0.commit(&[mark]).await.unwrap();
     assert!(matches!(files.stored().await, Err(FormatError::Importing)));
     fs::remove_dir_all(files.path("FSRMStateRoot/RMAppRoot")).unwrap();

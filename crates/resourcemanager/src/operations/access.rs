@@ -1,8 +1,8 @@
 //! Who is calling, whether they may, and the audit log. A standby needs these too.
 
-use std::fmt;
 use std::sync::Arc;
 
+use heddle_http::words::capitals;
 use heddle_model::Caller;
 use heddle_security::Identity;
 
@@ -13,7 +13,7 @@ use crate::users::Users;
 /// The target of an operation that has no narrower one.
 pub(crate) const WHOLE_CLUSTER: &str = "cluster";
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Channel {
     Rpc,
     Rest,
@@ -22,7 +22,7 @@ pub(crate) enum Channel {
 /// One connection's or one request's caller. It is checked on every call, so that a refresh reaches open connections.
 pub(crate) struct Access {
     pub(super) users: Arc<Reloadable<Users>>,
-    pub(super) identity: Identity,
+    pub(crate) identity: Identity,
     pub(super) channel: Channel,
 }
 
@@ -59,7 +59,7 @@ impl Access {
         let real_user = real_user.as_ref().map(|name| format!(" real_user={name:?}")).unwrap_or_default();
         let entry = format_args!(
             "audit: user={user:?}{real_user} ip={address} via={} operation={operation} target={target:?}",
-            self.channel
+            capitals(self.channel)
         );
         match &outcome {
             Ok(_) => tracing::info!("{entry} result=success"),
@@ -70,15 +70,6 @@ impl Access {
 
     pub(crate) fn audit_failure<T>(&self, operation: &str, target: &str, outcome: Outcome<T>) -> Outcome<T> {
         if outcome.is_ok() { outcome } else { self.audit(operation, target, outcome) }
-    }
-}
-
-impl fmt::Display for Channel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Rpc => "RPC",
-            Self::Rest => "REST",
-        })
     }
 }
 

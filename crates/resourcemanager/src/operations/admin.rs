@@ -60,16 +60,16 @@ impl Session {
                     Ok(())
                 }
                 Refresh::NodeResources => reloader.refresh_node_sizes().await,
-                Refresh::AdminAcls => reloader.refresh_users(with_admin_acl).await,
-                Refresh::ProxyUsers => reloader.refresh_users(with_proxy_users).await,
-                Refresh::Groups => reloader.refresh_users(with_groups).await,
+                Refresh::AdminAcls => reloader.refresh_users(|own, fresh| own.admin_acl = fresh.admin_acl).await,
+                Refresh::ProxyUsers => reloader.refresh_users(|own, fresh| own.proxy_users = fresh.proxy_users).await,
+                Refresh::Groups => reloader.refresh_users(take_groups).await,
             }?)
         })
         .await
     }
 
     pub(crate) async fn resize_nodes(&self, resizes: Vec<proto::NodeResize>) -> Outcome {
-        let sizes = resizes.into_iter().map(|resize| new_size(resize, self.operations.resource_types()));
+        let sizes = resizes.into_iter().map(|resize| new_size(resize, &self.operations.encoder.types));
         let entry = ("updateNodeResource", WHOLE_CLUSTER.into());
         self.administer_core(entry, sizes.collect(), Cluster::resize_nodes).await
     }
@@ -88,15 +88,12 @@ impl Session {
     }
 
     /// Port 0 stands for all the nodes of a host.
-    pub(crate) async fn label_nodes(&self, nodes: &[(NodeId, Vec<String>)], only_known: bool) -> Outcome {
-        let describe = |(node, labels): &(NodeId, Vec<String>)| format!("{node}={}", labels.join("+"));
-        let entry = self.label_entry(["replaceLabelsOnNodes", "label-nodes"], nodes, describe);
-        let nodes = nodes.iter().map(|(node, labels)| match &labels[..] {
-            [] => Ok((node.clone(), Name::default())),
-            [only] => Ok((node.clone(), label(only)?)),
-            _ => Err(Exception::yarn(format_args!("{} can have only one label", node.host)).into()),
-        });
-        self.administer_core(entry, nodes.collect(), move |cluster, nodes| cluster.label_nodes(nodes, only_known)).await
+    pub(crate) async fn label_nodes(&self, nodes: Result<Vec<NodeLabels>, Invalid>, only_known: bool) -> Outcome {
+        let describe = |(node, labels): &NodeLabels| format!("{node}={}", labels.join("+"));
+        let listed = nodes.as_deref().unwrap_or_default();
+        let entry = self.label_entry(["replaceLabelsOnNodes", "label-nodes"], listed, describe);
+        let nodes = nodes.map_err(Into::into).and_then(|nodes| nodes.into_iter().map(only_label).collect());
+        self.administer_core(entry, nodes, move |cluster, nodes| cluster.label_nodes(nodes, only_known)).await
     }
 
     /// In the audit log, `rmadmin`'s calls go by their methods' names, and REST's list what they change.
@@ -168,6 +165,15 @@ impl Session {
 
 /// An operation and its target.
 type AuditEntry = (&'static str, String);
+type NodeLabels = (NodeId, Vec<String>);
+
+fn only_label((node, labels): NodeLabels) -> Outcome<(NodeId, Name)> {
+    match &labels[..] {
+        [] => Ok((node, Name::default())),
+        [only] => Ok((node, label(only)?)),
+        _ => Err(Exception::yarn(format_args!("{} can have only one label", node.host)).into()),
+    }
+}
 
 fn label(name: &str) -> Result<Name, Invalid> {
     checked("a label", name.trim(), MAX_NAME)
@@ -183,15 +189,8 @@ fn new_size(resize: proto::NodeResize, types: &ResourceTypes) -> Outcome<(NodeId
     Ok((node_id(resize.node_id.as_ref())?, size))
 }
 
-fn with_admin_acl(running: UserSettings, fresh: UserSettings) -> UserSettings {
-    UserSettings { admin_acl: fresh.admin_acl, ..running }
-}
-
-fn with_proxy_users(running: UserSettings, fresh: UserSettings) -> UserSettings {
-    UserSettings { proxy_users: fresh.proxy_users, ..running }
-}
-
-fn with_groups(running: UserSettings, fresh: UserSettings) -> UserSettings {
-    let UserSettings { system_groups, static_groups, group_cache_time, .. } = fresh;
-    UserSettings { system_groups, static_groups, group_cache_time, ..running }
+fn take_groups(own: &mut UserSettings, fresh: UserSettings) {
+    own.system_groups = fresh.system_groups;
+    own.static_groups = fresh.static_groups;
+    own.group_cache_time = fresh.group_cache_time;
 }

@@ -1,18 +1,22 @@
 //! Submitting, changing and inspecting applications. The core applies their ACLs.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use heddle_cluster::{ApplicationFilter, ApplicationReport, AttemptReport, CallError, Cluster, ContainerReport, Why};
 use heddle_model::{ApplicationId, AttemptId, Caller, ContainerId, Name, Resources, Timestamp};
-use heddle_wire::{Exception, proto, required};
+use heddle_wire::{Exception, Invalid, proto};
 
 use super::error::Outcome;
 use super::session::Session;
 use crate::clock::parse_time;
 use crate::decode::{MAX_QUEUE, checked, submission};
 
-/// Each is compared with every application.
+/// The core copies a filter for each page of a listing.
 const MAX_FILTER_ITEMS: usize = 10_000;
+
+/// A part of a request. If it is malformed, the change is refused and audited like any other.
+type Decoded<T> = Result<T, Invalid>;
 
 impl Session {
     /// Also returns the size of the largest container.
@@ -20,32 +24,32 @@ impl Session {
         self.read(Cluster::new_application).await
     }
 
-    pub(crate) async fn submit(&self, context: proto::ApplicationSubmissionContext) -> Outcome<ApplicationId> {
-        let target = required(context.application_id, "").map(|id: ApplicationId| id.to_string());
-        let submission = submission::read(context, &self.operations.settings);
-        self.change_core("submit", target.unwrap_or_default(), |cluster, caller| {
-            let submission = submission?;
+    pub(crate) async fn submit(&self, context: Decoded<proto::ApplicationSubmissionContext>) -> Outcome<ApplicationId> {
+        let id = context.as_ref().ok().and_then(|context| ApplicationId::try_from(context.application_id?).ok());
+        let target = id.map(|id| id.to_string()).unwrap_or_default();
+        self.change("submit", target, |session, caller| async move {
+            let submission = submission::read(context?, &session.operations.settings)?;
             let id = submission.id;
-            Ok(cluster.submit(caller, submission).map(|()| id)?)
+            Ok(session.operations.core.run(move |cluster| cluster.submit(&caller, submission)).await.map(|()| id)?)
         })
         .await
     }
 
-    pub(crate) async fn kill(&self, id: ApplicationId, note: String) -> Outcome {
-        self.change_core("kill", id, move |cluster, caller| Ok(cluster.kill(caller, id, &note)?)).await
+    pub(crate) async fn kill(&self, id: Decoded<ApplicationId>, note: String) -> Outcome {
+        self.change_core("kill", id, move |cluster, caller, id| Ok(cluster.kill(caller, id, &note)?)).await
     }
 
-    pub(crate) async fn fail_attempt(&self, id: AttemptId) -> Outcome {
-        self.change_core("fail-attempt", id, move |cluster, caller| match cluster.fail_attempt_for(caller, id) {
+    pub(crate) async fn fail_attempt(&self, id: Decoded<AttemptId>) -> Outcome {
+        self.change_core("fail-attempt", id, |cluster, caller, id| match cluster.fail_attempt_for(caller, id) {
             Err(CallError::Finished(_)) => Ok(()),
             other => Ok(other?),
         })
         .await
     }
 
-    pub(crate) async fn move_application(&self, id: ApplicationId, queue: &str) -> Outcome {
+    pub(crate) async fn move_application(&self, id: Decoded<ApplicationId>, queue: &str) -> Outcome {
         let queue = checked("the queue", queue, MAX_QUEUE);
-        self.change_core("move", id, move |cluster, caller| {
+        self.change_core("move", id, move |cluster, caller, id| {
             let queue = queue?;
             cluster.move_application(caller, id, &queue)?;
             tracing::info!("{:?} moved {id} to {queue}", caller.user);
@@ -55,8 +59,8 @@ impl Session {
     }
 
     /// Returns the priority that it now has.
-    pub(crate) async fn set_priority(&self, id: ApplicationId, wanted: i32) -> Outcome<i32> {
-        self.change_core("set-priority", id, move |cluster, caller| {
+    pub(crate) async fn set_priority(&self, id: Decoded<ApplicationId>, wanted: i32) -> Outcome<i32> {
+        self.change_core("set-priority", id, move |cluster, caller, id| {
             let priority = cluster.set_priority(caller, id, wanted)?;
             tracing::info!("{:?} gave {id} the priority {priority}", caller.user);
             Ok(priority)
@@ -65,25 +69,25 @@ impl Session {
     }
 
     /// Returns the deadline that it now has.
-    pub(crate) async fn set_lifetime(&self, id: ApplicationId, expiry: &str) -> Outcome<Timestamp> {
-        let wanted = parse_time(expiry).map(|time| self.operations.core.clock.to_core(time));
-        self.change_core("set-timeout", id, move |cluster, caller| Ok(cluster.set_deadline(caller, id, wanted?)?)).await
+    pub(crate) async fn set_lifetime(&self, id: Decoded<ApplicationId>, expiry: Decoded<&str>) -> Outcome<Timestamp> {
+        let time = expiry.map_err(Into::into).and_then(parse_time).map(|time| self.operations.core.clock.to_core(time));
+        self.change_core("set-timeout", id, |cluster, caller, id| Ok(cluster.set_deadline(caller, id, time?)?)).await
     }
 
-    pub(crate) async fn signal(&self, id: ContainerId, signal: proto::Signal) -> Outcome {
-        let send =
-            move |cluster: &mut Cluster, caller: &Caller| Ok(cluster.signal_container(caller, id, signal.into())?);
-        self.change_core("signal", id, send).await
+    pub(crate) async fn signal(&self, id: Decoded<ContainerId>, signal: Decoded<proto::Signal>) -> Outcome {
+        let signal = signal.map(i32::from);
+        self.change_core("signal", id, |cluster, caller, id| Ok(cluster.signal_container(caller, id, signal?)?)).await
     }
 
-    async fn change_core<T: Send + 'static>(
+    async fn change_core<Id: Display + Send + 'static, T: Send + 'static>(
         &self,
         operation: &'static str,
-        target: impl ToString,
-        work: impl FnOnce(&mut Cluster, &Caller) -> Outcome<T> + Send + 'static,
+        id: Decoded<Id>,
+        work: impl FnOnce(&mut Cluster, &Caller, Id) -> Outcome<T> + Send + 'static,
     ) -> Outcome<T> {
+        let target = id.as_ref().map(Id::to_string).unwrap_or_default();
         self.change(operation, target, |session, caller| async move {
-            session.operations.core.run(move |cluster| work(cluster, &caller)).await
+            session.operations.core.run(move |cluster| work(cluster, &caller, id?)).await
         })
         .await
     }
@@ -103,8 +107,7 @@ impl Session {
         filter: ApplicationFilter,
         limit: usize,
     ) -> Outcome<Vec<ApplicationReport>> {
-        check_size(&filter)?;
-        let (caller, filter) = (self.caller().await?, Arc::new(filter));
+        let (caller, filter) = (self.caller().await?, Arc::new(checked_filter(filter)?));
         let page = move |cluster: &mut Cluster, after| Ok(cluster.applications(&caller, &filter, after));
         Ok(self.operations.list(limit, page).await?.0)
     }
@@ -118,8 +121,8 @@ impl Session {
     }
 
     /// A filter that picks from a snapshot what [`Self::applications`] would list.
-    pub(crate) async fn snapshot_filter(&self, mut filter: ApplicationFilter) -> Outcome<ApplicationFilter> {
-        check_size(&filter)?;
+    pub(crate) async fn snapshot_filter(&self, filter: ApplicationFilter) -> Outcome<ApplicationFilter> {
+        let mut filter = checked_filter(filter)?;
         if !filter.queues.is_empty() {
             let names = std::mem::take(&mut filter.queues);
             // A queue that has gone may still name finished applications.
@@ -156,9 +159,11 @@ impl Session {
     }
 }
 
-fn check_size(filter: &ApplicationFilter) -> Outcome {
+fn checked_filter(filter: ApplicationFilter) -> Outcome<ApplicationFilter> {
     if [&filter.users, &filter.queues, &filter.kinds, &filter.tags].iter().any(|list| list.len() > MAX_FILTER_ITEMS) {
         return Err(Exception::yarn(format_args!("a filter can list at most {MAX_FILTER_ITEMS} values")).into());
     }
-    Ok(())
+    let [kinds, tags] =
+        [filter.kinds, filter.tags].map(|list| list.iter().map(|item| item.to_ascii_lowercase().into()).collect());
+    Ok(ApplicationFilter { kinds, tags, ..filter })
 }

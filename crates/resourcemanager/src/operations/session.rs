@@ -3,20 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_cluster::{ApplicationReport, CallError, Cluster, Page, QueueView};
-use heddle_config::{ResourceManagerSettings, SchedulerKind};
-use heddle_model::{Caller, ResourceTypes};
-use heddle_wire::proto::LogAggregationStatus;
+use heddle_cluster::{CallError, Cluster, Page, QueueView};
+use heddle_config::ResourceManagerSettings;
+use heddle_model::Caller;
+use heddle_security::Identity;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::access::{Access, detached};
+use super::access::{Access, Channel, detached};
 use super::error::{OperationError, Outcome};
 use super::snapshot::Snapshots;
-use crate::clock::Clock;
 use crate::delegation::DelegationTokens;
+use crate::encode::Encoder;
 use crate::inbox::Core;
-use crate::logs::LogStatuses;
 use crate::reload::Reloader;
 
 /// Changes outlive their callers, so they need a limit of their own. Callers beyond it wait, in order.
@@ -28,7 +27,7 @@ pub(crate) struct Operations {
     pub(super) settings: Arc<ResourceManagerSettings>,
     pub(super) reloader: Arc<Reloader>,
     pub(super) tokens: Arc<DelegationTokens>,
-    log_statuses: Arc<LogStatuses>,
+    pub(crate) encoder: Arc<Encoder>,
     pub(super) snapshots: Snapshots,
     change_permits: Arc<Semaphore>,
     ended: CancellationToken,
@@ -47,31 +46,15 @@ impl Operations {
         settings: Arc<ResourceManagerSettings>,
         reloader: Arc<Reloader>,
         tokens: Arc<DelegationTokens>,
-        log_statuses: Arc<LogStatuses>,
+        encoder: Arc<Encoder>,
     ) -> Self {
         let change_permits = Arc::new(Semaphore::new(MAX_PENDING_CHANGES as usize));
         let (snapshots, ended) = Default::default();
-        Self { core, settings, reloader, tokens, log_statuses, snapshots, change_permits, ended }
+        Self { core, settings, reloader, tokens, encoder, snapshots, change_permits, ended }
     }
 
-    pub(crate) fn session(self: &Arc<Self>, access: Arc<Access>) -> Session {
-        Session { operations: self.clone(), access }
-    }
-
-    pub(crate) fn clock(&self) -> Arc<Clock> {
-        self.core.clock.clone()
-    }
-
-    pub(crate) fn resource_types(&self) -> &ResourceTypes {
-        &self.settings.resources.types
-    }
-
-    pub(crate) fn scheduler(&self) -> SchedulerKind {
-        self.reloader.scheduler
-    }
-
-    pub(crate) fn log_status(&self, report: &ApplicationReport) -> LogAggregationStatus {
-        self.log_statuses.status(report, self.core.clock.now())
+    pub(crate) fn session(self: &Arc<Self>, identity: Identity, channel: Channel) -> Session {
+        Session { operations: self.clone(), access: Access::new(self.reloader.users.clone(), identity, channel) }
     }
 
     /// It passes through the core's inbox, so its return tells that the core is at work and has not been deposed.
@@ -173,10 +156,10 @@ impl Session {
     pub(super) async fn change<T: Send + 'static, Work: Future<Output = Outcome<T>> + Send>(
         &self,
         operation: &'static str,
-        target: impl ToString,
+        target: String,
         work: impl FnOnce(Session, Caller) -> Work + Send + 'static,
     ) -> Outcome<T> {
-        let (session, target) = (self.clone(), target.to_string());
+        let session = self.clone();
         let permit = self.operations.change_permits.clone().acquire_owned().await;
         detached(async move {
             let (Session { operations, access }, _permit) = (&session, permit);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use heddle_wire::proto::{DecommissionType, Empty};
 use heddle_wire::protocols::admin::Call;
-use heddle_wire::{Exception, Invalid, Reply, proto};
+use heddle_wire::{Exception, Reply, proto};
 
 use crate::decode::node_id;
 use crate::operations::{Refresh, Session};
@@ -32,8 +32,7 @@ pub(crate) async fn call(session: &Session, call: Call) -> Result<Reply, Excepti
         Call::ReplaceLabels(request, reply) => {
             let only_known = request.fail_on_unknown_nodes();
             let entry = |entry: proto::NodeIdToLabels| Ok((node_id(entry.node_id.as_ref())?, entry.node_labels));
-            let nodes: Vec<_> = request.node_to_labels.into_iter().map(entry).collect::<Result<_, Invalid>>()?;
-            (session.label_nodes(&nodes, only_known).await, reply)
+            (session.label_nodes(request.node_to_labels.into_iter().map(entry).collect(), only_known).await, reply)
         }
     };
     Ok(outcome.map(|()| reply.with(Empty {}))?)

@@ -11,16 +11,10 @@ use heddle_wire::{Exception, Invalid, Reply, Service, class, proto, required};
 use crate::clock::format_time;
 use crate::decode::filter;
 use crate::delegation;
-use crate::encode::{Encoder, labels, nodes, queues, reports};
-use crate::operations::{Access, Channel, Operations, Outcome, Session};
-use crate::reloadable::Reloadable;
-use crate::users::Users;
+use crate::encode::{labels, nodes, queues, reports};
+use crate::operations::{Channel, Operations, Outcome, Session};
 
-pub(crate) struct ClientService {
-    pub operations: Arc<Operations>,
-    pub users: Arc<Reloadable<Users>>,
-    pub encoder: Arc<Encoder>,
-}
+pub(crate) struct ClientService(pub Arc<Operations>);
 
 impl Service for ClientService {
     type Call = Call;
@@ -29,18 +23,18 @@ impl Service for ClientService {
     const TAKES_TOKENS: bool = true;
 
     fn token_password(&self, identifier: &[u8]) -> Result<Password, Exception> {
-        self.operations.token_password(identifier)
+        self.0.token_password(identifier)
     }
 
     fn identify(&self, mut identity: Identity) -> Result<Session, Exception> {
         if !identity.token_identifier().is_empty() {
             identity.user = delegation::owner(identity.token_identifier())?.into();
         }
-        Ok(self.operations.session(Access::new(self.users.clone(), identity, Channel::Rpc)))
+        Ok(self.0.session(identity, Channel::Rpc))
     }
 
     async fn call(&self, session: &Session, call: Call) -> Result<Reply, Exception> {
-        let encoder = &*self.encoder;
+        let encoder = &*self.0.encoder;
         Ok(match call {
             Call::GetNewApplication(_, reply) => {
                 let (id, largest) = session.new_application().await?;
@@ -48,38 +42,40 @@ impl Service for ClientService {
                 reply.with(proto::GetNewApplicationResponse { application_id, maximum_capability })
             }
             Call::SubmitApplication(request, reply) => {
-                session.submit(required(request.application_submission_context, "submission context")?).await?;
+                session.submit(required(request.application_submission_context, "submission context")).await?;
                 reply.with(Empty {})
             }
             Call::KillApplication(request, reply) => {
-                let id = required(request.application_id, "application id")?;
+                let id = required(request.application_id, "application id");
                 session.kill(id, request.diagnostics.unwrap_or_default()).await?;
                 reply.with(proto::KillApplicationResponse { is_kill_completed: Some(true) })
             }
             Call::FailAttempt(request, reply) => {
-                session.fail_attempt(required(request.application_attempt_id, "attempt id")?).await?;
+                session.fail_attempt(required(request.application_attempt_id, "attempt id")).await?;
                 reply.with(Empty {})
             }
             Call::MoveApplication(request, reply) => {
-                session.move_application(request.application_id.try_into()?, &request.target_queue).await?;
+                session.move_application(request.application_id.try_into(), &request.target_queue).await?;
                 reply.with(Empty {})
             }
             Call::UpdatePriority(request, reply) => {
-                let (id, wanted) = (request.application_id.try_into()?, request.application_priority.priority());
+                let (id, wanted) = (request.application_id.try_into(), request.application_priority.priority());
                 let application_priority = Some(session.set_priority(id, wanted).await?.into());
                 reply.with(proto::UpdateApplicationPriorityResponse { application_priority })
             }
             // The lifetime is the only kind of timeout.
-            Call::UpdateTimeouts(mut request, reply) => {
-                let update = request.application_timeouts.pop().ok_or(Invalid::Missing("timeout"))?;
-                let deadline = session.set_lifetime(request.application_id.try_into()?, update.expire_time()).await?;
+            Call::UpdateTimeouts(request, reply) => {
+                let update = request.application_timeouts.last();
+                let expiry = update.map(|update| update.expire_time()).ok_or(Invalid::Missing("timeout"));
+                let deadline = session.set_lifetime(request.application_id.try_into(), expiry).await?;
                 let expire_time = format_time(encoder.clock.to_wire(deadline));
-                let application_timeouts = vec![proto::TimeoutUpdate { expire_time, ..update }];
+                let application_timeouts =
+                    Vec::from_iter(update.map(|sent| proto::TimeoutUpdate { expire_time, ..*sent }));
                 reply.with(proto::UpdateApplicationTimeoutsResponse { application_timeouts })
             }
             Call::SignalContainer(request, reply) => {
-                let signal = request.command.try_into().map_err(|_| Invalid::Missing("known signal"))?;
-                session.signal(request.container_id.try_into()?, signal).await?;
+                let signal = request.command.try_into().map_err(|_| Invalid::Missing("known signal"));
+                session.signal(request.container_id.try_into(), signal).await?;
                 reply.with(Empty {})
             }
             Call::GetApplicationReport(request, reply) => {
@@ -167,7 +163,7 @@ impl ClientService {
         limit: usize,
     ) -> Outcome<Vec<proto::ApplicationReport>> {
         let listing = session.applications(filter, limit).await?;
-        Ok(listing.iter().map(|report| reports::application(&self.encoder, report)).collect())
+        Ok(listing.iter().map(|report| reports::application(&self.0.encoder, report)).collect())
     }
 
     /// As in YARN, an unknown queue gets an empty answer and no error.
@@ -178,7 +174,7 @@ impl ClientService {
             (true, true) => usize::MAX,
         };
         let (Some(view), preemption) = session.queue(request.queue_name(), depth).await? else { return Ok(None) };
-        let mut info = queues::info(&self.encoder, &view, preemption.as_ref());
+        let mut info = queues::info(&self.0.encoder, &view, preemption.as_ref());
         if request.include_applications() {
             let states = [ApplicationState::Accepted, ApplicationState::Running].into();
             let filter =

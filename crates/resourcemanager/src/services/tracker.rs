@@ -7,6 +7,7 @@ use heddle_cluster::{
     ContainerStatus, Health, Heartbeat, HeartbeatReply, NodeAddress, NodeOrders, NodeRegistration, RecoveredContainer,
 };
 use heddle_config::{HostFiles, ResourceManagerSettings};
+use heddle_http::HADOOP_VERSION;
 use heddle_model::{ContainerId, Name, NodeId, Resources, Timestamp};
 use heddle_security::{Identity, KeyRing};
 use heddle_wire::proto::{ContainerState, NodeAction};
@@ -19,8 +20,6 @@ use crate::encode::{Encoder, grants};
 use crate::inbox::Core;
 use crate::reload::Reloader;
 
-/// The Hadoop release whose behaviour heddle has. Nodes compare it with their minimum.
-const HADOOP_VERSION: &str = "3.5.0";
 const MAX_HEALTH_REPORT: usize = 4 << 10;
 
 pub(crate) struct TrackerService {
@@ -67,6 +66,7 @@ impl TrackerService {
 
         let mut response = proto::RegisterNodeManagerResponse {
             rm_identifier: Some(self.core.clock.started().0),
+            // Nodes compare it with their minimum.
             rm_version: Some(HADOOP_VERSION.to_owned()),
             ..Default::default()
         };
@@ -174,11 +174,9 @@ impl TrackerService {
             HeartbeatReply::Resync(why) => (NodeAction::Resync, Some(why.to_owned())),
             HeartbeatReply::Shutdown(why) => (NodeAction::Shutdown, Some(why.to_string())),
         };
-        Ok(proto::NodeHeartbeatResponse {
-            node_action: Some(action.into()),
-            diagnostics_message: diagnostics,
-            ..response
-        })
+        response.set_node_action(action);
+        response.diagnostics_message = diagnostics;
+        Ok(response)
     }
 
     fn read_heartbeat(&self, status: proto::NodeStatus) -> Result<Heartbeat, Invalid> {

@@ -9,9 +9,15 @@ use heddle_cluster::{
 use heddle_model::{Acl, ContainerId, Name, ResourceTypes, Resources, Timestamp};
 use heddle_store::Change;
 
-use super::layout::{APPLICATION, HOST, LABELS, NODE, PROGRESS, digest, key, put};
+use super::layout::{APPLICATION, CLUSTER, HOST, LABELS, NODE, PROGRESS, digest, key, put};
 use super::records;
 use crate::states;
+
+impl records::Cluster {
+    pub(crate) fn change(&self) -> Change {
+        put(CLUSTER.to_owned(), self)
+    }
+}
 
 pub(crate) struct Writer<'a> {
     pub types: &'a ResourceTypes,
@@ -53,10 +59,8 @@ impl Writer<'_> {
         changes.push(change);
     }
 
-    fn live(
-        &self,
-        SavedApplication { user, submitted, submission, progress }: &SavedApplication,
-    ) -> records::Application {
+    fn live(&self, application: &SavedApplication) -> records::Application {
+        let SavedApplication { user, submitted, submission, progress } = application;
         let live = records::Live {
             progress: self.progress(progress),
             master: submission.master.iter().map(|row| self.master_row(row)).collect(),
@@ -98,10 +102,7 @@ impl Writer<'_> {
             launched: progress.launched.map(|time| self.time(time)),
             deadline: progress.deadline.map(|time| self.time(time)),
             attempts: progress.earlier_attempts.iter().map(|attempt| self.attempt(attempt)).chain([current]).collect(),
-            outcome: progress
-                .outcome
-                .as_ref()
-                .map(|(status, diagnostics, time)| self.outcome(*status, diagnostics, *time)),
+            outcome: progress.outcome.as_ref().map(|(status, words, time)| self.outcome(*status, words, *time)),
             failures: progress.failures.iter().map(|&time| self.time(time)).collect(),
             failed_hosts: progress.failed_hosts.iter().map(text).collect(),
             usage: self.usage(&progress.usage),
@@ -151,11 +152,8 @@ impl Writer<'_> {
     }
 
     fn outcome(&self, status: FinalStatus, diagnostics: &Name, time: Timestamp) -> records::Outcome {
-        records::Outcome {
-            status: states::final_status(status).into(),
-            diagnostics: text(diagnostics),
-            time: self.time(time),
-        }
+        let status = states::final_status(status).into();
+        records::Outcome { status, diagnostics: text(diagnostics), time: self.time(time) }
     }
 
     fn usage(&self, usage: &UsageReport) -> records::Usage {

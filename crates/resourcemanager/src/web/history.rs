@@ -55,7 +55,7 @@ impl History {
     pub async fn record(&self, operations: &Operations) {
         loop {
             if let Ok(root) = operations.totals().await {
-                self.add(Sample::of(&operations.clock(), &root));
+                self.add(Sample::of(&operations.encoder.clock, &root));
             }
             tokio::time::sleep(INTERVAL).await;
             operations.drop_stale_snapshots().await;

@@ -13,6 +13,7 @@ use heddle_http::metrics::{Beans, Exposition, Figure, bytes_of, label};
 use heddle_model::Resources;
 
 use super::site::{DAEMON, Shared, Site};
+use crate::encode::queues::limit;
 
 #[rustfmt::skip]
 const CLUSTER: &[Figure<(NodeCounts, Resources)>] = &[
@@ -49,7 +50,7 @@ const AMOUNTS: [Amount; 8] = [
     ("Reserved", "held", "Held on nodes for large containers.", |p| p.usage.held),
     ("Available", "available", "What could still be granted.", |p| p.available),
     ("Guaranteed", "guaranteed", "The guarantee.", |p| p.guarantee),
-    ("MaxCapacity", "maximum", "The limit.", |p| p.maximum.each_min(&p.total)),
+    ("MaxCapacity", "maximum", "The limit.", limit),
     ("FairShare", "fair_share", "The share among busy queues.", |p| p.fair_share),
     ("SteadyFairShare", "steady_share", "The share if every queue were busy.", |p| p.steady_share),
 ];
@@ -74,10 +75,8 @@ async fn prometheus(State(site): Shared, call: Call) -> Answer<Exposition> {
     exposition.add(APPLICATIONS, &applications);
 
     let partitions = named.iter().flat_map(|(labels, queue)| {
-        queue
-            .partitions
-            .iter()
-            .map(move |partition| (format!("{labels},{}", label("partition", &partition.label)), partition))
+        let labels = move |partition: &PartitionView| format!("{labels},{}", label("partition", &partition.label));
+        queue.partitions.iter().map(move |partition| (labels(partition), partition))
     });
     let usages: Vec<_> = partitions.clone().map(|(labels, partition)| (labels, partition.usage.clone())).collect();
     exposition.add(CONTAINERS, &usages);

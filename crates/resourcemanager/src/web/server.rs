@@ -3,14 +3,17 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use axum::Router;
+use axum::handler::Handler;
+use axum::middleware::from_fn_with_state;
 use heddle_config::{Address, ResourceManagerSettings};
-use heddle_http::{Server, Token};
+use heddle_http::{Server, Token, page};
 use heddle_model::Timestamp;
 use heddle_wire::BindError;
 use tokio::sync::watch;
 
-use super::site::Site;
-use super::{active, standby};
+use super::site::{DAEMON, Site};
+use super::{active, impersonation, proxy, standby};
 use crate::ports::Ports;
 use crate::reloadable::Reloadable;
 use crate::role::Role;
@@ -43,32 +46,25 @@ impl WebServer {
     }
 
     /// A change of role closes every connection, and keeps the ports.
-    pub(crate) async fn serve(
-        self,
-        mut roles: watch::Receiver<Role>,
-        users: Arc<Reloadable<Users>>,
-        rpc: Ports<SocketAddr>,
-    ) {
+    pub(crate) async fn serve(self, mut roles: watch::Receiver<Role>, users: Arc<Reloadable<Users>>, rpc: Ports) {
         let started = Timestamp(jiff::Timestamp::now().as_millisecond());
+        let check = from_fn_with_state(users, impersonation::check);
         loop {
             let role = roles.borrow_and_update().clone();
             let serving = async {
                 match role {
                     Role::Active(operations, _) => {
-                        let site = Site {
-                            clock: operations.clock(),
-                            operations,
-                            users: users.clone(),
-                            address: self.address.clone(),
-                            proxy: self.proxy.address(),
-                            rpc_ports: [rpc.client, rpc.scheduler, rpc.tracker, rpc.admin]
-                                .map(|address| address.port()),
-                            history: Default::default(),
-                        };
-                        active::serve(&self.pages, &self.proxy, Arc::new(site)).await;
+                        let site = Arc::new(Site::new(operations, self.proxy.address(), rpc));
+                        let [pages, proxy] = [active::routes(), proxy::routes()]
+                            .map(|routes| page::complete(routes.with_state(site.clone())).layer(check.clone()));
+                        tokio::join!(self.serve_routes(pages, proxy), site.history.record(&site.operations));
                     }
                     Role::Standby(leader) => {
-                        standby::serve(&self.pages, &self.proxy, users.clone(), started, leader).await
+                        let [pages, proxy] =
+                            [standby::routes(started).route_layer(check.clone()), Router::new()].map(|own| {
+                                page::complete(own).fallback_service(standby::pass_on.with_state(leader.clone()))
+                            });
+                        self.serve_routes(pages, proxy).await;
                     }
                 }
             };
@@ -77,5 +73,10 @@ impl WebServer {
                 () = serving => return,
             }
         }
+    }
+
+    /// Applications' own pages are relayed on a port of their own, so that they have another origin than heddle's.
+    async fn serve_routes(&self, pages: Router, proxy: Router) {
+        tokio::join!(self.pages.serve(DAEMON, pages), self.proxy.serve(proxy::DAEMON, proxy));
     }
 }

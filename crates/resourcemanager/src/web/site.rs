@@ -12,9 +12,8 @@ use heddle_model::{ResourceTypes, Timestamp};
 
 use super::history::History;
 use crate::clock::Clock;
-use crate::operations::{Access, Channel, Operations, Session};
-use crate::reloadable::Reloadable;
-use crate::users::Users;
+use crate::operations::{Channel, Operations, Session};
+use crate::ports::Ports;
 
 pub(super) const DAEMON: Daemon = Daemon {
     name: "ResourceManager",
@@ -28,7 +27,6 @@ pub(super) const DAEMON: Daemon = Daemon {
 
 pub(super) struct Site {
     pub operations: Arc<Operations>,
-    pub users: Arc<Reloadable<Users>>,
     pub clock: Arc<Clock>,
     /// Where the pages are.
     pub address: Address,
@@ -40,12 +38,18 @@ pub(super) struct Site {
 pub(super) type Shared = State<Arc<Site>>;
 
 impl Site {
+    pub fn new(operations: Arc<Operations>, proxy: SocketAddr, rpc: Ports) -> Self {
+        let (clock, address) = (operations.encoder.clock.clone(), operations.encoder.pages.clone());
+        let rpc_ports = [rpc.client, rpc.scheduler, rpc.tracker, rpc.admin].map(|address| address.port());
+        Self { operations, clock, address, proxy, rpc_ports, history: History::default() }
+    }
+
     pub fn session(&self, call: &Call) -> Session {
-        self.operations.session(Access::new(self.users.clone(), call.identity.clone(), Channel::Rest))
+        self.operations.session(call.identity.clone(), Channel::Rest)
     }
 
     pub fn types(&self) -> &ResourceTypes {
-        self.operations.resource_types()
+        &self.operations.encoder.types
     }
 
     /// In milliseconds. As in YARN, what has not happened is 0.

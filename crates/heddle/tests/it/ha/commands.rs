@@ -9,8 +9,8 @@ use heddle_wire::protocols::ha;
 use nix::sys::signal::Signal;
 
 use super::{ACTIVE, Pair, TIMEOUT, cluster_of, submit};
-use crate::local::heddle;
 use crate::resourcemanager::audit::hang_up;
+use crate::resourcemanager::start_until;
 use crate::web::{browse, request};
 
 const MANUAL: &str = "yarn.resourcemanager.ha.automatic-failover.enabled";
@@ -156,19 +156,13 @@ async fn one_resource_manager_keeps_its_state_in_zookeeper_and_outlives_it() {
         .set("hadoop.zk.address", zookeeper.address())
         .set("heddle.security.trusted-networks", "127.0.0.0/8")
         .set(TIMEOUT, 120_000);
-    let start = |files: &StockCluster| {
-        let mut daemon =
-            Daemon::start(heddle(&["resourcemanager"]).env("HADOOP_CONF_DIR", files.conf()), &files.dir().join("log"));
-        daemon.wait_for_log(ACTIVE);
-        daemon
-    };
     let (files, other_files) = (StockCluster::configure(&site), StockCluster::configure(&site));
-    let mut first = start(&files);
+    let mut first = start_until(&files, "resourcemanager", ACTIVE);
     let id = submit(&mut ResourceManager::new(&cluster_of(&files))).await.unwrap();
     zookeeper.restart();
     first.wait_until("it to serve again", |first| first.log().matches(ACTIVE).count() == 2);
 
-    let _second = start(&other_files);
+    let _second = start_until(&other_files, "resourcemanager", ACTIVE);
     ResourceManager::new(&cluster_of(&other_files)).application(id).await.unwrap();
     assert!(submit(&mut ResourceManager::new(&cluster_of(&files))).await.is_err());
     assert!(!first.wait().success() && first.log().contains("another ResourceManager has taken over"));

@@ -13,7 +13,7 @@ use heddle_config::{ClientSettings, Configuration};
 use heddle_model::ApplicationId;
 use heddle_testkit::{Daemon, Site, StockCluster, ZooKeeper, free_port, stdout_of, wait_for};
 
-use crate::local::heddle;
+use crate::resourcemanager::{heddle_on, start_until};
 
 const IDS: [&str; 2] = ["rm1", "rm2"];
 const SERVICES: [&str; 5] =
@@ -44,16 +44,12 @@ impl Pair {
     }
 
     pub fn command(&self, member: usize, arguments: &[&str]) -> Command {
-        let mut command = heddle(arguments);
-        command.env("HADOOP_CONF_DIR", self.0[member].conf());
-        command
+        heddle_on(&self.0[member], arguments)
     }
 
     /// Returns once `daemon` has logged `words`.
     pub fn start(&self, member: usize, daemon: &str, words: &str) -> Daemon {
-        let mut daemon = Daemon::start(&mut self.command(member, &[daemon]), &self.0[member].dir().join(daemon));
-        daemon.wait_for_log(words);
-        daemon
+        start_until(&self.0[member], daemon, words)
     }
 
     fn address(&self, member: usize, service: &str) -> &str {

@@ -11,7 +11,7 @@ use heddle_wire::{Auth, Client, class, proto};
 use nix::unistd::{Uid, geteuid, setfsuid};
 use prost::Message;
 
-use super::{ADMIN, CLIENT, MASTER, Manager, assert_refused, user};
+use super::{ADMIN, CLIENT, MASTER, Manager, assert_refused, block_on, user};
 
 const NOBODY: u32 = 65_534;
 const NODE: (&heddle_wire::Protocol, &str) = (&containers::PROTOCOL, "yarn.nodemanager.address");
@@ -28,10 +28,6 @@ fn with_nobodys_sockets(calls: impl FnOnce() + Send) {
             calls();
         });
     });
-}
-
-fn kill(id: Option<proto::ApplicationId>) -> proto::KillApplicationRequest {
-    proto::KillApplicationRequest { application_id: id, diagnostics: None }
 }
 
 #[test]
@@ -54,7 +50,7 @@ fn as_root_another_local_user_cannot_submit_or_kill() {
         let complaint = String::from_utf8_lossy(&output.stderr);
         assert!(!output.status.success() && complaint.contains("the caller has uid 65534"), "{complaint}");
     }
-    let all = manager.call(CLIENT, user("root"), &client::GET_APPLICATIONS, Default::default()).unwrap().applications;
+    let all = manager.applications();
     assert_eq!(Vec::from_iter(all.iter().map(|app| app.yarn_application_state())), [proto::ApplicationState::Accepted]);
 }
 
@@ -81,11 +77,11 @@ fn as_root_a_delegation_token_cannot_prolong_its_own_rights() {
     need_root();
     let manager = Manager::start(&Site::default());
     let for_ann = proto::GetDelegationTokenRequest { renewer: "ann".to_owned() };
-    let token = manager.call(CLIENT, user("ann"), &client::GET_TOKEN, for_ann.clone()).unwrap().token.unwrap();
+    let token = manager.token("ann");
     let own = proto::DelegationTokenRequest { token: token.clone() };
     let mut holder = Client::new(manager.files.site().get(CLIENT.1), CLIENT.0, Auth::Token(token));
     with_nobodys_sockets(|| {
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        block_on(async {
             assert_refused(holder.call(&client::GET_TOKEN, &for_ann).await, class::YARN, "cannot get another");
             assert_refused(holder.call(&client::RENEW_TOKEN, &own).await, class::YARN, "cannot renew");
             holder.call(&client::CANCEL_TOKEN, &own).await.unwrap();
@@ -116,7 +112,7 @@ fn a_masters_token_serves_only_its_owner_and_its_own_attempt() {
     assert_refused(register(Auth::Token(forged)), class::INVALID_TOKEN, "password is wrong");
     assert_refused(register(user("bob")), class::ACCESS_CONTROL, "needs a token");
 
-    manager.call(CLIENT, user("ann"), &client::KILL_APPLICATION, kill(own.application_id)).unwrap();
+    manager.kill_application("ann", own.application_id).unwrap();
     assert_refused(register(Auth::Token(token)), class::ATTEMPT_NOT_FOUND, "has ended");
 }
 
@@ -130,13 +126,13 @@ fn acls_follow_groups_and_their_refreshes() {
     let id = manager.submit(user("ann"), manager.context()).unwrap().application_id;
     let refresh = |name, method| manager.call(ADMIN, user(name), method, proto::Empty {});
     assert_refused(refresh("bob", &admin::REFRESH_QUEUES), class::ACCESS_CONTROL, "see yarn.admin.acl");
-    assert_refused(manager.call(CLIENT, user("bob"), &client::KILL_APPLICATION, kill(id)), class::YARN, "may not kill");
+    assert_refused(manager.kill_application("bob", id), class::YARN, "may not kill");
     assert_eq!(manager.report(user("bob"), id).unwrap().diagnostics(), "N/A");
 
     let changes = Site::default().set("hadoop.user.group.static.mapping.overrides", "bob=ops");
     manager.edit_site(&changes.set("yarn.admin.acl", "carol"));
     refresh("boss", &admin::REFRESH_GROUPS).unwrap();
-    manager.call(CLIENT, user("bob"), &client::KILL_APPLICATION, kill(id)).unwrap();
+    manager.kill_application("bob", id).unwrap();
     refresh("bob", &admin::REFRESH_ADMIN_ACLS).unwrap();
     assert_refused(refresh("bob", &admin::REFRESH_QUEUES), class::ACCESS_CONTROL, "see yarn.admin.acl");
     refresh("carol", &admin::REFRESH_QUEUES).unwrap();

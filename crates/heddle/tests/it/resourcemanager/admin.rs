@@ -7,11 +7,11 @@ use heddle_testkit::{Site, StockCluster, jvm_turn, output_of, stdout_of, stock_y
 use heddle_wire::proto::{self, NodeAction, NodeState};
 use heddle_wire::protocols::{admin, client};
 
-use super::{ADMIN, CLIENT, Manager, user};
+use super::{ADMIN, Manager, user};
 
 fn queue(manager: &Manager, name: &str) -> Option<proto::QueueInfo> {
     let request = proto::GetQueueInfoRequest { queue_name: Some(name.into()), ..Default::default() };
-    manager.call(CLIENT, user("ann"), &client::GET_QUEUE_INFO, request).unwrap().queue_info
+    manager.ask(&client::GET_QUEUE_INFO, request).queue_info
 }
 
 fn yarn(manager: &Manager, arguments: &[&str]) -> String {

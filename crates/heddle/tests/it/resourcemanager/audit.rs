@@ -6,9 +6,8 @@ use heddle_testkit::Site;
 use heddle_wire::protocols::{admin, client};
 use heddle_wire::{Auth, Client, Method, Protocol, class, proto};
 use prost::Message;
-use tokio::runtime::Builder;
 
-use super::{ADMIN, CLIENT, Manager, assert_refused, user};
+use super::{ADMIN, CLIENT, Manager, assert_refused, block_on, user};
 
 /// Makes the `opening` call, and on its connection sends another and closes without waiting for the answer.
 pub fn hang_up<Request: Message, Response: Message + Default>(
@@ -17,7 +16,7 @@ pub fn hang_up<Request: Message, Response: Message + Default>(
     (method, request): (&Method<Request, Response>, Request),
 ) {
     let mut client = Client::new(address, protocol, user("ann"));
-    Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+    block_on(async {
         client.call(opening, &proto::Empty {}).await.unwrap();
         drop(client.call(method, &request).now_or_never());
     });
@@ -59,5 +58,17 @@ fn a_refused_impersonation_is_audited() {
     for operation in ["submit", "impersonate", "refreshQueues"] {
         let entry = format!(r#"user="ann" real_user="hive" ip=127.0.0.1 via=RPC operation={operation} "#);
         assert!(log.lines().any(|line| line.contains(&entry) && line.contains("result=failure")), "{log}");
+    }
+}
+
+#[test]
+fn a_malformed_change_is_audited() {
+    let manager = Manager::start(&Site::default());
+    assert_refused(manager.kill_application("ann", None), class::YARN, "no application id");
+    let labelling =
+        proto::ReplaceLabelsOnNodesRequest { node_to_labels: vec![Default::default()], ..Default::default() };
+    assert_refused(manager.call(ADMIN, user("root"), &admin::REPLACE_LABELS, labelling), class::YARN, "no node id");
+    for entry in [r#"kill target="""#, r#"replaceLabelsOnNodes target="cluster""#] {
+        assert!(manager.daemon.log().contains(&format!("operation={entry} result=failure")), "{entry}");
     }
 }

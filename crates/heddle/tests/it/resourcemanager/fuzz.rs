@@ -162,12 +162,8 @@ impl Session {
 
         let option = self.mutant(proto::ResourceOption { resource: size(8192), over_commit_timeout: Some(-1) });
         let node_resource_map = vec![proto::NodeResize { node_id: self.node.clone(), resource_option: Some(option) }];
-        self.send(
-            ADMIN,
-            &user("ann"),
-            &admin::UPDATE_NODE_RESOURCE,
-            proto::UpdateNodeResourceRequest { node_resource_map },
-        );
+        let resize = proto::UpdateNodeResourceRequest { node_resource_map };
+        self.send(ADMIN, &user("ann"), &admin::UPDATE_NODE_RESOURCE, resize);
 
         let (application_id, attempt) = (report.application_id, report.current_application_attempt_id);
         let priority = proto::UpdateApplicationPriorityRequest {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use heddle_model::{ApplicationId, ContainerId};
 use heddle_testkit::{
@@ -15,10 +14,10 @@ use heddle_wire::proto::{self, ApplicationState, FinalStatus};
 use heddle_wire::protocols::{admin, client, master};
 use heddle_wire::{Auth, required};
 use nix::sys::signal::Signal;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Runtime;
 use zookeeper_client::{Acls, CreateMode};
 
-use super::{ADMIN, CLIENT, MASTER, Manager, size, start_daemon, user};
+use super::{ADMIN, CLIENT, MASTER, Manager, block_on, heddle_on, size, start_until, user};
 
 const STORE_CLASS: &str = "yarn.resourcemanager.store.class";
 const STORES: &str = "org.apache.hadoop.yarn.server.resourcemanager.recovery";
@@ -32,7 +31,7 @@ fn applications_carry_on_from_stocks_files_and_back_again() {
     cluster.manager.files.start_daemons(&[StockDaemon::NodeManager]);
     let work = cluster.fill();
     assert!(cluster.refusal(&["import"]).contains("still answers at 127.0.0.1:"));
-    let rehearsal = stdout_of(&mut cluster.heddle(&["import", "--dry-run"]));
+    let rehearsal = cluster.import(&["--dry-run"]);
     assert!(rehearsal.contains("2 unfinished, 2 finished") && rehearsal.contains("root.team.batch"), "{rehearsal}");
 
     cluster.stop(Signal::SIGTERM);
@@ -43,7 +42,7 @@ fn applications_carry_on_from_stocks_files_and_back_again() {
         cluster.dry_run_from_hdfs(&before).lines().take(3).collect::<Vec<_>>(),
         rehearsal.lines().take(3).collect::<Vec<_>>()
     );
-    stdout_of(&mut cluster.heddle(&["import"]));
+    cluster.import(&[]);
     assert!(cluster.refusal(&["import"]).contains("--replace"));
     cluster.start_heddle();
     assert_eq!(cluster.grow(1).epoch(), 1001);
@@ -56,7 +55,7 @@ fn applications_carry_on_from_stocks_files_and_back_again() {
     assert!(cluster.grow(2).to_string().ends_with("_01_000001"));
     cluster.stop(Signal::SIGKILL);
     assert!(cluster.refusal(&["resourcemanager"]).contains("run `heddle import --replace`"));
-    stdout_of(&mut cluster.heddle(&["import", "--replace"]));
+    cluster.import(&["--replace"]);
     cluster.start_heddle();
     assert_eq!(cluster.grow(3).epoch(), 1002);
     cluster.check(&work, 5);
@@ -83,7 +82,7 @@ fn applications_carry_on_from_a_stock_pair_in_zookeeper() {
     assert!(cluster.refusal(&["resourcemanager"]).contains("run `heddle import`"));
     let election = nodes_in(&zookeeper, "/yarn-leader-election");
     assert!(!election.keys().any(|path| path.ends_with("Lock")), "stock is shut out: {:?}", election.keys());
-    stdout_of(&mut cluster.heddle(&["import"]));
+    cluster.import(&[]);
     cluster.start_heddle();
     assert_eq!(cluster.grow(1).epoch(), 1001);
     cluster.check(&work, 3);
@@ -98,10 +97,7 @@ fn an_import_is_refused_while_the_election_is_held() {
     let _turn = jvm_turn();
     let (zookeeper, runtime) = (ZooKeeper::start(), Runtime::new().unwrap());
     let files = StockCluster::configure(&one_of_a_pair(&zookeeper));
-    let import = || {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_heddle"));
-        output_of(command.args(["import", "--no-applications"]).env("HADOOP_CONF_DIR", files.conf()))
-    };
+    let import = || output_of(&mut heddle_on(&files, &["import", "--no-applications"]));
     let holder = runtime.block_on(async {
         let connector = zookeeper_client::Client::connector().with_session_timeout(std::time::Duration::from_mins(2));
         let client = connector.connect(&zookeeper.address().to_string()).await.unwrap();
@@ -180,14 +176,12 @@ impl Moving {
         self.manager.files.dir().join(name)
     }
 
-    fn heddle(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_heddle"));
-        command.args(arguments).env("HADOOP_CONF_DIR", self.manager.files.conf());
-        command
+    fn import(&self, options: &[&str]) -> String {
+        stdout_of(heddle_on(&self.manager.files, &["import"]).args(options))
     }
 
     fn refusal(&self, arguments: &[&str]) -> String {
-        let output = output_of(&mut self.heddle(arguments));
+        let output = output_of(&mut heddle_on(&self.manager.files, arguments));
         assert_eq!(output.status.code(), Some(1), "{output:?}");
         String::from_utf8_lossy(&output.stderr).into_owned()
     }
@@ -199,8 +193,7 @@ impl Moving {
     }
 
     fn start_heddle(&mut self) {
-        self.manager.daemon = start_daemon(&self.manager.files, "resourcemanager");
-        self.manager.daemon.wait_for_log("recovered 2 live and 2 finished");
+        self.manager.daemon = start_until(&self.manager.files, "resourcemanager", "recovered 2 live and 2 finished");
     }
 
     fn fill(&self) -> Work {
@@ -208,11 +201,9 @@ impl Moving {
         let words = [java.get_program()].into_iter().chain(java.get_args()).chain([self.manager.files.dir().as_ref()]);
         let running = self.submit(Some(words.map(|word| format!("'{}' ", word.display())).collect()), "batch");
         self.add_labels();
-        let request = proto::GetDelegationTokenRequest { renewer: "ann".to_owned() };
-        let token = self.manager.call(CLIENT, user("ann"), &client::GET_TOKEN, request).unwrap().token.unwrap();
+        let token = self.manager.token("ann");
         let (succeeded, killed) = (self.run_to_success(), self.submit(None, "default"));
-        let kill = proto::KillApplicationRequest { application_id: killed, diagnostics: None };
-        self.manager.call(CLIENT, user("ann"), &client::KILL_APPLICATION, kill).unwrap();
+        self.manager.kill_application("ann", killed).unwrap();
         self.grow(0);
         let waiting = self.submit(Some(format!("touch {}", self.path("has-waited").display())), "root.team.batch");
 
@@ -303,7 +294,7 @@ impl Moving {
         assert_eq!(reports[2].diagnostics(), "all done");
         assert_eq!(reports[2].original_tracking_url(), "http://history.invalid/job");
         let renewal = proto::DelegationTokenRequest { token: work.token.clone() };
-        self.manager.call(CLIENT, user("ann"), &client::RENEW_TOKEN, renewal).unwrap();
+        self.manager.ask(&client::RENEW_TOKEN, renewal);
 
         let labels = self.manager.call(CLIENT, as_ann(), &client::GET_CLUSTER_NODE_LABELS, proto::Empty {}).unwrap();
         let labels: Vec<_> = labels.node_labels.iter().map(|label| (label.name(), label.is_exclusive())).collect();
@@ -335,7 +326,7 @@ impl Moving {
             }
         }
         let (from, labels) = (format!("{}/rmstore", hdfs.url()), format!("{}/labels", hdfs.url()));
-        let said = stdout_of(&mut self.heddle(&["import", "--dry-run", "--from", &from, "--labels-from", &labels]));
+        let said = self.import(&["--dry-run", "--from", &from, "--labels-from", &labels]);
         assert!(said.contains(&from) && said.contains("Labelled hosts:    2"), "{said}");
         said
     }
@@ -373,7 +364,7 @@ fn files_in(root: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 
 /// A node's `Stat` changes with every write to its data, its children or its ACL.
 fn nodes_in(zookeeper: &ZooKeeper, root: &str) -> BTreeMap<String, (Vec<u8>, zookeeper_client::Stat)> {
-    Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+    block_on(async {
         let client = zookeeper_client::Client::connect(&zookeeper.address().to_string()).await.unwrap();
         let (mut nodes, mut unseen) = (BTreeMap::new(), vec![root.to_owned()]);
         while let Some(path) = unseen.pop() {

@@ -1,14 +1,13 @@
 //! Calls and settings that must be refused, with the cause.
 
 use std::net::{TcpListener, TcpStream};
-use std::process::Command;
 
 use heddle_testkit::{Daemon, Site, StockCluster, resident_kilobytes};
 use heddle_wire::protocols::master;
 use heddle_wire::{Auth, class, proto};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::{CLIENT, MASTER, Manager, assert_refused, size, start_daemon, user};
+use super::{CLIENT, MASTER, Manager, assert_refused, heddle_on, size, start_daemon, user};
 
 #[test]
 fn a_port_in_use_is_named_with_its_key() {
@@ -23,9 +22,8 @@ fn a_port_in_use_is_named_with_its_key() {
 #[test]
 fn a_daemon_that_logs_only_errors_still_serves() {
     let files = StockCluster::configure(&Site::default());
-    let mut command = Command::new(env!("CARGO_BIN_EXE_heddle"));
-    command.arg("resourcemanager").env("HADOOP_CONF_DIR", files.conf()).env("HEDDLE_LOG", "error");
-    let mut daemon = Daemon::start(&mut command, &files.dir().join("quiet.log"));
+    let log = files.dir().join("quiet.log");
+    let mut daemon = Daemon::start(heddle_on(&files, &["resourcemanager"]).env("HEDDLE_LOG", "error"), &log);
     daemon.wait_until("it to listen", |_| TcpStream::connect(files.site().get(CLIENT.1)).is_ok());
     let manager = Manager { daemon, files };
     assert_eq!(manager.submit(user("ann"), manager.context()).unwrap().user(), "ann");

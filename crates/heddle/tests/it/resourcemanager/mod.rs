@@ -20,10 +20,13 @@ use heddle_wire::{Auth, Client, Method, Protocol, RpcError, proto};
 use prost::Message;
 use tokio::runtime::Builder;
 
+use crate::local::heddle;
+
 const CLIENT: (&Protocol, &str) = (&client::PROTOCOL, "yarn.resourcemanager.address");
 const MASTER: (&Protocol, &str) = (&master::PROTOCOL, "yarn.resourcemanager.scheduler.address");
 const TRACKER: (&Protocol, &str) = (&tracker::PROTOCOL, "yarn.resourcemanager.resource-tracker.address");
 const ADMIN: (&Protocol, &str) = (&admin_protocol::PROTOCOL, "yarn.resourcemanager.admin.address");
+const STARTED: &str = "the ResourceManager has started";
 
 /// The daemon, on files that stock's daemons and clients can share.
 struct Manager {
@@ -37,9 +40,7 @@ impl Manager {
     }
 
     fn start_on(files: StockCluster) -> Self {
-        let mut daemon = start_daemon(&files, "resourcemanager");
-        daemon.wait_for_log("the ResourceManager has started");
-        Self { daemon, files }
+        Self { daemon: start_until(&files, "resourcemanager", STARTED), files }
     }
 
     fn start_node(&self) -> Daemon {
@@ -66,18 +67,23 @@ impl Manager {
         method: &Method<Request, Response>,
         request: Request,
     ) -> Result<Response, RpcError> {
-        let mut client = Client::new(self.files.site().get(key), protocol, auth);
-        Builder::new_current_thread().enable_all().build().unwrap().block_on(client.call(method, &request))
+        block_on(Client::new(self.files.site().get(key), protocol, auth).call(method, &request))
+    }
+
+    /// A call by the user `ann` that must succeed.
+    #[track_caller]
+    fn ask<Request: Message, Response: Message + Default>(
+        &self,
+        method: &Method<Request, Response>,
+        request: Request,
+    ) -> Response {
+        self.call(CLIENT, user("ann"), method, request).unwrap()
     }
 
     /// An unmanaged application with a new id.
     fn context(&self) -> proto::ApplicationSubmissionContext {
-        let new = self.call(CLIENT, user("ann"), &client::GET_NEW_APPLICATION, proto::Empty {}).unwrap();
-        proto::ApplicationSubmissionContext {
-            application_id: new.application_id,
-            unmanaged_am: Some(true),
-            ..Default::default()
-        }
+        let application_id = self.ask(&client::GET_NEW_APPLICATION, proto::Empty {}).application_id;
+        proto::ApplicationSubmissionContext { application_id, unmanaged_am: Some(true), ..Default::default() }
     }
 
     fn submit(
@@ -96,7 +102,21 @@ impl Manager {
         Ok(self.call(CLIENT, auth, &client::GET_APPLICATION_REPORT, request)?.application_report.unwrap())
     }
 
-    /// A node that exists only in the ResourceManager's books. Its host is a loopback address.
+    fn kill_application(&self, name: &str, application_id: Option<proto::ApplicationId>) -> Result<(), RpcError> {
+        let request = proto::KillApplicationRequest { application_id, diagnostics: None };
+        self.call(CLIENT, user(name), &client::KILL_APPLICATION, request).map(drop)
+    }
+
+    fn applications(&self) -> Vec<proto::ApplicationReport> {
+        self.ask(&client::GET_APPLICATIONS, Default::default()).applications
+    }
+
+    /// A delegation token of `ann`'s.
+    fn token(&self, renewer: &str) -> proto::Token {
+        self.ask(&client::GET_TOKEN, proto::GetDelegationTokenRequest { renewer: renewer.to_owned() }).token.unwrap()
+    }
+
+    /// A node that is only registered, and does not run. Its host is a loopback address.
     fn register_node(&self, host: &str, memory: i64) -> Result<proto::RegisterNodeManagerResponse, RpcError> {
         let request = proto::RegisterNodeManagerRequest {
             node_id: Some(proto::NodeId { host: Some(host.into()), port: Some(1) }),
@@ -107,13 +127,30 @@ impl Manager {
     }
 
     fn nodes(&self) -> Vec<proto::NodeReport> {
-        self.call(CLIENT, user("ann"), &client::GET_CLUSTER_NODES, Default::default()).unwrap().node_reports
+        self.ask(&client::GET_CLUSTER_NODES, Default::default()).node_reports
     }
 }
 
+pub fn heddle_on(files: &StockCluster, arguments: &[&str]) -> Command {
+    let mut command = heddle(arguments);
+    command.env("HADOOP_CONF_DIR", files.conf());
+    command
+}
+
 fn start_daemon(files: &StockCluster, command: &str) -> Daemon {
-    let mut heddle = Command::new(env!("CARGO_BIN_EXE_heddle"));
-    Daemon::start(heddle.arg(command).env("HADOOP_CONF_DIR", files.conf()), &files.dir().join(format!("{command}.log")))
+    Daemon::start(&mut heddle_on(files, &[command]), &files.dir().join(format!("{command}.log")))
+}
+
+/// Returns once the daemon has logged `words`.
+pub fn start_until(files: &StockCluster, command: &str, words: &str) -> Daemon {
+    let mut daemon = start_daemon(files, command);
+    daemon.wait_for_log(words);
+    daemon
+}
+
+/// On this thread, so that its sockets are this thread's user's.
+pub fn block_on<T>(work: impl Future<Output = T>) -> T {
+    Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
 }
 
 fn user(name: &str) -> Auth {

@@ -1,22 +1,20 @@
 //! What the units in `systemd/` expect of the daemons.
 
 use std::os::unix::net::UnixDatagram;
-use std::process::Command;
 
 use heddle_testkit::{Daemon, Site, StockCluster, wait_until};
 use heddle_wire::proto::NodeState;
 use nix::sys::signal::Signal;
 
-use super::Manager;
+use super::{Manager, heddle_on};
 
 fn start_as_service(files: &StockCluster, command: &str) -> Daemon {
     let path = files.dir().join("notify");
     drop(std::fs::remove_file(&path));
     let socket = UnixDatagram::bind(&path).unwrap();
     socket.set_nonblocking(true).unwrap();
-    let mut heddle = Command::new(env!("CARGO_BIN_EXE_heddle"));
-    heddle.arg(command).env("HADOOP_CONF_DIR", files.conf()).env("NOTIFY_SOCKET", path);
-    let mut daemon = Daemon::start(&mut heddle, &files.dir().join(format!("{command}.log")));
+    let log = files.dir().join(format!("{command}.log"));
+    let mut daemon = Daemon::start(heddle_on(files, &[command]).env("NOTIFY_SOCKET", path), &log);
     let mut said = [0; 64];
     daemon.wait_until("READY=1", |_| socket.recv(&mut said).is_ok_and(|length| said[..length] == *b"READY=1"));
     daemon

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use heddle_testkit::{Site, StockCluster, output_of};
 
 use super::{Cluster, JSON, NM, RM, request};
-use crate::local::heddle;
+use crate::resourcemanager::heddle_on;
 
 #[test]
 fn a_page_of_another_site_gets_nothing() {
@@ -95,8 +95,7 @@ fn a_port_in_use_is_named() {
     for (daemon, key) in [("resourcemanager", RM), ("nodemanager", NM)] {
         let files = StockCluster::configure(&Site::default());
         let _held = TcpListener::bind(files.site().get(key)).unwrap();
-        let stderr =
-            String::from_utf8(output_of(heddle(&[daemon]).env("HADOOP_CONF_DIR", files.conf())).stderr).unwrap();
+        let stderr = String::from_utf8(output_of(&mut heddle_on(&files, &[daemon])).stderr).unwrap();
         assert!(stderr.contains(&format!("cannot listen on {} ({key})", files.site().get(key))), "{stderr}");
     }
 }

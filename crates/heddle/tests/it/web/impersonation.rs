@@ -32,6 +32,7 @@ fn an_application_belongs_to_the_user_that_a_gateway_acts_for() {
     assert_eq!(reply.status, 202);
     assert_eq!(cluster.get(&format!("apps/{id}?user.name=knox&doAs=ann")).json()["app"]["user"], "ann");
     assert_audited(&cluster, ["ann", "knox"], &format!("submit target={id:?} result=success"));
+    assert_eq!(submit(&cluster, "user.name=bob&doAs=bob").1.status, 202);
 }
 
 #[test]

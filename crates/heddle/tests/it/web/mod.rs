@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use heddle_testkit::{Daemon, Site, StockCluster, wait_until};
 use serde_json::{Value, json};
 
-use crate::local::heddle;
+use crate::resourcemanager::start_until;
 
 const RM: &str = "yarn.resourcemanager.webapp.address";
 const NM: &str = "yarn.nodemanager.webapp.address";
@@ -91,12 +91,7 @@ impl Cluster {
     }
 
     fn start_on(files: StockCluster) -> Self {
-        let start = |name: &str| {
-            let mut daemon =
-                Daemon::start(heddle(&[name]).env("HADOOP_CONF_DIR", files.conf()), &files.dir().join(name));
-            daemon.wait_for_log("has started");
-            daemon
-        };
+        let start = |name| start_until(&files, name, "has started");
         Self { daemons: ["resourcemanager", "nodemanager"].map(start).into(), files }.with_its_node()
     }
 

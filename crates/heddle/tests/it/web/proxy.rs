@@ -9,6 +9,7 @@ use heddle_wire::protocols::master;
 use heddle_wire::{Auth, Client, Credentials, proto};
 
 use super::{Cluster, NM, RM, browse, request};
+use crate::resourcemanager::block_on;
 
 /// Starts an application, and registers in its master's name. Returns its id and its tracking URL.
 fn with_pages_at(cluster: &Cluster, url: &str) -> (String, String) {
@@ -18,8 +19,7 @@ fn with_pages_at(cluster: &Cluster, url: &str) -> (String, String) {
     let mut client =
         Client::new(cluster.files.site().get("yarn.resourcemanager.scheduler.address"), &master::PROTOCOL, auth);
     let register = proto::RegisterMasterRequest { tracking_url: Some(url.to_owned()), ..Default::default() };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(client.call(&master::REGISTER, &register)).unwrap();
+    block_on(client.call(&master::REGISTER, &register)).unwrap();
     let tracking_url = cluster.get(&format!("apps/{id}")).json()["app"]["trackingUrl"].as_str().unwrap().to_owned();
     (id, tracking_url)
 }
@@ -55,6 +55,10 @@ fn a_masters_pages_get_their_own_origin_and_no_credentials() {
     page.assert_says(200, "GET /jobs/?id=7 ");
     assert!(page.body.contains("proxy-user=") && !page.body.contains("secret"), "{}", page.body);
     assert_eq!(page.header("set-cookie"), None);
+    let node = cluster.files.site().get(NM);
+    for odd in [format!("/{node}/"), format!("@{node}/")] {
+        request("GET", &url.replace("jobs/", &odd), &[], "").assert_says(200, &format!("GET /{odd} "));
+    }
     let from_another_site = [("Sec-Fetch-Site", "cross-site"), ("Sec-Fetch-Dest", "document")];
     let page = request("GET", &format!("{url}job/kill/?id=7"), &from_another_site, "");
     assert_eq!(page.header("location").unwrap(), cluster.url(RM, &format!("/cluster/app/{id}")));

@@ -1,10 +1,11 @@
 //! REST, metrics and the audit log, beyond what stock's clients and the comparison with stock cover.
 
-use heddle_testkit::{Daemon, Site, StockCluster, stdout_of, wait_for, wait_until};
+use heddle_testkit::{Site, StockCluster, stdout_of, wait_for, wait_until};
 use serde_json::json;
 
 use super::{Cluster, JSON, NM, RM, request, start_request};
-use crate::local::{applications, heddle};
+use crate::local::applications;
+use crate::resourcemanager::{heddle_on, start_until};
 
 #[test]
 fn rest_pages_and_rpc_give_one_reason() {
@@ -68,7 +69,7 @@ fn metrics_and_the_audit_log_follow_the_cluster() {
     assert_eq!(cluster.page(RM, "/jmx?qry=java.lang:type=Memory").json(), json!({"beans": []}));
     assert_eq!(cluster.page(NM, "/jmx").json()["beans"][0]["AllocatedGB"], 1);
 
-    stdout_of(heddle(&["application", "-kill", &id]).env("HADOOP_CONF_DIR", cluster.files.conf()));
+    stdout_of(&mut heddle_on(&cluster.files, &["application", "-kill", &id]));
     wait_until("the node to count it", || cluster.page(NM, "/metrics").body.contains("containers_killed_total 1\n"));
     let log = cluster.daemons[0].log();
     for entry in [r#"user="ann" ip=127.0.0.1 via=REST operation=submit"#, "via=RPC operation=kill"] {
@@ -103,9 +104,12 @@ fn tags_are_kept_in_lower_case_and_found_in_any() {
     cluster.send("POST", "apps", JSON, &body.to_string()).assert_says(202, "");
     assert_eq!(cluster.get(&format!("apps/{id}")).json()["app"]["applicationTags"], "nightly");
     for (tag, is_found) in [("Nightly", true), ("nightly", true), ("daily", false)] {
-        let mut list = heddle(&["application", "-list", "-appTags", tag]);
-        assert_eq!(stdout_of(list.env("HADOOP_CONF_DIR", cluster.files.conf())).contains(&id), is_found);
+        let mut list = heddle_on(&cluster.files, &["application", "-list", "-appTags", tag]);
+        assert_eq!(stdout_of(&mut list).contains(&id), is_found);
         assert_eq!(cluster.get(&format!("apps?applicationTags={tag}")).body.contains(&id), is_found);
+    }
+    for (filter, is_found) in [("applicationTypes=yArN", true), ("queue=root", true), ("queue=root.def", false)] {
+        assert_eq!(cluster.get(&format!("apps?{filter}")).body.contains(&id), is_found, "{filter}");
     }
 }
 
@@ -124,11 +128,9 @@ fn a_labelled_host_is_listed_before_it_has_a_node() {
 #[test]
 fn the_load_is_measured_with_and_without_polling() {
     let files = StockCluster::configure(&Site::default());
-    let log = files.dir().join("log");
-    let mut manager = Daemon::start(heddle(&["resourcemanager"]).env("HADOOP_CONF_DIR", files.conf()), &log);
-    manager.wait_for_log("has started");
-    let mut load = heddle(&["load", "light", "--nodes", "5", "--masters", "2", "--warm-up", "3", "--duration", "3"]);
-    load.args(["--poll", "10", "--json"]).env("HADOOP_CONF_DIR", files.conf());
+    let _manager = start_until(&files, "resourcemanager", "has started");
+    let mut load = heddle_on(&files, &["load", "light", "--nodes", "5", "--masters", "2"]);
+    load.args(["--warm-up", "3", "--duration", "3", "--poll", "10", "--json"]);
     let report: serde_json::Value = serde_json::from_str(&stdout_of(&mut load)).unwrap();
     for figure in [&report["alone"]["containers"], &report["polled"]["containers"], &report["polling"]["requests"]] {
         assert!(figure.as_u64().unwrap() > 0, "{report}");

@@ -8,12 +8,8 @@ use heddle_http::error::Answer;
 use heddle_http::words;
 
 use super::parts::{Pager, Search, Toolbar};
+use crate::states;
 use crate::web::site::{DAEMON, Shared, Site};
-
-const STATES: [ApplicationState; 5] = {
-    use ApplicationState::*;
-    [Accepted, Running, Finished, Failed, Killed]
-};
 
 #[derive(Template)]
 #[template(path = "application_table.html")]
@@ -38,10 +34,10 @@ pub(super) async fn page(State(site): Shared, call: Call, state: Option<Path<Str
         format!("{} {:.1000} {} {} {} {tags}", app.id, app.description.name, app.user, app.queue, app.description.kind)
     };
     let mut found: Vec<_> = all.iter().rev().filter(|app| search.finds(|| text(app))).collect();
-    let counts = STATES.map(|state| (state.to_string(), found.iter().filter(|app| app.state == state).count()));
+    let counts = states::all().map(|state| (state.to_string(), found.iter().filter(|app| app.state == state).count()));
     let counts = [(String::new(), found.len())].into_iter().chain(counts).collect();
     let chosen = state.map(|Path(state)| state.to_uppercase()).unwrap_or_default();
-    let wanted = STATES.into_iter().find(|state| state.to_string() == chosen);
+    let wanted = states::all().find(|state| state.to_string() == chosen);
     found.retain(|app| chosen.is_empty() || Some(app.state) == wanted);
 
     let pager = Pager::new(&call, found.len())?;

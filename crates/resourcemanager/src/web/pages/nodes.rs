@@ -68,13 +68,8 @@ pub(super) async fn page(State(site): Shared, call: Call, state: Option<Path<Str
     let counts = [(String::new(), found.len())].into_iter().chain(counts.into_iter().filter(|&(_, count)| count > 0));
     let chosen = state.map(|Path(state)| state.to_uppercase()).unwrap_or_default();
     let wanted = STATES.into_iter().find(|state| state.to_string() == chosen);
-    let toolbar = Toolbar {
-        path: "/cluster/nodes",
-        chosen,
-        counts: counts.collect(),
-        search: search.text,
-        hint: "Search by host, rack or label",
-    };
+    let hint = "Search by host, rack or label";
+    let toolbar = Toolbar { path: "/cluster/nodes", chosen, counts: counts.collect(), search: search.text, hint };
     found.retain(|node| toolbar.chosen.is_empty() || Some(node.state) == wanted);
 
     found.sort_by_key(|node| &node.address.rack);

@@ -29,8 +29,8 @@ struct Overview<'a> {
 }
 
 pub(super) async fn page(State(site): Shared, call: Call) -> Answer {
-    let (queues, applications) =
-        (site.session(&call).queue_snapshot().await?, site.session(&call).application_snapshot().await?);
+    let session = site.session(&call);
+    let (queues, applications) = (session.queue_snapshot().await?, session.application_snapshot().await?);
     let (now, minutes) = (Sample::of(&site.clock, &queues.root), call.query.number("minutes")?.unwrap_or(60));
     let mut samples = site.history.since(now.time - i64::from(minutes) * 60_000);
     samples.push(now);
@@ -40,22 +40,15 @@ pub(super) async fn page(State(site): Shared, call: Call) -> Answer {
     let asked: i64 = queues.root.partitions.iter().map(|partition| partition.usage.pending_containers).sum();
     let waiting = applications.iter().filter(|app| app.reason.is_some()).take(ROWS);
     let latest = applications.iter().rev().filter(|app| app.reason.is_none()).take(ROWS);
+    let scheduler = site.operations.encoder.scheduler;
     let overview = Overview {
-        lead: format!(
-            "{:?} scheduler · up since {}",
-            site.operations.scheduler(),
-            words::moment(site.clock.started().0)
-        ),
+        lead: format!("{scheduler:?} scheduler · up since {}", words::moment(site.clock.started().0)),
         has_nodes: now.memory.total > 0,
         tiles: [
             Tile::share("Memory", now.memory.used, now.memory.total, words::memory),
             Tile::share("Vcores", now.vcores.used, now.vcores.total, words::count),
             Tile::count("Running applications", counts.running, ends),
-            Tile::count(
-                "Waiting to start",
-                counts.pending,
-                format_args!("Containers asked for: {}", words::count(asked)),
-            ),
+            Tile::count("Waiting to start", counts.pending, format!("Containers asked for: {}", words::count(asked))),
             Tile::count("Nodes", running, format_args!("{unhealthy} unhealthy, {lost} lost")),
         ],
         minutes,

@@ -9,6 +9,7 @@ use heddle_http::words;
 use heddle_model::Resources;
 
 use super::parts::{HolderTable, Pager, Search};
+use crate::encode::queues::limit;
 use crate::web::site::{DAEMON, Shared, Site};
 
 #[derive(Template)]
@@ -67,14 +68,9 @@ pub(super) async fn page(State(site): Shared, call: Call) -> Answer {
     let pager = Pager::new(&call, all.len())?.keeping("partition", label);
     let rows = all[pager.rows()].iter().map(|&(depth, queue)| {
         let partition = &queue.partitions[index];
-        let limit = partition.maximum.each_min(&partition.total);
-        Row {
-            depth,
-            queue,
-            partition,
-            limit,
-            due: partition.guarantee.each_max(&partition.steady_share).each_min(&limit),
-        }
+        let limit = limit(partition);
+        let due = partition.guarantee.each_max(&partition.steady_share).each_min(&limit);
+        Row { depth, queue, partition, limit, due }
     });
     let holders = |holders| HolderTable { title: "Who holds its resources", holders, types: site.types() };
     let chosen = why.as_deref().map(|why| (why, holders(&why.holders)));

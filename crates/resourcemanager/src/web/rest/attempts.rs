@@ -18,19 +18,12 @@ pub(super) async fn list(State(site): Shared, call: Call, Path(id): Path<String>
         attempt.plain("id", report.id.number).plain("startTime", site.time_of_day(report.started));
         attempt.plain("finishedTime", site.time_of_day(report.finished));
         let [container, address, node, logs] = report.master.map_or_else(Default::default, |(container, node)| {
-            let address = http_address(&node);
-            [
-                container.to_string(),
-                address.to_string(),
-                node.id.to_string(),
-                url::container_logs(&address, container, &user),
-            ]
+            let logs = url::container_logs(http_address(&node), container, &user);
+            [container.to_string(), http_address(&node).to_string(), node.id.to_string(), logs]
         });
         attempt.text("containerId", container).text("nodeHttpAddress", address).text("nodeId", node);
-        attempt
-            .text("logsLink", logs)
-            .text("appAttemptId", report.id)
-            .text("appAttemptState", words::capitals(report.state));
+        attempt.text("logsLink", logs).text("appAttemptId", report.id);
+        attempt.text("appAttemptState", words::capitals(report.state));
     };
     Ok(call.format.listing(["appAttempts", "appAttempt"], attempts.into_iter(), describe))
 }

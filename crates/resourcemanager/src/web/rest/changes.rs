@@ -21,7 +21,7 @@ pub(super) async fn kill(State(site): Shared, call: Call, Path(id): Path<String>
     let fields = input.fields("appstate");
     fields.get("state").choice(&[("KILLED", ())])?;
     let note: String = fields.get("diagnostics").optional()?.unwrap_or_default();
-    site.session(&call).kill(id.parse()?, note).await?;
+    site.session(&call).kill(Ok(id.parse()?), note).await?;
     state(State(site), call, Path(id)).await
 }
 
@@ -32,7 +32,7 @@ pub(super) async fn queue(State(site): Shared, call: Call, Path(id): Path<String
 
 pub(super) async fn set_queue(State(site): Shared, call: Call, Path(id): Path<String>, input: Input) -> Answer {
     let target: String = input.fields("appqueue").get("queue").required()?;
-    site.session(&call).move_application(id.parse()?, &target).await?;
+    site.session(&call).move_application(Ok(id.parse()?), &target).await?;
     queue(State(site), call, Path(id)).await
 }
 
@@ -43,7 +43,7 @@ pub(super) async fn priority(State(site): Shared, call: Call, Path(id): Path<Str
 
 pub(super) async fn set_priority(State(site): Shared, call: Call, Path(id): Path<String>, input: Input) -> Answer {
     let wanted = input.fields("applicationpriority").get("priority").required()?;
-    site.session(&call).set_priority(id.parse()?, wanted).await?;
+    site.session(&call).set_priority(Ok(id.parse()?), wanted).await?;
     priority(State(site), call, Path(id)).await
 }
 
@@ -66,7 +66,7 @@ pub(super) async fn set_timeout(State(site): Shared, call: Call, Path(id): Path<
     let fields = input.fields("timeout");
     fields.get("type").choice(&[(LIFETIME, ())])?;
     let expiry: String = fields.get("expiryTime").required()?;
-    site.session(&call).set_lifetime(id.parse()?, &expiry).await?;
+    site.session(&call).set_lifetime(Ok(id.parse()?), Ok(&expiry)).await?;
     timeout(State(site), call, Path((id, LIFETIME.to_owned()))).await
 }
 

@@ -83,19 +83,19 @@ pub(super) async fn remove(State(site): Shared, call: Call) -> Answer<()> {
 }
 
 pub(super) async fn replace_on_node(State(site): Shared, call: Call, Path(id): Path<String>) -> Answer<()> {
-    Ok(site.session(&call).label_nodes(&[(node_or_host(&id)?, named_in(&call))], false).await?)
+    Ok(site.session(&call).label_nodes(Ok(vec![(node_or_host(&id)?, named_in(&call))]), false).await?)
 }
 
 pub(super) async fn replace(State(site): Shared, call: Call, input: Input) -> Answer<()> {
     let mut nodes = Vec::new();
     for entry in input.fields("nodeToLabelsName").get("nodeToLabels").each() {
-        let labels = entry.get("labels").each().map(|label| label.required()).collect::<Answer<_>>()?;
+        let labels = entry.get("labels").texts()?;
         nodes.push((node_or_host(&entry.get("nodeId").required::<String>()?)?, labels));
     }
     if nodes.is_empty() {
         return Err(Failure::bad_request("the field nodeToLabels is missing"));
     }
-    Ok(site.session(&call).label_nodes(&nodes, false).await?)
+    Ok(site.session(&call).label_nodes(Ok(nodes), false).await?)
 }
 
 fn named_in(call: &Call) -> Vec<String> {

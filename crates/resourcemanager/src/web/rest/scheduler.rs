@@ -10,8 +10,9 @@ use heddle_http::document::Document;
 use heddle_http::error::Answer;
 use heddle_http::words;
 use heddle_model::Resources;
-use heddle_model::policy::{Amount, Amounts, ApplicationLimit, Labels, QueuePolicy, RankRule};
+use heddle_model::policy::{Amount, ApplicationLimit, Labels, QueuePolicy, RankRule};
 
+use crate::encode::queues::{limit, master_share, written_amounts, written_guarantee};
 use crate::operations::Queues;
 use crate::web::site::{Shared, Site};
 
@@ -26,7 +27,7 @@ pub(super) async fn tree(State(site): Shared, call: Call) -> Answer {
     let queues = site.session(&call).queue_snapshot().await?;
     let (tree, root) = (Tree { site: &site, queues: &queues }, &queues.root);
     Ok(call.format.named("scheduler", |scheduler| {
-        scheduler.object("schedulerInfo", |info| match site.operations.scheduler() {
+        scheduler.object("schedulerInfo", |info| match site.operations.encoder.scheduler {
             SchedulerKind::Fair => _ = info.subclass("fairScheduler").object("rootQueue", |own| tree.fair(own, root)),
             SchedulerKind::Fifo => tree.fifo(info.subclass("fifoScheduler")),
             SchedulerKind::Capacity => tree.capacity(info.subclass("capacityScheduler"), root),
@@ -120,11 +121,12 @@ impl Tree<'_> {
         document.object("capacities", |all| {
             all.list("queueCapacitiesByPartition", usable(), |own, partition| {
                 describe_shares(own.text("partitionName", &partition.label), policy, partition);
-                own.plain("maxAMLimitPercentage", 100.0 * master_share(policy, partition));
-                let written = policy.partitions.get(&partition.label);
+                let for_masters = if policy.is_leaf() { master_share(policy, partition) } else { 0.0 };
+                own.plain("maxAMLimitPercentage", 100.0 * for_masters);
+                let [least, most] = written_amounts(policy, partition);
                 let amounts = [
-                    ("configuredMinResource", absolutes(written.map(|written| &written.guarantee.value))),
-                    ("configuredMaxResource", absolutes(written.and_then(|own| Some(&own.maximum.as_ref()?.value)))),
+                    ("configuredMinResource", least),
+                    ("configuredMaxResource", most),
                     ("effectiveMinResource", partition.guarantee),
                     ("effectiveMaxResource", limit(partition)),
                 ];
@@ -197,20 +199,6 @@ fn count_containers(document: &mut Document, PartitionView { usage, .. }: &Parti
     document.plain("pendingContainers", usage.pending_containers);
 }
 
-fn written_guarantee(policy: &QueuePolicy, partition: &PartitionView) -> Option<Amount> {
-    policy.partitions.get(&partition.label).map(|written| written.guarantee.value.0[Resources::MEMORY])
-}
-
-fn absolutes(amounts: Option<&Amounts>) -> Resources {
-    Resources::from_fn(
-        |kind| if let Some(Amount::Absolute(amount)) = amounts.map(|all| all.0[kind]) { amount } else { 0 },
-    )
-}
-
-fn limit(partition: &PartitionView) -> Resources {
-    partition.maximum.each_min(&partition.total)
-}
-
 /// A maximum bounds it, and the size of the cluster does not.
 fn demand(PartitionView { usage, maximum, total, .. }: &PartitionView) -> Resources {
     let all = usage.used + usage.pending;
@@ -219,11 +207,6 @@ fn demand(PartitionView { usage, maximum, total, .. }: &PartitionView) -> Resour
 
 fn master_limit(partition: &PartitionView) -> Resources {
     partition.master_limit.unwrap_or_default().each_min(&partition.total)
-}
-
-fn master_share(policy: &QueuePolicy, partition: &PartitionView) -> f64 {
-    let written = policy.partitions.get(&partition.label).or(policy.partitions.get("")).filter(|_| policy.is_leaf());
-    written.and_then(|written| written.master_share.as_ref()).map_or(0.0, |share| share.value)
 }
 
 fn max_running(policy: &QueuePolicy) -> u32 {

@@ -23,7 +23,7 @@ pub(super) async fn new_application(State(site): Shared, call: Call) -> Answer {
 
 pub(super) async fn submit(State(site): Shared, call: Call, input: Input) -> Answer {
     let context = context(input.fields("application-submission-context"))?;
-    let id = site.session(&call).submit(context).await?;
+    let id = site.session(&call).submit(Ok(context)).await?;
     let location = heddle_http::url::at(&site.address, format_args!("/ws/v1/cluster/apps/{id}"));
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, location)]).into_response())
 }
@@ -53,12 +53,7 @@ fn context(fields: Field) -> Answer<proto::ApplicationSubmissionContext> {
         keep_containers_across_application_attempts: fields
             .get("keep-containers-across-application-attempts")
             .optional()?,
-        application_tags: fields
-            .get("application-tags")
-            .get("tag")
-            .each()
-            .map(Field::required)
-            .collect::<Answer<_>>()?,
+        application_tags: fields.get("application-tags").get("tag").texts()?,
         attempt_failures_validity_interval: fields.get("attempt-failures-validity-interval").optional()?,
         log_aggregation_context: logs.is_present().then(|| log_patterns(logs)).transpose()?,
         reservation_id: reservation.filter(|id| !id.is_empty()).map(|_| proto::Empty {}),
@@ -98,7 +93,7 @@ fn launch(spec: Field) -> Answer<proto::ContainerLaunchContext> {
             let access = access.ok_or_else(|| Failure::bad_request("the ACLs are VIEW_APP and MODIFY_APP"))?;
             Ok(proto::ApplicationAcl { access_type: Some(access.into()), acl: value.optional()? })
         })?,
-        command: spec.get("commands").get("command").each().map(Field::required).collect::<Answer<_>>()?,
+        command: spec.get("commands").get("command").texts()?,
         tokens: credentials(spec.get("credentials"))?,
         ..Default::default()
     })

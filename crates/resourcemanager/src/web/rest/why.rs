@@ -8,6 +8,7 @@ use heddle_http::error::Answer;
 use heddle_model::Resources;
 
 use super::{applications, nodes};
+use crate::encode::queues::limit;
 use crate::links::http_address;
 use crate::web::site::{Shared, Site};
 
@@ -37,7 +38,7 @@ pub(super) async fn queue(State(site): Shared, call: Call, Path(name): Path<Stri
     Ok(call.format.named("why", |why| {
         why.text("queue", &queue.path).text("state", heddle_http::words::capitals(queue.state));
         why.plain("running", queue.applications.running).plain("pending", queue.applications.pending);
-        let (usage, limit) = (&main.usage, main.maximum.each_min(&main.total));
+        let (usage, limit) = (&main.usage, limit(main));
         for (name, amounts) in
             [("used", usage.used), ("asked", usage.pending), ("guarantee", main.guarantee), ("limit", limit)]
         {

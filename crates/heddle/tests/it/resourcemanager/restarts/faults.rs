@@ -230,8 +230,7 @@ fn nothing_acknowledged_is_lost_in_two_hundred_kills() {
     }
 
     let books = books.into_inner();
-    let reports =
-        manager.call(CLIENT, user("ann"), &client::GET_APPLICATIONS, Default::default()).unwrap().applications;
+    let reports = manager.applications();
     let state = |report: &proto::ApplicationReport| {
         (report.application_id.unwrap().try_into().unwrap(), report.yarn_application_state())
     };

@@ -11,7 +11,7 @@ use heddle_wire::proto::{self, ApplicationState, FinalStatus};
 use heddle_wire::protocols::{admin, client, master};
 use heddle_wire::{Auth, Credentials};
 
-use super::super::{ADMIN, CLIENT, MASTER, Manager, size, user};
+use super::super::{ADMIN, MASTER, Manager, size, user};
 
 const RELEASED_FORMATS: [u32; 1] = [1];
 const HOST: &str = "127.64.0.1";
@@ -70,22 +70,16 @@ fn fill(manager: &Manager) -> Credentials {
         ..named("waiting")
     });
     let application_attempt_id = waiting.current_application_attempt_id;
-    manager.call(CLIENT, user("ann"), &client::FAIL_ATTEMPT, proto::AttemptRequest { application_attempt_id }).unwrap();
-    let kill =
-        proto::KillApplicationRequest { application_id: submit(named("killed")).application_id, diagnostics: None };
-    manager.call(CLIENT, user("ann"), &client::KILL_APPLICATION, kill).unwrap();
+    manager.ask(&client::FAIL_ATTEMPT, proto::AttemptRequest { application_attempt_id });
+    manager.kill_application("ann", submit(named("killed")).application_id).unwrap();
     submit(proto::ApplicationSubmissionContext { queue: Some("nowhere".into()), ..named("rejected") });
 
-    let tokens = [("master", running), ("delegated", manager.token("ann", "oozie"))];
+    let tokens = [("master", running), ("delegated", manager.token("oozie"))];
     Credentials { tokens: tokens.map(|(alias, token)| (alias.to_owned(), token)).into(), ..Default::default() }
 }
 
-fn reports(manager: &Manager) -> Vec<proto::ApplicationReport> {
-    manager.call(CLIENT, user("ann"), &client::GET_APPLICATIONS, Default::default()).unwrap().applications
-}
-
 fn assert_holds_what_was_filled(manager: &Manager, Credentials { tokens, .. }: &Credentials) {
-    let reports = reports(manager);
+    let reports = manager.applications();
     let outline = |report: &proto::ApplicationReport| {
         let attempt = report.current_application_attempt_id.unwrap().attempt_id();
         (report.name().to_owned(), report.yarn_application_state(), report.final_application_status(), attempt)
@@ -113,8 +107,7 @@ fn assert_holds_what_was_filled(manager: &Manager, Credentials { tokens, .. }: &
         "{waiting:?}"
     );
 
-    let labels =
-        manager.call(CLIENT, user("ann"), &client::GET_CLUSTER_NODE_LABELS, proto::Empty {}).unwrap().node_labels;
+    let labels = manager.ask(&client::GET_CLUSTER_NODE_LABELS, proto::Empty {}).node_labels;
     assert_eq!((labels[0].name(), labels[0].is_exclusive()), ("gpu", false));
     manager.register_node("127.64.0.2", 4096).unwrap();
     assert_eq!(manager.nodes()[0].node_labels, ["gpu"]);
@@ -142,8 +135,9 @@ fn change(store: &Path, changes: &[Change]) -> Entries {
 fn every_kind_of_record_comes_back_and_finished_reports_are_the_same() {
     let mut manager = start();
     let tokens = fill(&manager);
-    let finished =
-        |manager: &Manager| reports(manager).into_iter().filter(|report| report.finish_time() > 0).collect::<Vec<_>>();
+    let finished = |manager: &Manager| {
+        manager.applications().into_iter().filter(|report| report.finish_time() > 0).collect::<Vec<_>>()
+    };
     let before = finished(&manager);
     manager.kill();
     if let Some(fixture) = std::env::var_os("HEDDLE_WRITE_STORE") {

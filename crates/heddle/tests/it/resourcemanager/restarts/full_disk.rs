@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use heddle_testkit::{Site, StockCluster, wait_until};
 use heddle_wire::proto::{self, ApplicationState};
-use heddle_wire::protocols::{client, master};
+use heddle_wire::protocols::master;
 use heddle_wire::{Auth, class};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 
-use super::super::{CLIENT, MASTER, Manager, assert_refused, user};
+use super::super::{MASTER, Manager, assert_refused, user};
 
 struct SmallDisk(PathBuf);
 
@@ -45,6 +45,6 @@ fn a_full_disk_refuses_new_applications_and_keeps_the_rest_going_as_root() {
     fs::remove_file(disk.0.join("filler")).unwrap();
     wait_until("submissions to be taken again", || manager.submit(user("ann"), manager.context()).is_ok());
     manager.restart();
-    let all = manager.call(CLIENT, user("ann"), &client::GET_APPLICATIONS, Default::default()).unwrap().applications;
+    let all = manager.applications();
     assert_eq!((all[0].yarn_application_state(), all.len()), (ApplicationState::Finished, accepted.len() + 2));
 }

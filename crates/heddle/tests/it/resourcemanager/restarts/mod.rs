@@ -11,7 +11,7 @@ use heddle_wire::protocols::client;
 use heddle_wire::{Auth, class, proto};
 use nix::sys::signal::Signal;
 
-use super::{CLIENT, Manager, assert_refused, start_daemon, user};
+use super::{CLIENT, Manager, STARTED, assert_refused, start_daemon, start_until, user};
 
 impl Manager {
     fn store(&self) -> PathBuf {
@@ -24,8 +24,7 @@ impl Manager {
     }
 
     fn start_again(&mut self) {
-        self.daemon = start_daemon(&self.files, "resourcemanager");
-        self.daemon.wait_for_log("the ResourceManager has started");
+        self.daemon = start_until(&self.files, "resourcemanager", STARTED);
     }
 
     fn restart(&mut self) {
@@ -38,11 +37,6 @@ impl Manager {
         let mut daemon = start_daemon(&self.files, "resourcemanager");
         assert!(!daemon.wait().success());
         daemon.log()
-    }
-
-    fn token(&self, owner: &str, renewer: &str) -> proto::Token {
-        let request = proto::GetDelegationTokenRequest { renewer: renewer.to_owned() };
-        self.call(CLIENT, user(owner), &client::GET_TOKEN, request).unwrap().token.unwrap()
     }
 }
 
@@ -77,7 +71,7 @@ fn stocks_clients_and_tokens_carry_on_through_a_restart() {
 #[test]
 fn only_its_renewer_renews_a_token_and_a_cancellation_outlives_a_restart() {
     let mut manager = Manager::start(&Site::default());
-    let [kept, cancelled] = [(); 2].map(|()| manager.token("ann", "oozie"));
+    let [kept, cancelled] = [(); 2].map(|()| manager.token("oozie"));
     let about = |token: &proto::Token| proto::DelegationTokenRequest { token: token.clone() };
     assert_refused(manager.call(CLIENT, user("ann"), &client::RENEW_TOKEN, about(&kept)), class::YARN, "renewer");
     assert_refused(manager.call(CLIENT, user("bob"), &client::CANCEL_TOKEN, about(&kept)), class::YARN, "neither");
@@ -87,7 +81,7 @@ fn only_its_renewer_renews_a_token_and_a_cancellation_outlives_a_restart() {
         class::INVALID_TOKEN,
         "never",
     );
-    manager.call(CLIENT, user("ann"), &client::CANCEL_TOKEN, about(&cancelled)).unwrap();
+    manager.ask(&client::CANCEL_TOKEN, about(&cancelled));
 
     manager.restart();
     assert_eq!(manager.submit(Auth::Token(kept), manager.context()).unwrap().user(), "ann");
@@ -97,7 +91,7 @@ fn only_its_renewer_renews_a_token_and_a_cancellation_outlives_a_restart() {
 #[test]
 fn a_token_that_is_not_renewed_expires() {
     let manager = Manager::start(&Site::default().set("yarn.resourcemanager.delegation.token.renew-interval", 0));
-    let token = Auth::Token(manager.token("ann", "oozie"));
+    let token = Auth::Token(manager.token("oozie"));
     assert_refused(manager.submit(token, manager.context()), class::INVALID_TOKEN, "expired");
 }
 
