@@ -55,10 +55,9 @@ impl<M: Copy> RankedSet<M> {
             return Some(rank);
         }
         let lost = entries.remove(position).classes & !classes;
-        if classes != 0 && self.runs.len() == 1 && lost == 0 {
-            return Some(self.insert(Entry { rank, member, classes }));
+        if self.runs.len() > 1 || lost != 0 {
+            self.tidy(run, lost);
         }
-        self.tidy(run, lost);
         (classes != 0).then(|| self.insert(Entry { rank, member, classes }))
     }
 
@@ -77,7 +76,8 @@ impl<M: Copy> RankedSet<M> {
         run.classes |= entry.classes;
         self.classes |= entry.classes;
         if run.entries.len() > LONGEST_RUN {
-            let second_half = Run::new(run.entries.split_off(LONGEST_RUN / 2));
+            let mut second_half = Run { entries: run.entries.split_off(LONGEST_RUN / 2), classes: 0 };
+            second_half.recount();
             run.recount();
             self.runs.insert(index + 1, second_half);
         }
@@ -107,12 +107,6 @@ impl<M: Copy> RankedSet<M> {
 }
 
 impl<M> Run<M> {
-    fn new(entries: Vec<Entry<M>>) -> Self {
-        let mut run = Self { entries, classes: 0 };
-        run.recount();
-        run
-    }
-
     fn recount(&mut self) {
         self.classes = self.entries.iter().fold(0, |classes, entry| classes | entry.classes);
     }

@@ -119,7 +119,11 @@ impl<I: Ix, T> Table<I, T> {
 
     /// A copy of the indexes, for loops that change the scheduler.
     pub fn indexes(&self) -> Vec<I> {
-        self.iter().map(|(ix, _)| ix).collect()
+        self.indexes_where(|_| true)
+    }
+
+    pub fn indexes_where(&self, wanted: impl Fn(&T) -> bool) -> Vec<I> {
+        self.iter().filter(|(_, entry)| wanted(entry)).map(|(ix, _)| ix).collect()
     }
 
     /// Returns some of the memory of a past peak, once nothing is left of it.

@@ -54,10 +54,11 @@ pub struct Policy {
 }
 
 /// The resources that must fit on a node and within a limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Fitted {
     /// Capacity's default calculator: other types are counted, and never refuse a container.
     Memory,
+    #[default]
     All,
 }
 

@@ -18,11 +18,7 @@ pub struct ContainerMap {
     order: BTreeSet<(i32, i64)>,
 }
 
-#[derive(Default)]
-struct Page {
-    occupied: u32,
-    containers: [Option<ContainerIx>; PAGE as usize],
-}
+type Page = [Option<ContainerIx>; PAGE as usize];
 
 fn locate(id: &ContainerId) -> ((i32, i64), usize) {
     ((id.attempt.number, id.number.div_euclid(PAGE)), id.number.rem_euclid(PAGE) as usize)
@@ -35,7 +31,7 @@ impl ContainerMap {
 
     pub fn get(&self, id: &ContainerId) -> Option<ContainerIx> {
         let (page, line) = locate(id);
-        self.pages.get(&page)?.containers[line]
+        self.pages.get(&page)?[line]
     }
 
     pub fn insert(&mut self, id: &ContainerId, container: ContainerIx) {
@@ -44,15 +40,14 @@ impl ContainerMap {
             self.order.insert(key);
             Page::default()
         });
-        page.containers[line] = Some(container);
-        page.occupied += 1;
+        page[line] = Some(container);
     }
 
     pub fn remove(&mut self, id: &ContainerId) {
         let (key, line) = locate(id);
         let Some(page) = self.pages.get_mut(&key) else { return };
-        page.occupied -= u32::from(page.containers[line].take().is_some());
-        if page.occupied == 0 {
+        page[line] = None;
+        if page.iter().all(Option::is_none) {
             self.pages.remove(&key);
             self.order.remove(&key);
         }
@@ -60,15 +55,12 @@ impl ContainerMap {
 
     /// Oldest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = ContainerIx> {
-        self.order.iter().flat_map(|key| self.pages[key].containers).flatten()
+        self.order.iter().flat_map(|key| self.pages[key]).flatten()
     }
 
     pub fn after(&self, id: &ContainerId) -> impl Iterator<Item = ContainerIx> + use<'_> {
         let (first, line) = locate(id);
         let skipped = move |key| if key == first { line + 1 } else { 0 };
-        self.order
-            .range(first..)
-            .flat_map(move |&key| self.pages[&key].containers.into_iter().skip(skipped(key)))
-            .flatten()
+        self.order.range(first..).flat_map(move |&key| self.pages[&key].into_iter().skip(skipped(key))).flatten()
     }
 }

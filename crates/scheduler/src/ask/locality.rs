@@ -225,32 +225,40 @@ impl Asks {
         }
     }
 
-    /// Returns whether the place is new to the ask.
-    pub fn set_place(&mut self, ix: AskIx, name: &Name, count: u32, relax: bool) -> bool {
+    /// A count of zero removes the place.
+    pub fn set_place(&mut self, ix: AskIx, name: &Name, count: u32, relax: bool) {
+        if count == 0 {
+            return self.remove_place(ix, name);
+        }
         self.stop_waiting_at(ix, name);
         let places = self.asks[ix].places.get_or_insert_default();
-        let before = places.rows.len();
-        let row =
-            places.rows.entry(name.clone()).or_insert(Row { wanted: 0, undelivered: 0, relax, search: Search::Idle });
+        let row = places.rows.entry(name.clone()).or_insert_with(|| {
+            self.named_places += 1;
+            Row { wanted: 0, undelivered: 0, relax, search: Search::Idle }
+        });
         (row.wanted, row.relax) = (count, relax);
         places.retry(name);
-        self.named_places += places.rows.len() - before;
-        places.rows.len() > before
     }
 
-    /// Lowers a place's count by the grants that are now delivered. Returns whether that has spent it.
-    pub fn deliver_place(&mut self, ix: AskIx, name: &Name) -> bool {
-        let row = self.asks[ix].places.as_mut().and_then(|places| places.rows.get_mut(name));
-        row.is_some_and(|row| {
+    /// Lowers the counts of a node's host and rack by the grants that are now delivered.
+    pub fn deliver_places(&mut self, ix: AskIx, node: &Node) {
+        for name in [&node.host, &node.rack] {
+            let Some(places) = &mut self.asks[ix].places else { return };
+            let Some(row) = places.rows.get_mut(name) else { continue };
             row.wanted -= std::mem::take(&mut row.undelivered).min(row.wanted);
-            row.wanted == 0
-        })
+            if row.wanted == 0 {
+                self.remove_place(ix, name);
+            }
+        }
     }
 
-    /// Returns whether the ask named the place.
-    pub fn remove_place(&mut self, ix: AskIx, name: &Name) -> bool {
+    pub fn remove_places(&mut self, ix: AskIx) {
+        self.place_names(ix).iter().for_each(|name| self.remove_place(ix, name));
+    }
+
+    fn remove_place(&mut self, ix: AskIx, name: &Name) {
         self.stop_waiting_at(ix, name);
-        let Some(places) = self.asks[ix].places.as_mut().filter(|places| places.names(name)) else { return false };
+        let Some(places) = self.asks[ix].places.as_mut().filter(|places| places.names(name)) else { return };
         places.rows.remove(name);
         self.named_places -= 1;
         let level = Level::of(name);
@@ -262,7 +270,6 @@ impl Asks {
             let untried = places.rows.iter().filter(|(_, row)| row.search == Search::Untried).map(|(name, _)| name);
             places.untried[level as usize] = untried.filter(|other| Level::of(other) == level).cloned().collect();
         }
-        true
     }
 
     /// Returns some of the memory of a past peak, once nothing is left of it.
@@ -273,7 +280,7 @@ impl Asks {
         }
     }
 
-    pub fn place_names(&self, ix: AskIx) -> Vec<Name> {
+    fn place_names(&self, ix: AskIx) -> Vec<Name> {
         self.asks[ix].places.iter().flat_map(|places| places.rows.keys().cloned()).collect()
     }
 

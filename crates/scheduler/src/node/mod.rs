@@ -97,6 +97,7 @@ pub struct PartitionNodes {
 }
 
 /// All nodes. Others can only read them, so the sums and indexes here always follow a change.
+#[derive(Default)]
 pub struct Nodes {
     nodes: Table<NodeIx, Node>,
     partitions: Table<PartitionIx, PartitionNodes>,
@@ -118,19 +119,6 @@ impl Deref for Nodes {
 }
 
 impl Nodes {
-    pub fn new(policy: &Policy) -> Self {
-        Self {
-            nodes: Table::default(),
-            partitions: Table::default(),
-            by_host: FxHashMap::default(),
-            count_by_capacity: BTreeMap::new(),
-            largest: Resources::ZERO,
-            smallest_need: smallest_need(policy),
-            fitted: policy.fitted,
-            totals_changed: false,
-        }
-    }
-
     /// Each node follows the new policy from its next [`Self::gained_room`].
     pub fn set_policy(&mut self, policy: &Policy) {
         (self.smallest_need, self.fitted) = (smallest_need(policy), policy.fitted);

@@ -7,13 +7,12 @@ use rustc_hash::FxHashMap;
 use super::{Ledger, Plan};
 use crate::ask::Ask;
 use crate::container::Container;
-use crate::measure::{Scale, part_of, part_of_rounded_up};
+use crate::measure::{part_of, part_of_rounded_up};
 use crate::shares::{Member, divide};
 use crate::table::{AppIx, QueueIx, UserIx};
 
 /// All amounts are in the partition's scale.
 pub struct IdealShares {
-    scale: Scale,
     queues: FxHashMap<QueueIx, Share>,
     /// The round ends when this much of the partition has been warned.
     most_warned: i64,
@@ -33,10 +32,9 @@ struct Share {
 impl IdealShares {
     pub fn new(ledger: &Ledger<'_>, settings: &IdealSharePlanner) -> Self {
         let root = ledger.queue(QueueIx::ROOT);
-        let scale = ledger.partition.scale;
-        let whole = scale.weigh(&root.limits.maximum);
-        let most_warned = scale.weigh(&root.usage.warned) + part_of_rounded_up(whole, settings.round_limit);
-        let mut plan = Self { scale, queues: FxHashMap::default(), most_warned };
+        let whole = ledger.weigh(&root.limits.maximum);
+        let most_warned = ledger.weigh(&root.usage.warned) + part_of_rounded_up(whole, settings.round_limit);
+        let mut plan = Self { queues: FxHashMap::default(), most_warned };
 
         let order = ledger.queues.top_down();
         order.iter().rev().for_each(|&queue| plan.add_demand(ledger, queue));
@@ -44,8 +42,8 @@ impl IdealShares {
         order.iter().for_each(|&queue| plan.divide_among_children(ledger, queue));
         for (&queue, share) in &mut plan.queues {
             let state = ledger.queue(queue);
-            let (planned, guarantee) = (scale.weigh(&state.usage.planned()), scale.weigh(&state.limits.guarantee));
-            let tolerated = scale.weigh(&state.usage.used) <= part_of(guarantee, 1.0 + settings.dead_zone);
+            let (planned, guarantee) = (ledger.weigh(&state.usage.planned()), ledger.weigh(&state.limits.guarantee));
+            let tolerated = ledger.weigh(&state.usage.used) <= part_of(guarantee, 1.0 + settings.dead_zone);
             // The dead zone only keeps preemption from starting.
             let spared = tolerated && state.usage.warned.is_zero();
             share.floor =
@@ -57,16 +55,16 @@ impl IdealShares {
     fn add_demand(&mut self, ledger: &Ledger<'_>, ix: QueueIx) {
         let queue = &ledger.queues[ix];
         let state = &queue.partitions[ledger.partition.ix];
-        let used = self.scale.weigh(&state.usage.used);
+        let used = ledger.weigh(&state.usage.used);
         let children = || queue.children.iter().map(|child| self.queues[child]);
         let (demand, protected) = if queue.policy.is_leaf() {
             // Nothing is taken for a leaf beyond its guarantee: above that, it grows only as containers end.
-            let most = used.max(self.scale.weigh(&state.limits.guarantee));
+            let most = used.max(ledger.weigh(&state.limits.guarantee));
             (self.leaf_demand(ledger, ix).min(most), if queue.policy.preemption.by_others { 0 } else { used })
         } else {
             (children().map(|child| child.demand).sum(), children().map(|child| child.protected).sum())
         };
-        let demand = demand.min(self.scale.weigh(&state.limits.maximum)).max(protected);
+        let demand = demand.min(ledger.weigh(&state.limits.maximum)).max(protected);
         self.queues.insert(ix, Share { demand, protected, ..Share::default() });
     }
 
@@ -76,8 +74,8 @@ impl IdealShares {
         let demand = |&user: &UserIx| {
             let user = ledger.queues.user(user);
             let state = user.partitions.get(ledger.partition.ix)?;
-            let (used, load) = (self.scale.weigh(&state.usage.used), self.scale.weigh(&state.usage.load()));
-            let all = self.scale.weigh(&(state.usage.used + state.usage.pending));
+            let (used, load) = (ledger.weigh(&state.usage.used), ledger.weigh(&state.usage.load()));
+            let all = ledger.weigh(&(state.usage.used + state.usage.pending));
             let can_take = state.apps.classes() != 0;
             Some(if can_take { all.min(part_of(ceiling, user.weight)).max(load) } else { load.max(used) })
         };
@@ -91,7 +89,7 @@ impl IdealShares {
         let by_priority = parent.policy.rank == RankRule::PriorityUtilization;
         let member = |child: QueueIx| {
             let (queue, share) = (&ledger.queues[child], self.queues[&child]);
-            let guarantee = self.scale.weigh(&queue.partitions[ledger.partition.ix].limits.guarantee);
+            let guarantee = ledger.weigh(&queue.partitions[ledger.partition.ix].limits.guarantee);
             let turn = (guarantee == 0, std::cmp::Reverse(if by_priority { queue.policy.priority } else { 0 }));
             let min = guarantee.min(share.demand).max(share.protected);
             (turn, child, Member { weight: guarantee.max(1) as f64, min, max: share.demand })
@@ -111,14 +109,14 @@ impl IdealShares {
     }
 
     fn planned(&self, ledger: &Ledger<'_>, queue: QueueIx, change: Resources) -> i64 {
-        self.scale.weigh(&(ledger.queue(queue).usage.planned() + change))
+        ledger.weigh(&(ledger.queue(queue).usage.planned() + change))
     }
 }
 
 impl Plan for IdealShares {
     fn owes(&self, ledger: &Ledger<'_>, app: AppIx, size: &Resources) -> bool {
         let leaf = ledger.apps[app].queue;
-        let warned = self.scale.weigh(&ledger.queue(QueueIx::ROOT).usage.warned);
+        let warned = ledger.weigh(&ledger.queue(QueueIx::ROOT).usage.warned);
         warned < self.most_warned && self.planned(ledger, leaf, *size) <= self.queues[&leaf].ideal
     }
 
@@ -131,7 +129,7 @@ impl Plan for IdealShares {
     fn may_take(&self, ledger: &Ledger<'_>, ask: &Ask, _: &Container, owner: AppIx) -> bool {
         let (to, from) = (ledger.apps[ask.app].queue, ledger.apps[owner].queue);
         let share = self.queues[&from];
-        let gives = share.floor < self.scale.weigh(&ledger.queue(from).usage.load());
+        let gives = share.floor < ledger.weigh(&ledger.queue(from).usage.load());
         to != from && gives && self.planned(ledger, from, Resources::ZERO) > share.ideal
     }
 }

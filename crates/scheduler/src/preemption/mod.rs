@@ -35,6 +35,10 @@ impl Ledger<'_> {
         self.apps[app].partitions[self.partition.ix].usage.planned()
     }
 
+    fn weigh(&self, amounts: &Resources) -> i64 {
+        self.partition.scale.weigh(amounts)
+    }
+
     fn scale_in(&self, leaf: QueueIx) -> Scale {
         self.queues.scale_in(leaf, self.partition)
     }

@@ -38,11 +38,9 @@ impl Starved {
     /// Also notes since when each leaf and application has been starved.
     pub fn find(queues: &mut QueueTree, apps: &mut Applications, partition: &Partition, now: Timestamp) -> Self {
         let mut plan = Self::default();
-        for leaf in queues.indexes() {
-            if queues[leaf].policy.is_leaf() {
-                plan.check_minimum(queues, leaf, partition, now);
-                plan.check_fair_shares(queues, leaf, apps, partition, now);
-            }
+        for leaf in queues.indexes_where(|queue| queue.policy.is_leaf()) {
+            plan.check_minimum(queues, leaf, partition, now);
+            plan.check_fair_shares(queues, leaf, apps, partition, now);
         }
         plan
     }

@@ -7,11 +7,10 @@ use rustc_hash::FxHashMap;
 use super::{Ledger, Plan};
 use crate::ask::Ask;
 use crate::container::Container;
-use crate::measure::{Scale, part_of, part_of_rounded_up};
+use crate::measure::{part_of, part_of_rounded_up};
 use crate::table::{AppIx, QueueIx, UserIx};
 
 pub struct WithinQueues {
-    scale: Scale,
     priority_first: bool,
     /// The leaves that take part, each with the warned amount at which its round ends.
     most_warned: FxHashMap<QueueIx, i64>,
@@ -29,17 +28,13 @@ impl WithinQueues {
             let round = part_of_rounded_up(guarantee, settings.round_limit).max(1);
             (used >= part_of(guarantee, settings.threshold)).then(|| (ix, scale.weigh(&state.usage.warned) + round))
         });
-        Self { scale, priority_first: settings.priority_first, most_warned: most_warned.collect() }
-    }
-
-    fn application_after(&self, ledger: &Ledger<'_>, app: AppIx, change: Resources) -> i64 {
-        self.scale.weigh(&(ledger.planned(app) + change))
+        Self { priority_first: settings.priority_first, most_warned: most_warned.collect() }
     }
 
     /// How far a user would be above their limit after this change. It is negative below the limit.
     fn user_excess(&self, ledger: &Ledger<'_>, ix: UserIx, change: Resources) -> f64 {
         let user = ledger.queues.user(ix);
-        let load = self.scale.weigh(&(user.partitions[ledger.partition.ix].usage.planned() + change));
+        let load = ledger.weigh(&(user.partitions[ledger.partition.ix].usage.planned() + change));
         ledger.queues.user_cap(ix, ledger.partition).map_or(f64::MIN, |cap| user.unweighted(load) - cap.limit as f64)
     }
 }
@@ -47,7 +42,7 @@ impl WithinQueues {
 impl Plan for WithinQueues {
     fn owes(&self, ledger: &Ledger<'_>, app: AppIx, _: &Resources) -> bool {
         let leaf = ledger.apps[app].queue;
-        let warned = self.scale.weigh(&ledger.queue(leaf).usage.warned);
+        let warned = ledger.weigh(&ledger.queue(leaf).usage.warned);
         self.most_warned.get(&leaf).is_some_and(|&most| warned < most)
     }
 
@@ -63,7 +58,7 @@ impl Plan for WithinQueues {
         let loss = Resources::ZERO - victim.size;
         let outranks = match ledger.queues[to.queue].policy.rank {
             RankRule::Fifo => to.priority > from.priority,
-            _ => self.application_after(ledger, ask.app, ask.size) <= self.application_after(ledger, owner, loss),
+            _ => ledger.weigh(&(ledger.planned(ask.app) + ask.size)) <= ledger.weigh(&(ledger.planned(owner) + loss)),
         };
         if to.user == from.user {
             return outranks;

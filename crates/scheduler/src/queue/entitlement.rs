@@ -71,7 +71,8 @@ impl QueueTree {
         let above = self.queues[parent].partitions[partition.ix].limits.clone();
         let Partition { label, total, .. } = partition;
         let column = |resource: usize, parent: f64, total: f64| {
-            let asked = children.iter().map(|&child| Guarantee::new(&self.queues[child], label, resource));
+            let asked = children.iter().map(|&child| &self.queues[child]);
+            let asked = asked.map(|child| (child, child.guarantee(label, resource).unwrap_or(Amount::Absolute(0))));
             resolve_guarantees(self.policy.guarantees, &asked.collect::<Vec<_>>(), parent, total)
         };
         let columns: Vec<Vec<f64>> = (0..self.policy.resource_types.all().len())
@@ -171,61 +172,48 @@ impl QueueTree {
     }
 }
 
-/// One child's guarantee of one type, as it is configured.
-struct Guarantee {
-    amount: Amount,
-    /// A queue made on submission gets its amount only while it is busy and its parent has that much left.
-    dynamic: bool,
-    busy: bool,
-}
-
-impl Guarantee {
-    fn new(queue: &Queue, label: &str, resource: usize) -> Self {
-        let configured = queue.policy.partitions.get(label).map(|own| own.guarantee.value.0[resource]);
-        let busy = !queue.apps.is_empty() || !queue.children.is_empty();
-        Self { amount: configured.unwrap_or(Amount::Absolute(0)), dynamic: queue.dynamic, busy }
-    }
-}
-
-fn resolve_guarantees(rule: Guarantees, children: &[Guarantee], parent: f64, total: f64) -> Vec<f64> {
-    let fixed = |child: &Guarantee| match child.amount {
+/// Each child comes with its configured guarantee of one type.
+fn resolve_guarantees(rule: Guarantees, children: &[(&Queue, Amount)], parent: f64, total: f64) -> Vec<f64> {
+    let fixed = |amount| match amount {
         Amount::Absolute(amount) => Some(amount as f64),
         Amount::OfPartition(fraction) => Some(total * fraction),
         Amount::OfParent(_) | Amount::Weight(_) => None,
     };
-    let of_parent = |child: &Guarantee, base: f64| match child.amount {
+    let of_parent = |amount, base: f64| match amount {
         Amount::OfParent(fraction) => Some(base * fraction),
         _ => None,
     };
+    let amounts = || children.iter().map(|&(_, amount)| amount);
     if rule == Guarantees::Minimums {
-        return children.iter().map(|child| fixed(child).or(of_parent(child, parent)).unwrap_or(0.0)).collect();
+        return amounts().map(|amount| fixed(amount).or(of_parent(amount, parent)).unwrap_or(0.0)).collect();
     }
 
     let mut shares = vec![0.0; children.len()];
     let after_fixed = distribute(children, parent, &mut shares, fixed);
-    let rest = distribute(children, after_fixed, &mut shares, |child| of_parent(child, after_fixed));
-    let weight = |child: &Guarantee| if let Amount::Weight(weight) = child.amount { weight } else { 0.0 };
-    let weights: f64 = children.iter().map(weight).sum();
-    for (share, child) in shares.iter_mut().zip(children).filter(|(_, child)| weight(child) > 0.0) {
-        *share = rest * (weight(child) / weights);
+    let rest = distribute(children, after_fixed, &mut shares, |amount| of_parent(amount, after_fixed));
+    let weights = || amounts().map(|amount| if let Amount::Weight(weight) = amount { weight } else { 0.0 });
+    let total_weight: f64 = weights().sum();
+    for (share, weight) in shares.iter_mut().zip(weights()).filter(|(_, weight)| *weight > 0.0) {
+        *share = rest * (weight / total_weight);
     }
     shares
 }
 
 /// Gives out the amounts that `wants` names, scaled down together if they exceed `available`. Returns what is left.
 fn distribute(
-    children: &[Guarantee],
+    children: &[(&Queue, Amount)],
     available: f64,
     shares: &mut [f64],
-    wants: impl Fn(&Guarantee) -> Option<f64>,
+    wants: impl Fn(Amount) -> Option<f64>,
 ) -> f64 {
-    let declared: f64 = children.iter().filter(|child| !child.dynamic).filter_map(&wants).sum();
+    let declared: f64 = children.iter().filter(|(child, _)| !child.dynamic).filter_map(|&(_, own)| wants(own)).sum();
     let scale = if declared > available { available / declared } else { 1.0 };
     let mut left = (available - declared).max(0.0);
-    for (share, child) in shares.iter_mut().zip(children) {
-        match wants(child) {
+    for (share, &(child, amount)) in shares.iter_mut().zip(children) {
+        match wants(amount) {
             Some(wanted) if !child.dynamic => *share = wanted * scale,
-            Some(wanted) if child.busy && wanted <= left * (1.0 + 1e-9) => {
+            // A queue made on submission gets its amount only while it is busy and its parent has that much left.
+            Some(wanted) if !child.is_idle() && wanted <= left * (1.0 + 1e-9) => {
                 (*share, left) = (wanted, (left - wanted).max(0.0))
             }
             _ => {}

@@ -9,7 +9,7 @@ use crate::ask::{Ask, Purpose};
 use crate::class::{Class, MASTERS};
 use crate::measure::{first_excess, part_of_rounded_up, round_up};
 use crate::partition::Partition;
-use crate::table::{PartitionIx, QueueIx, UserIx};
+use crate::table::{PartitionIx, QueueIx};
 use crate::usage::Usage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,11 +117,23 @@ impl QueueTree {
         &self,
         app: &Application,
         partition: &Partition,
-        coming: [Resources; 2],
+        [coming_in_leaf, coming]: [Resources; 2],
         need: &Resources,
     ) -> Result<(), Refusal> {
-        self.check_master_limit(app.queue, partition, &coming[0], need)?;
-        self.check_user_master_limit(app.user, partition, coming, need)
+        self.check_master_limit(app.queue, partition, &coming_in_leaf, need)?;
+        let (user, label) = (&self.users[app.user], &partition.label);
+        let queue = &self.queues[user.queue];
+        let state = &queue.partitions[partition.ix];
+        let (Some(rule), Some(share)) = (&queue.policy.user_limit, queue.master_share(label)) else { return Ok(()) };
+        // Without a guarantee the limit would be zero, and the queue's own limit on masters is enough.
+        if (state.usage.masters + coming_in_leaf).is_zero() || state.limits.guarantee.memory_mb() == 0 {
+            return Ok(());
+        }
+        let equal_part =
+            rule.minimum_share.value.max(1.0 / state.active_users.users_with_tasks_waiting().max(1) as f64);
+        let part = rule.factor.value.map_or(1.0, |factor| (equal_part * user.weight).min(1.0) * factor);
+        let limit = self.in_whole_containers(&state.limits.guarantee, share.value * part);
+        check(Limit::UserMasters, &(user.partitions[partition.ix].usage.masters + coming), need, &limit)
     }
 
     fn check_master_limit(
@@ -178,28 +190,6 @@ impl QueueTree {
     fn in_whole_containers(&self, base: &Resources, fraction: f64) -> Resources {
         let part = share_of(base, fraction);
         Resources::from_fn(|i| round_up(part[i], self.policy.sizes.minimum[i]))
-    }
-
-    fn check_user_master_limit(
-        &self,
-        user: UserIx,
-        partition: &Partition,
-        [coming_in_leaf, coming]: [Resources; 2],
-        need: &Resources,
-    ) -> Result<(), Refusal> {
-        let (user, label) = (&self.users[user], &partition.label);
-        let queue = &self.queues[user.queue];
-        let state = &queue.partitions[partition.ix];
-        let (Some(rule), Some(share)) = (&queue.policy.user_limit, queue.master_share(label)) else { return Ok(()) };
-        // Without a guarantee the limit would be zero, and the queue's own limit on masters is enough.
-        if (state.usage.masters + coming_in_leaf).is_zero() || state.limits.guarantee.memory_mb() == 0 {
-            return Ok(());
-        }
-        let equal_part =
-            rule.minimum_share.value.max(1.0 / state.active_users.users_with_tasks_waiting().max(1) as f64);
-        let part = rule.factor.value.map_or(1.0, |factor| (equal_part * user.weight).min(1.0) * factor);
-        let limit = self.in_whole_containers(&state.limits.guarantee, share.value * part);
-        check(Limit::UserMasters, &(user.partitions[partition.ix].usage.masters + coming), need, &limit)
     }
 
     /// Whether the leaf's limit on masters would let any of its waiting masters start.

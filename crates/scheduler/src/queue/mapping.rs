@@ -144,7 +144,7 @@ impl QueueTree {
             match self.child_named(queue, name) {
                 Some(child) if may_create[depth] || !self.queues[child].dynamic => queue = child,
                 None if may_create[depth..].iter().all(|&create| create) => {
-                    return self.check_creation(queue, &below[depth..], unknown).map(|()| path);
+                    return self.check_creation(queue, &below[depth..], unknown()).map(|()| path);
                 }
                 _ => return Err(unknown()),
             }
@@ -159,20 +159,14 @@ impl QueueTree {
         self.resolve(&candidate).is_ok_and(|resolved| resolved == path)
     }
 
-    fn check_creation(
-        &self,
-        parent: QueueIx,
-        names: &[&str],
-        unknown: impl Fn() -> MappingError,
-    ) -> Result<(), MappingError> {
+    fn check_creation(&self, parent: QueueIx, names: &[&str], unknown: MappingError) -> Result<(), MappingError> {
         let parent = &self.queues[parent];
         if parent.policy.is_leaf() {
             return Err(MappingError::BelowLeaf(parent.path.clone()));
         }
         let mut policy = &parent.policy;
         for (depth, name) in names.iter().enumerate() {
-            let rules = policy.auto_creation().ok_or_else(&unknown)?;
-            policy = template(rules, name, depth + 1 == names.len()).ok_or_else(&unknown)?;
+            policy = template(policy, name, depth + 1 == names.len()).ok_or_else(|| unknown.clone())?;
         }
         match parent.policy.auto_creation().and_then(|rules| rules.max_children.as_ref()) {
             Some(limit) if parent.children.len() >= limit.value as usize => Err(MappingError::TooManyChildren {

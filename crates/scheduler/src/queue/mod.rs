@@ -14,7 +14,7 @@ mod view;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
-use heddle_model::policy::{Amounts, Policy, QueuePolicy, Setting, Sourced};
+use heddle_model::policy::{Amount, Amounts, Policy, QueuePolicy, Setting, Sourced};
 use heddle_model::{Name, Timestamp};
 use rustc_hash::FxHashMap;
 
@@ -98,6 +98,15 @@ impl Queue {
     pub fn master_share(&self, label: &str) -> Option<&Sourced<f64>> {
         let partitions = &self.policy.partitions;
         partitions.get(label).or_else(|| partitions.get(""))?.master_share.as_ref()
+    }
+
+    fn is_idle(&self) -> bool {
+        self.apps.is_empty() && self.children.is_empty()
+    }
+
+    /// As it is configured.
+    fn guarantee(&self, label: &str, resource: usize) -> Option<Amount> {
+        self.policy.partitions.get(label).map(|own| own.guarantee.value.0[resource])
     }
 
     /// As it is configured.

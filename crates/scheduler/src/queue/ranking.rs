@@ -54,15 +54,12 @@ impl QueueTree {
     /// Ranks everything again, and reopens every queue and user, after limits or the partition's size have changed.
     pub(super) fn rerank_all(&mut self, partition: &mut Partition, apps: &mut Applications, top_down: &[QueueIx]) {
         let ranked = |state: &AppInPartition| state.unranked || state.listing.is_some();
-        let listed = apps.iter().filter(|(_, app)| app.partitions.get(partition.ix).is_some_and(ranked));
-        for app in listed.map(|(app, _)| app).collect::<Vec<_>>() {
+        for app in apps.indexes_where(|app| app.partitions.get(partition.ix).is_some_and(ranked)) {
             self.relist_application(app, &mut apps[app], partition);
         }
-        for user in self.users.indexes() {
-            if self.users[user].partitions.get(partition.ix).is_some() {
-                self.reopen_user(user, partition.ix);
-                self.relist_user(user, partition);
-            }
+        for user in self.users.indexes_where(|user| user.partitions.get(partition.ix).is_some()) {
+            self.reopen_user(user, partition.ix);
+            self.relist_user(user, partition);
         }
         for &queue in top_down.iter().rev() {
             self.queues[queue].partitions[partition.ix].reopen();
@@ -90,7 +87,7 @@ impl QueueTree {
     }
 
     /// Takes an application out of its leaf's order at once, before it leaves the leaf.
-    pub fn unlist_application(&mut self, ix: AppIx, app: &mut Application, partition: &Partition) {
+    pub(super) fn unlist_application(&mut self, ix: AppIx, app: &mut Application, partition: &Partition) {
         let (user, state) = (app.user, &mut app.partitions[partition.ix]);
         if let Some(rank) = state.listing {
             state.listing = self.users[user].partitions[partition.ix].apps.relist(ix, Some(rank), rank, 0);
@@ -171,16 +168,14 @@ impl QueueTree {
     /// Reopens what was closed by limits that move with time or with other queues' use: those on masters, and savings.
     pub fn reopen_time_dependent(&mut self, partition: &mut Partition) {
         let has_closed = |user: &User| user.partitions.get(partition.ix).is_some_and(|state| state.closed != 0);
-        let users = self.users.iter().filter(|(_, user)| has_closed(user));
-        for user in users.map(|(user, _)| user).collect::<Vec<_>>() {
+        for user in self.users.indexes_where(has_closed) {
             self.users[user].partitions[partition.ix].closed = 0;
             self.relist_user_and_above(user, partition);
         }
         let timed = |state: &QueueInPartition| {
             state.withheld != 0 || state.closed & MASTERS != 0 || !state.active_users.capped.is_empty()
         };
-        let queues = self.queues.iter().filter(|(_, queue)| timed(&queue.partitions[partition.ix]));
-        for queue in queues.map(|(queue, _)| queue).collect::<Vec<_>>() {
+        for queue in self.queues.indexes_where(|queue| timed(&queue.partitions[partition.ix])) {
             self.reopen_queue(queue, partition);
         }
         partition.retry_parked = true;

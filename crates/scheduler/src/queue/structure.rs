@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use heddle_model::policy::{AutoCreation, Policy, QueueKind, QueuePolicy, Setting};
+use heddle_model::policy::{Policy, QueueKind, QueuePolicy, Setting};
 use heddle_model::{Name, Timestamp};
 use rustc_hash::FxHashMap;
 
@@ -28,7 +28,8 @@ fn take_root(policy: &mut Policy) -> QueuePolicy {
 }
 
 /// The settings that a parent gives to a child made on submission.
-pub fn template<'a>(rules: &'a AutoCreation, name: &str, leaf: bool) -> Option<&'a QueuePolicy> {
+pub fn template<'a>(parent: &'a QueuePolicy, name: &str, leaf: bool) -> Option<&'a QueuePolicy> {
+    let rules = parent.auto_creation()?;
     let general = if leaf { Some(&rules.leaf) } else { rules.parent.as_ref() };
     general.map(|general| rules.named.get(name).filter(|named| named.is_leaf() == leaf).unwrap_or(general))
 }
@@ -98,8 +99,8 @@ impl QueueTree {
     /// A queue that the policy does not declare takes its parent's template, or keeps its settings if there is none.
     fn apply_template(&mut self, ix: QueueIx) {
         let queue = &self.queues[ix];
-        let rules = queue.parent.and_then(|parent| self.queues[parent].policy.auto_creation());
-        if let Some(template) = rules.and_then(|rules| template(rules, &queue.policy.name, queue.policy.is_leaf())) {
+        let parent = queue.parent.map(|parent| &self.queues[parent].policy);
+        if let Some(template) = parent.and_then(|parent| template(parent, &queue.policy.name, queue.policy.is_leaf())) {
             self.queues[ix].policy = QueuePolicy { name: queue.policy.name.clone(), ..template.clone() };
         }
     }
@@ -110,8 +111,7 @@ impl QueueTree {
         let mut names = path.split('.').skip(1).peekable();
         while let Some(name) = names.next() {
             queue = self.child_named(queue, name).unwrap_or_else(|| {
-                let rules = self.queues[queue].policy.auto_creation();
-                let template = rules.and_then(|rules| template(rules, name, names.peek().is_none()));
+                let template = template(&self.queues[queue].policy, name, names.peek().is_none());
                 let template = template.expect("the mappings choose only paths that can be made");
                 let child = self.add_queue(QueuePolicy { name: name.into(), ..template.clone() }, Some(queue), now);
                 made.push(child);
@@ -205,7 +205,7 @@ impl QueueTree {
     }
 
     fn remove_if_idle(&mut self, queue: QueueIx) {
-        if self.queues[queue].apps.is_empty() && self.queues[queue].children.is_empty() {
+        if self.queues[queue].is_idle() {
             self.remove_queue(queue);
         }
     }
@@ -213,8 +213,7 @@ impl QueueTree {
     /// Drops the queues made on submission that have been idle for long enough.
     pub fn drop_idle(&mut self, now: Timestamp) {
         let expired = |queue: &Queue| queue.dynamic && queue.last_used + self.policy.idle_queue_lifetime <= now;
-        let expired: Vec<QueueIx> = self.queues.iter().filter(|(_, queue)| expired(queue)).map(|(ix, _)| ix).collect();
-        expired.into_iter().for_each(|queue| self.remove_if_idle(queue));
+        self.queues.indexes_where(expired).into_iter().for_each(|queue| self.remove_if_idle(queue));
         self.users.shrink();
     }
 
@@ -234,7 +233,7 @@ fn check_still_a_leaf(queue: &Queue, policy: &Policy) -> Result<(), ReloadError>
             return Err(removed());
         }
         let declared = at.children().iter().find(|child| &*child.name == name);
-        let made = || template(at.auto_creation()?, name, names.peek().is_none());
+        let made = || template(at, name, names.peek().is_none());
         match declared.or_else(made) {
             Some(child) => at = child,
             None if policy.keeps_dropped_queues || queue.is_placeholder => return Ok(()),

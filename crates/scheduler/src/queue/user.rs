@@ -9,11 +9,11 @@ use super::QueueTree;
 use crate::application::Application;
 use crate::class::{MASTERS, Mask};
 use crate::measure::{part_of, part_of_rounded_up, round_up, smallest_need};
-use crate::partition::Partition;
+use crate::partition::{Partition, Partitions};
 use crate::per_partition::PerPartition;
 use crate::ranked_set::{Listing, RankedSet};
 use crate::table::{AppIx, PartitionIx, QueueIx, UserIx};
-use crate::usage::Usage;
+use crate::usage::{Closed, Usage};
 
 /// One user's applications in one leaf. A leaf without user limits keeps all its applications under one nameless user.
 pub struct User {
@@ -91,7 +91,7 @@ impl User {
 }
 
 impl QueueTree {
-    /// Lists an application in a leaf, and under its user there. The caller books its usage.
+    /// Lists an application in a leaf, and under its user there, with all its usage.
     pub fn join(&mut self, ix: AppIx, app: &mut Application, leaf: QueueIx) {
         // A queue made on submission has its guarantee only while it is busy.
         if self.queues[leaf].dynamic
@@ -114,9 +114,17 @@ impl QueueTree {
         self.users[user].apps += 1;
         queue.apps.insert((app.seq, ix));
         (app.queue, app.user) = (leaf, user);
+        for (partition, state) in app.partitions.iter() {
+            self.book(app, partition, Closed::Keep, |above| above.add(&state.usage, 1));
+        }
     }
 
-    pub fn leave(&mut self, ix: AppIx, app: &Application, now: Timestamp) {
+    pub fn leave(&mut self, ix: AppIx, app: &mut Application, partitions: &mut Partitions, now: Timestamp) {
+        for partition in app.partitions.keys() {
+            self.book(app, partition, Closed::Reopen, |above| above.add(&app.partitions[partition].usage, -1));
+            partitions[partition].retry_parked = true;
+            self.unlist_application(ix, app, &partitions[partition]);
+        }
         let queue = &mut self.queues[app.queue];
         queue.apps.remove(&(app.seq, ix));
         queue.last_used = now;

@@ -148,8 +148,6 @@ impl QueueTree {
         let state = &queue.partitions[partition.ix];
         let above = queue.parent.map_or(&state.limits, |parent| &self.queues[parent].partitions[partition.ix].limits);
         let ratio = |part: f64, whole: f64| if whole > 0.0 { part / whole } else { 0.0 };
-        let configured =
-            queue.policy.partitions.get(&partition.label).map(|own| own.guarantee.value.0[Resources::MEMORY]);
         let room = self.states_above(ix, partition.ix);
         let room = room.map(|state| state.limits.maximum.remaining_after(&state.usage.used));
         let weigh = |amounts| partition.scale.weigh(amounts) as f64;
@@ -163,7 +161,7 @@ impl QueueTree {
             steady_share,
             available: room.fold(partition.total, |least, room| least.each_min(&room)),
             master_limit: self.master_limit(ix, partition).map(|(limit, _)| limit).filter(|_| queue.policy.is_leaf()),
-            capacity: match configured {
+            capacity: match queue.guarantee(&partition.label, Resources::MEMORY) {
                 Some(Amount::OfParent(fraction)) if above.fraction == 0.0 => fraction,
                 _ => ratio(state.limits.fraction, above.fraction),
             },

@@ -126,13 +126,15 @@ impl Scheduler {
         if let Some(setting) = self.queues.stopped_by(leaf) {
             return Err(AdmissionError::Stopped { queue: path, setting: setting.clone() });
         }
-        let Some(limit) = self.application_limit(leaf) else { return Ok(()) };
+        let Some(source) = self.queues[leaf].policy.max_applications.clone() else { return Ok(()) };
+        let limit = self.application_limit(leaf, source.value);
         let queue = &self.queues[leaf];
-        if queue.counts.unfinished() >= limit
-            && let Some(source) = &queue.policy.max_applications
-        {
-            let (holder, setting) = (format!("the queue {path}"), source.setting.clone());
-            return Err(AdmissionError::TooMany { holder, limit, setting });
+        if queue.counts.unfinished() >= limit {
+            return Err(AdmissionError::TooMany {
+                holder: format!("the queue {path}"),
+                limit,
+                setting: source.setting,
+            });
         }
         if let Some(rule) = &queue.policy.user_limit
             && let Some(factor) = rule.factor.value
@@ -146,15 +148,15 @@ impl Scheduler {
         Ok(())
     }
 
-    fn application_limit(&mut self, leaf: QueueIx) -> Option<u32> {
-        let limit = match self.queues[leaf].policy.max_applications.as_ref()?.value {
-            ApplicationLimit::Fixed(limit) => return Some(limit),
+    fn application_limit(&mut self, leaf: QueueIx, configured: ApplicationLimit) -> u32 {
+        let limit = match configured {
+            ApplicationLimit::Fixed(limit) => return limit,
             ApplicationLimit::ByGuarantee(limit) => limit,
         };
         self.refresh();
         // A queue without a guarantee can still run work on spare capacity, so it must be able to take some.
         let fraction = self.queues[leaf].partitions.iter().map(|(_, state)| state.limits.fraction).fold(0.0, f64::max);
-        Some(if fraction > 0.0 { part_of(limit.into(), fraction).max(1) as u32 } else { limit })
+        if fraction > 0.0 { part_of(limit.into(), fraction).max(1) as u32 } else { limit }
     }
 
     fn check_priority(&self, leaf: QueueIx, caller: &Caller, asked: Option<i32>) -> Result<i32, AdmissionError> {
@@ -212,9 +214,8 @@ impl Scheduler {
         for (partition, own) in app.partitions.iter().filter(|(_, own)| own.usage.containers > 0) {
             let (state, partition) = (&queue.partitions[partition], &self.partitions[partition]);
             if queue.policy.is_leaf() && partition.exclusive && !queue.policy.labels.allows(&partition.label) {
-                return Err(
-                    AskError::LabelForbidden { queue: queue.path.clone(), label: partition.label.clone() }.into()
-                );
+                let (queue, label) = (queue.path.clone(), partition.label.clone());
+                return Err(AskError::LabelForbidden { queue, label }.into());
             }
             let need = need_of(&own.usage.used, self.policy().fitted);
             if let Some(resource) = first_excess(&state.usage.used, &need, &state.limits.binding) {

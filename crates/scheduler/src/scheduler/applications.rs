@@ -7,7 +7,7 @@ use crate::application::{Ending, RunState};
 use crate::ask::Blacklist;
 use crate::queue::RunningLimit;
 use crate::table::{AppIx, ContainerIx, QueueIx};
-use crate::usage::{Closed, Usage};
+use crate::usage::Usage;
 
 impl Scheduler {
     /// Starts an attempt with no asks and an empty blacklist. Its containers are numbered after `last_number`.
@@ -97,20 +97,13 @@ impl Scheduler {
     pub(super) fn enter_queue(&mut self, ix: AppIx, leaf: QueueIx) {
         self.queues.join(ix, &mut self.apps[ix], leaf);
         self.count_application(ix, 1);
-        for partition in self.apps[ix].partitions.keys() {
-            let usage = self.apps[ix].partitions[partition].usage.clone();
-            self.book_above(ix, partition, Closed::Keep, |above| above.add(&usage, 1));
-        }
+        self.mark_unranked_everywhere(ix);
     }
 
     pub(super) fn leave_queue(&mut self, ix: AppIx) {
         self.count_application(ix, -1);
-        for partition in self.apps[ix].partitions.keys() {
-            let usage = self.apps[ix].partitions[partition].usage.clone();
-            self.book_above(ix, partition, Closed::Reopen, |above| above.add(&usage, -1));
-            self.queues.unlist_application(ix, &mut self.apps[ix], &self.partitions[partition]);
-        }
-        self.queues.leave(ix, &self.apps[ix], self.now);
+        self.mark_unranked_everywhere(ix);
+        self.queues.leave(ix, &mut self.apps[ix], &mut self.partitions, self.now);
     }
 
     pub(super) fn check_running_limits(&self, app: AppIx) -> Result<(), RunningLimit<'_>> {

@@ -95,7 +95,7 @@ impl Scheduler {
     }
 
     fn remove_ask(&mut self, ix: AskIx) {
-        self.forget_places(ix);
+        self.change_places(ix, |asks, _| asks.remove_places(ix));
         self.leave_class(ix);
         let ask = self.asks.remove(ix);
         match ask.purpose {

@@ -46,9 +46,10 @@ impl Scheduler {
                 return Err(format!("the ask {key:?} wants {wanted}, with {pending} pending and {held} held"));
             }
             let usage = sums.entry((ask.app, ask.partition)).or_default();
-            (usage.pending, usage.held) = (usage.pending + ask.size.times(pending), usage.held + ask.size.times(held));
-            (usage.pending_containers, usage.held_containers) =
-                (usage.pending_containers + pending, usage.held_containers + held);
+            usage.pending += ask.size.times(pending);
+            usage.held += ask.size.times(held);
+            usage.pending_containers += pending;
+            usage.held_containers += held;
         }
         for (ix, app) in self.apps.iter() {
             for (partition, state) in app.partitions.iter() {

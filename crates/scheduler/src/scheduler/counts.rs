@@ -3,10 +3,15 @@
 use heddle_model::{Name, Resources};
 use smallvec::SmallVec;
 
-use super::sizes::{MAX_ASKS, MAX_ASKS_PER_APPLICATION, MAX_BLACKLIST, MAX_PLACES, MAX_PLACES_PER_APPLICATION};
 use super::{AskError, Scheduler};
 use crate::ask::{AskKey, AskRow, Place, Purpose};
 use crate::table::{AppIx, AskIx, ContainerIx, PartitionIx};
+
+const MAX_ASKS: usize = 1 << 20;
+const MAX_ASKS_PER_APPLICATION: usize = 1 << 17;
+const MAX_PLACES: usize = 1 << 23;
+const MAX_PLACES_PER_APPLICATION: usize = 1 << 20;
+const MAX_BLACKLIST: usize = 1 << 16;
 
 /// The grants for one key that a master is now told of.
 #[derive(Clone, Debug)]
@@ -54,7 +59,9 @@ impl Scheduler {
             };
             match &row.place {
                 Place::Anywhere { .. } => self.set_total(ask, row, checked.and_then(|(_, partition)| partition)),
-                Place::Named(name) => self.set_place(ask, name, row.count, row.relax),
+                Place::Named(name) => {
+                    self.change_places(ask, |asks, _| asks.set_place(ask, name, row.count, row.relax))
+                }
             }
             touched.push(ask);
         }
@@ -208,7 +215,8 @@ impl Scheduler {
             let delivery = Delivery { key: ask.key, size: ask.size, containers };
             for &container in &delivery.containers {
                 self.containers[container].undelivered = None;
-                self.deliver_places(ix, self.containers[container].node);
+                let node = self.containers[container].node;
+                self.change_places(ix, |asks, nodes| asks.deliver_places(ix, &nodes[node]));
             }
             self.sync_ask(ix);
             delivery

@@ -6,10 +6,9 @@ use heddle_model::{Resources, Timestamp};
 
 use super::Scheduler;
 use crate::ask::Found;
-use crate::class::Class;
-use crate::hold::{FIRST_TIMEOUT, Hold, HoldKey, doubled};
+use crate::hold::{FIRST_TIMEOUT, Hold, doubled};
 use crate::node::NodeStatus;
-use crate::table::{AskIx, HoldIx, Ix, NodeIx, PartitionIx};
+use crate::table::{AskIx, HoldIx, NodeIx, PartitionIx};
 use crate::usage::{Closed, Usage};
 
 /// How many nodes are compared for a new hold.
@@ -101,8 +100,7 @@ impl Scheduler {
 
     /// A hold was within the limits when it was made, so other holds do not count against it.
     fn may_fulfil(&self, hold: HoldIx) -> bool {
-        let ask = self.holds[hold].ask;
-        self.check_limits(ask, |usage: &Usage| usage.used).is_ok()
+        self.check_limits(self.holds[hold].ask, |usage| usage.used).is_ok()
     }
 
     fn fulfil(&mut self, hold: HoldIx, node: NodeIx) {
@@ -144,7 +142,8 @@ impl Scheduler {
             let closed = self.partitions[partition].closed & class.mask() != 0;
             let found = if closed { Found::NoRoom } else { self.find_any_node(self.holds[hold].ask) };
             from = Bound::Excluded(match found {
-                Found::NoRoom if !class.is_shared() => last_in(class),
+                // The rest of its class has no room either.
+                Found::NoRoom if !class.is_shared() => (class, u32::MAX, hold),
                 _ => (class, seq, hold),
             });
             if let Found::Node(node) = found
@@ -176,7 +175,8 @@ impl Scheduler {
             self.work += 1;
             let Hold { ask, node: node_ix, lapses_at, claim, .. } = self.holds[ix];
             let node = &self.nodes[node_ix];
-            let allowed = if claim { self.is_claim_within_limits(ix) } else { self.may_fulfil(ix) };
+            let load = |usage: &Usage| if claim { usage.used - usage.warned } else { usage.used };
+            let allowed = self.check_limits(ask, load).is_ok();
             let possible = node.status == NodeStatus::Open && (claim || node.fits_beside_masters(&self.asks[ask].need));
             if !possible || (claim && (!allowed || lapses_at <= self.now)) {
                 self.drop_hold(ix);
@@ -203,8 +203,4 @@ impl Scheduler {
             partition.holds.lapsed_asks.push_back(ix);
         }
     }
-}
-
-fn last_in(class: Class) -> HoldKey {
-    (class, u32::MAX, HoldIx::new(u32::MAX as usize))
 }

@@ -122,16 +122,12 @@ impl Scheduler {
     }
 
     fn remove_partition(&mut self, partition: PartitionIx) {
-        for node in self.nodes.indexes() {
-            if self.nodes[node].partition == partition {
-                self.move_node(node, PartitionIx::DEFAULT);
-            }
+        for node in self.nodes.indexes_where(|node| node.partition == partition) {
+            self.move_node(node, PartitionIx::DEFAULT);
         }
         // Only asks whose grants were lent by another partition, and are yet to be delivered, can be left here.
-        for ask in self.asks.indexes() {
-            if self.asks[ask].partition == partition {
-                self.move_ask(ask, PartitionIx::DEFAULT);
-            }
+        for ask in self.asks.indexes_where(|ask| ask.partition == partition) {
+            self.move_ask(ask, PartitionIx::DEFAULT);
         }
         self.partitions.remove(partition);
         self.nodes.remove_partition(partition);

@@ -1,4 +1,4 @@
-//! The one place where usage changes.
+//! The one place where an application's usage changes.
 
 use super::Scheduler;
 use crate::table::{AppIx, PartitionIx};
@@ -8,17 +8,6 @@ impl Scheduler {
     /// Makes one change to an application, its user and each queue above it.
     pub(super) fn book(&mut self, app: AppIx, partition: PartitionIx, closed: Closed, change: impl Fn(&mut Usage)) {
         change(&mut self.apps[app].partitions[partition].usage);
-        self.book_above(app, partition, closed, change);
-    }
-
-    /// Changes only what is above the application, as when it enters or leaves a queue.
-    pub(super) fn book_above(
-        &mut self,
-        app: AppIx,
-        partition: PartitionIx,
-        closed: Closed,
-        change: impl Fn(&mut Usage),
-    ) {
         self.queues.book(&self.apps[app], partition, closed, change);
         if closed == Closed::Reopen {
             self.partitions[partition].retry_parked = true;

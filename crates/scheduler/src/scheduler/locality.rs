@@ -1,9 +1,10 @@
 //! Choosing a node: a named host, then a named rack, then the least loaded node.
 
-use heddle_model::{Name, Timestamp};
+use heddle_model::Timestamp;
 
 use super::Scheduler;
-use crate::ask::{Found, Level, NodeFilter};
+use crate::ask::{Asks, Found, Level, NodeFilter};
+use crate::node::Nodes;
 use crate::table::{AskIx, NodeIx};
 
 impl Scheduler {
@@ -50,12 +51,6 @@ impl Scheduler {
         self.asks.next_named(ask, level, blacklist, &self.nodes, &mut self.work)
     }
 
-    /// Parks an ask until a place that it names gains room, or until `time`.
-    pub(super) fn park_until_local(&mut self, ix: AskIx, time: Option<Timestamp>) {
-        self.park(ix);
-        self.asks.set_timer(ix, time);
-    }
-
     /// When the next locality delay ends. [`Self::place`] is due then.
     pub fn next_timer(&self) -> Option<Timestamp> {
         self.asks.first_timer().map(|(time, _)| time)
@@ -87,35 +82,16 @@ impl Scheduler {
         self.unpark(ask);
     }
 
-    pub(super) fn set_place(&mut self, ask: AskIx, name: &Name, count: u32, relax: bool) {
-        if count == 0 {
-            self.remove_place(ask, name);
-        } else if self.asks.set_place(ask, name, count, relax) {
-            self.apps[self.asks[ask].app].named_places += 1;
-        }
-    }
-
-    /// Lowers the counts of the places that a delivered grant served.
-    pub(super) fn deliver_places(&mut self, ix: AskIx, node: NodeIx) {
-        if self.asks[ix].places.is_none() {
-            return;
-        }
-        for name in [self.nodes[node].host.clone(), self.nodes[node].rack.clone()] {
-            if self.asks.deliver_place(ix, &name) {
-                self.remove_place(ix, &name);
-            }
-        }
-    }
-
-    pub(super) fn forget_places(&mut self, ix: AskIx) {
-        self.asks.place_names(ix).iter().for_each(|name| self.remove_place(ix, name));
-    }
-
-    fn remove_place(&mut self, ask: AskIx, name: &Name) {
-        if self.asks.remove_place(ask, name) {
-            self.apps[self.asks[ask].app].named_places -= 1;
-            if self.asks[ask].places.is_none() {
-                self.unpark(ask);
+    /// Counts the rows that `change` adds to an ask or removes, and wakes an ask that has lost its last.
+    pub(super) fn change_places(&mut self, ix: AskIx, change: impl FnOnce(&mut Asks, &Nodes)) {
+        let before = self.asks.named_places();
+        change(&mut self.asks, &self.nodes);
+        let after = self.asks.named_places();
+        if after != before {
+            let app = &mut self.apps[self.asks[ix].app];
+            app.named_places = app.named_places + after - before;
+            if self.asks[ix].places.is_none() {
+                self.unpark(ix);
             }
         }
     }

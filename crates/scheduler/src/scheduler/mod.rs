@@ -12,7 +12,6 @@ mod holders;
 mod holds;
 mod labels;
 mod ledger;
-mod lending;
 mod locality;
 mod nodes;
 mod placement;
@@ -23,6 +22,7 @@ mod remedy;
 mod sizes;
 mod victims;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use heddle_model::policy::Policy;
@@ -33,7 +33,6 @@ pub use admission::{AdmissionError, AdmissionRequest, Admitted};
 pub use counts::Delivery;
 pub use labels::{LabelError, LabelView};
 pub use nodes::NodeLoad;
-use preemption::PreemptionState;
 pub use recovery::AbsentNodes;
 pub use sizes::AskError;
 
@@ -79,7 +78,9 @@ pub struct Scheduler {
     asks: Asks,
     containers: Table<ContainerIx, Container>,
     holds: Table<HoldIx, Hold>,
-    preemption: PreemptionState,
+    /// Containers that are warned of preemption, by the time of their kill.
+    victims: BTreeSet<(Timestamp, ContainerIx)>,
+    next_preemption_round: Timestamp,
 
     decisions: Vec<Decision>,
     work: u64,
@@ -94,7 +95,7 @@ impl Scheduler {
             next_seq: 0,
             absent_nodes: None,
             partitions: Table::default(),
-            nodes: Nodes::new(&policy),
+            nodes: Nodes::default(),
             queues: QueueTree::new(policy, now),
             apps: Table::default(),
             apps_by_id: FxHashMap::default(),
@@ -102,10 +103,12 @@ impl Scheduler {
             asks: Asks::default(),
             containers: Table::default(),
             holds: Table::default(),
-            preemption: PreemptionState { victims: Default::default(), next_round: now },
+            victims: BTreeSet::new(),
+            next_preemption_round: now,
             decisions: Vec::new(),
             work: 0,
         };
+        scheduler.nodes.set_policy(scheduler.queues.policy());
         scheduler.add_partition("".into(), true);
         scheduler
     }

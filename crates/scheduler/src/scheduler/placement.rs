@@ -1,12 +1,15 @@
 //! Placing containers, one at a time, in rank order.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use heddle_model::Resources;
 
 use super::Scheduler;
-use crate::ask::Found;
-use crate::class::Class;
+use crate::ask::{Found, Purpose};
+use crate::class::{Class, MASTERS};
 use crate::queue::{Limit, Refusal};
-use crate::table::{AskIx, NodeIx, PartitionIx};
+use crate::table::{AppIx, AskIx, NodeIx, PartitionIx};
 use crate::usage::Usage;
 
 impl Scheduler {
@@ -105,7 +108,11 @@ impl Scheduler {
             Found::NoRoom if !class.is_shared() && !self.others_might_hold(ask) => {
                 self.partitions[partition].closed |= class.mask()
             }
-            Found::NotLocal(time) => self.park_until_local(ask, time),
+            // It is woken when a place that it names gains room, or at `time`.
+            Found::NotLocal(time) => {
+                self.park(ask);
+                self.asks.set_timer(ask, time);
+            }
             _ => self.park_until_room(ask),
         }
     }
@@ -131,5 +138,43 @@ impl Scheduler {
             self.queues.save_room_for(ask, queue, partition, refusal.shortfall.resource, self.now);
         }
         self.queues.close(refusal.limit, ask.class, self.apps[ask.app].user, partition);
+    }
+
+    /// Lends a non-exclusive partition's idle room to asks of the default partition, once a tick, after every partition
+    /// has served its own asks. Returns whether the budget ran out.
+    ///
+    /// As in YARN, no queue or user limit applies, and no master borrows. Whoever has borrowed least goes first.
+    pub(super) fn lend(&mut self, lender: PartitionIx, budget: &mut usize) -> bool {
+        if !self.partitions[lender].may_lend || self.nodes.partition(lender).room.is_zero() {
+            return false;
+        }
+        let entry = |scheduler: &Self, ix: AppIx| {
+            let app = &scheduler.apps[ix];
+            Reverse((app.partitions.get(lender).map_or(0, |state| state.usage.used.memory_mb()), app.seq, ix))
+        };
+        let waiting = self
+            .apps
+            .iter()
+            .filter(|(_, app)| app.partitions.get(PartitionIx::DEFAULT).is_some_and(|state| state.listing.is_some()));
+        let mut borrowers: BinaryHeap<_> = waiting.map(|(app, _)| entry(self, app)).collect();
+        while let Some(Reverse((.., app))) = borrowers.pop() {
+            self.work += 1;
+            let Some((ask, node)) = self.find_loan(app, lender) else { continue };
+            if *budget == 0 {
+                return true;
+            }
+            *budget -= 1;
+            self.grant(ask, node);
+            borrowers.push(entry(self, app));
+        }
+        self.partitions[lender].may_lend = false;
+        false
+    }
+
+    fn find_loan(&self, app: AppIx, lender: PartitionIx) -> Option<(AskIx, NodeIx)> {
+        let app = Some(&self.apps[app]).filter(|app| app.takes_grants())?;
+        let asks = app.partitions[PartitionIx::DEFAULT].asks.having(!MASTERS).map(|entry| entry.member);
+        let mut tasks = asks.filter(|&ask| self.asks[ask].purpose == Purpose::Task);
+        tasks.find_map(|ask| Some((ask, self.filter(ask).find_in(lender)?)))
     }
 }

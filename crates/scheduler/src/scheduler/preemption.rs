@@ -4,11 +4,11 @@
 //! So every kill leads to a grant, and a warning is withdrawn once the claim is met some other way.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap, VecDeque};
+use std::collections::{BinaryHeap, VecDeque};
 use std::time::Duration;
 
+use heddle_model::Resources;
 use heddle_model::policy::Planner;
-use heddle_model::{Resources, Timestamp};
 
 use super::Scheduler;
 use crate::ask::{Ask, Purpose};
@@ -29,20 +29,12 @@ const CLAIM_TIMEOUT: Duration = Duration::from_secs(60);
 
 type Claimants = BinaryHeap<Reverse<(Rank, AppIx)>>;
 
-pub struct PreemptionState {
-    /// Warned containers, by the time of their kill.
-    pub victims: BTreeSet<(Timestamp, ContainerIx)>,
-    pub next_round: Timestamp,
-}
-
 impl Scheduler {
     /// Runs after a pass has ended, so whatever still waits cannot be served from free room.
     pub(super) fn plan_preemption(&mut self) {
-        let is_due = |_: &_| self.preemption.next_round <= self.now && !self.expects_nodes_soon();
-        let Some(preemption) = self.queues.policy().preemption.as_ref().filter(is_due) else {
-            return;
-        };
-        self.preemption.next_round = self.now + preemption.interval;
+        let is_due = |_: &_| self.next_preemption_round <= self.now && !self.expects_nodes_soon();
+        let Some(preemption) = self.queues.policy().preemption.as_ref().filter(is_due) else { return };
+        self.next_preemption_round = self.now + preemption.interval;
         let planner = preemption.planner.clone();
         for partition in self.partitions.indexes() {
             self.rerank(partition);
@@ -149,12 +141,9 @@ impl Scheduler {
         let mut owners = self.apps.indexes();
         owners.retain(|&app| has_containers(app) && plan.has_surplus(&self.ledger(partition), app));
         let each = (MAX_CANDIDATES / owners.len().max(1)).max(2);
-        let newest = |app: AppIx| {
-            let containers = self.containers_of(app).rev();
-            containers
-                .filter(|&ix| self.containers[ix].partition == partition && self.containers[ix].kill_at.is_none())
-                .take(each)
-        };
+        let is_candidate =
+            |&ix: &ContainerIx| self.containers[ix].partition == partition && self.containers[ix].kill_at.is_none();
+        let newest = |app: AppIx| self.containers_of(app).rev().filter(is_candidate).take(each);
         let mut candidates: Vec<ContainerIx> = owners.into_iter().flat_map(newest).collect();
         candidates.sort_by_cached_key(|&container| self.victim_order(container));
         self.work += candidates.len() as u64;
@@ -250,7 +239,7 @@ impl Scheduler {
         if self.has_room_coming(ask, node) {
             return true;
         }
-        self.warn(first);
+        self.warn_until(first, self.kill_time());
         let mut warned = vec![first];
         if !self.has_room_coming(ask, node) {
             let mut others: Vec<ContainerIx> = self.containers_on(node).collect();
@@ -258,7 +247,7 @@ impl Scheduler {
             self.work += others.len() as u64;
             for other in others {
                 if !self.has_room_coming(ask, node) && self.may_take(plan, ask, other, masters) {
-                    self.warn(other);
+                    self.warn_until(other, self.kill_time());
                     warned.push(other);
                 }
             }

@@ -28,7 +28,7 @@ impl Scheduler {
             }
         }
         if self.policy().preemption.is_none() {
-            self.drop_claims();
+            self.holds.indexes_where(|hold| hold.claim).into_iter().for_each(|claim| self.drop_hold(claim));
         }
         self.running.has_room = true;
         self.refresh();

@@ -4,7 +4,7 @@ use heddle_model::policy::Amount;
 
 use super::Scheduler;
 use crate::node::Node;
-use crate::queue::{Queue, Shortfall, Tunable};
+use crate::queue::{Shortfall, Tunable};
 use crate::reason::{Cause, Remedy, Value};
 use crate::table::{AppIx, AskIx, NodeIx};
 
@@ -13,38 +13,27 @@ const NODES_COMPARED: usize = 256;
 
 impl Scheduler {
     pub(super) fn remedy_for(&mut self, app: AppIx, ask: Option<AskIx>, cause: &Cause) -> Remedy {
-        let size = ask.map(|ask| self.asks[ask].size).unwrap_or_default();
-        match (cause, ask) {
-            (
-                Cause::QueueRunningLimit { running, setting, .. } | Cause::UserRunningLimit { running, setting, .. },
-                _,
-            ) => Remedy::Raise {
-                setting: setting.clone(),
-                to: Value::Applications(running + self.place_in_line(app, cause)),
-            },
-            (Cause::QueueMaximum { queue, shortfall, setting }, Some(ask)) => {
-                let queue = self.queues.at_path(queue).expect("a cause names a queue that exists");
-                Remedy::Raise {
-                    setting: setting.clone(),
-                    to: self.sufficient_maximum(&self.queues[queue], ask, shortfall),
-                }
+        if let Cause::QueueRunningLimit { running, setting, .. } | Cause::UserRunningLimit { running, setting, .. } =
+            cause
+        {
+            let to = Value::Applications(running + self.place_in_line(app, cause));
+            return Remedy::Raise { setting: setting.clone(), to };
+        }
+        let Some(ask) = ask else { return Remedy::Wait };
+        match cause {
+            Cause::QueueMaximum { queue, shortfall, setting } => {
+                Remedy::Raise { setting: setting.clone(), to: self.sufficient_maximum(queue, ask, shortfall) }
             }
-            (Cause::MasterLimit { .. }, Some(ask)) => self.raise_one_of(ask, &[Tunable::MasterShare]),
-            (Cause::UserMasterLimit { .. }, Some(ask)) => {
-                self.raise_one_of(ask, &[Tunable::MasterShare, Tunable::UserFactor])
-            }
-            (Cause::UserLimit { .. }, Some(ask)) => {
-                self.raise_one_of(ask, &[Tunable::UserFactor, Tunable::UserMinimumShare])
-            }
-            (Cause::NoNodes { .. } | Cause::NodesTooSmall { .. }, _) => Remedy::AddNode { size },
-            (Cause::NoRoom { .. } | Cause::StrictLocality | Cause::Blacklist { .. }, Some(ask)) => {
-                self.closest_node(ask, cause)
-            }
-            (Cause::Draining { host, free } | Cause::NoRoomToGrow { host, free: Some(free) }, Some(ask)) => {
+            Cause::MasterLimit { .. } => self.raise_one_of(ask, &[Tunable::MasterShare]),
+            Cause::UserMasterLimit { .. } => self.raise_one_of(ask, &[Tunable::MasterShare, Tunable::UserFactor]),
+            Cause::UserLimit { .. } => self.raise_one_of(ask, &[Tunable::UserFactor, Tunable::UserMinimumShare]),
+            Cause::NoNodes { .. } | Cause::NodesTooSmall { .. } => Remedy::AddNode { size: self.asks[ask].size },
+            Cause::NoRoom { .. } | Cause::StrictLocality | Cause::Blacklist { .. } => self.closest_node(ask, cause),
+            Cause::Draining { host, free } | Cause::NoRoomToGrow { host, free: Some(free) } => {
                 Remedy::FreeRoom { host: host.clone(), amount: self.asks[ask].need.remaining_after(free) }
             }
-            (Cause::LabelForbidden { .. }, _) => Remedy::AllowLabel,
-            (Cause::MasterSilent, _) => Remedy::ChangeApplication,
+            Cause::LabelForbidden { .. } => Remedy::AllowLabel,
+            Cause::MasterSilent => Remedy::ChangeApplication,
             _ => Remedy::Wait,
         }
     }
@@ -61,7 +50,8 @@ impl Scheduler {
         1 + earlier.filter(|&other| competes(other)).count() as u32
     }
 
-    fn sufficient_maximum(&self, queue: &Queue, ask: AskIx, shortfall: &Shortfall) -> Value {
+    fn sufficient_maximum(&self, path: &str, ask: AskIx, shortfall: &Shortfall) -> Value {
+        let queue = &self.queues[self.queues.at_path(path).expect("a cause names a queue that exists")];
         let partition = self.asks[ask].partition;
         let Shortfall { resource, in_use, asked, .. } = *shortfall;
         let total = &self.nodes.partition(partition).total;

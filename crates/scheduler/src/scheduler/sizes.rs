@@ -7,15 +7,11 @@ use heddle_model::{Name, Resources};
 
 use super::{LabelError, Scheduler};
 use crate::ask::Purpose;
+use crate::container::Container;
 use crate::measure::{need_of, part_of_rounded_up, round_up};
 use crate::queue::Queue;
 use crate::table::{AppIx, ContainerIx, PartitionIx, QueueIx};
 
-pub const MAX_ASKS: usize = 1 << 20;
-pub const MAX_ASKS_PER_APPLICATION: usize = 1 << 17;
-pub const MAX_PLACES: usize = 1 << 23;
-pub const MAX_PLACES_PER_APPLICATION: usize = 1 << 20;
-pub const MAX_BLACKLIST: usize = 1 << 16;
 /// For this long after the start, a node larger than any seen so far is still expected.
 const NODES_ARRIVE_WITHIN: Duration = Duration::from_secs(10);
 
@@ -53,16 +49,9 @@ impl Scheduler {
 
     /// Whether a container's node and its queue's limits could ever hold it at this size.
     pub fn could_grow(&self, app: AppIx, ix: ContainerIx, size: &Resources) -> bool {
-        let container = &self.containers[ix];
-        need_of(size, self.policy().fitted).fits_in(&self.nodes[container.node].capacity)
-            && self
-                .check_ever_allowed(
-                    self.apps[app].queue,
-                    size,
-                    container.partition,
-                    Purpose::Growth(ix, container.node),
-                )
-                .is_ok()
+        let Container { node, partition, .. } = self.containers[ix];
+        need_of(size, self.policy().fitted).fits_in(&self.nodes[node].capacity)
+            && self.check_ever_allowed(self.apps[app].queue, size, partition, Purpose::Growth(ix, node)).is_ok()
     }
 
     fn size_limit(&self, queue: QueueIx) -> &Sourced<Resources> {

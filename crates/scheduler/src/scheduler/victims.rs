@@ -1,25 +1,23 @@
 //! Warning containers of preemption, and withdrawing or acting on the warnings.
 
+use std::collections::BTreeSet;
+
 use heddle_model::{Resources, Timestamp};
 
 use super::{Decision, Scheduler};
 use crate::container::Container;
-use crate::table::{ContainerIx, HoldIx, NodeIx};
-use crate::usage::{Closed, Usage};
+use crate::table::{AskIx, ContainerIx, HoldIx, NodeIx};
+use crate::usage::Closed;
 
 impl Scheduler {
     pub(super) fn kill_time(&self) -> Timestamp {
         self.policy().preemption.as_ref().map_or(self.now, |preemption| self.now + preemption.grace)
     }
 
-    pub(super) fn warn(&mut self, container: ContainerIx) {
-        self.warn_until(container, self.kill_time());
-    }
-
     pub(super) fn warn_until(&mut self, ix: ContainerIx, kill_at: Timestamp) {
         let Container { app: Some(app), size, partition, .. } = self.containers[ix] else { return };
         self.containers[ix].kill_at = Some(kill_at);
-        self.preemption.victims.insert((kill_at, ix));
+        self.victims.insert((kill_at, ix));
         self.apps[app].warned.insert(ix);
         self.nodes.count_warned(&self.containers[ix], 1);
         self.book(app, partition, Closed::Keep, |usage| usage.warned += size);
@@ -29,7 +27,7 @@ impl Scheduler {
     pub(super) fn withdraw_warning(&mut self, ix: ContainerIx) {
         let Some(kill_at) = self.containers[ix].kill_at.take() else { return };
         let Container { app: Some(app), size, partition, .. } = self.containers[ix] else { return };
-        self.preemption.victims.remove(&(kill_at, ix));
+        self.victims.remove(&(kill_at, ix));
         self.apps[app].warned.remove(&ix);
         self.nodes.count_warned(&self.containers[ix], -1);
         self.book(app, partition, Closed::Keep, |usage| usage.warned -= size);
@@ -52,38 +50,21 @@ impl Scheduler {
         }
     }
 
+    /// Whether the node and the limits would admit its claims after the planned preemptions.
     fn claims_are_covered(&self, node: NodeIx) -> bool {
         let node = &self.nodes[node];
-        let claims = || node.holds.iter().copied().filter(|&hold| self.holds[hold].claim);
-        let claimed: Resources = claims().map(|hold| self.asks[self.holds[hold].ask].need).sum();
+        let claims = || node.holds.iter().map(|&hold| &self.holds[hold]).filter(|hold| hold.claim);
+        let claimed: Resources = claims().map(|claim| self.asks[claim.ask].need).sum();
+        let admitted = |ask: AskIx| self.check_limits(ask, |usage| usage.planned() - self.asks[ask].size).is_ok();
         claimed.fits_in(&node.capacity.remaining_after(&(node.occupied - node.leaving)))
-            && claims().all(|claim| self.is_within_planned_limits(claim))
-    }
-
-    /// Whether the limits would admit a claim after the planned preemptions.
-    fn is_within_planned_limits(&self, claim: HoldIx) -> bool {
-        let ask = self.holds[claim].ask;
-        let size = self.asks[ask].size;
-        self.check_limits(ask, |usage: &Usage| usage.planned() - size).is_ok()
-    }
-
-    pub(super) fn is_claim_within_limits(&self, claim: HoldIx) -> bool {
-        let ask = self.holds[claim].ask;
-        self.check_limits(ask, |usage: &Usage| usage.used - usage.warned).is_ok()
+            && claims().all(|claim| admitted(claim.ask))
     }
 
     pub(super) fn expire_warnings(&mut self) {
         let due = |scheduler: &Self| -> Vec<ContainerIx> {
-            scheduler
-                .preemption
-                .victims
-                .iter()
-                .take_while(|(kill_at, _)| *kill_at <= scheduler.now)
-                .map(|&(_, ix)| ix)
-                .collect()
+            scheduler.victims.iter().take_while(|(kill_at, _)| *kill_at <= scheduler.now).map(|&(_, ix)| ix).collect()
         };
-        let nodes: std::collections::BTreeSet<NodeIx> =
-            due(self).into_iter().map(|ix| self.containers[ix].node).collect();
+        let nodes: BTreeSet<NodeIx> = due(self).into_iter().map(|ix| self.containers[ix].node).collect();
         for container in due(self) {
             if self.containers[container].kill_at.is_some() && self.is_back_within_share(container) {
                 self.drop_holds_on(self.containers[container].node);
@@ -101,14 +82,6 @@ impl Scheduler {
         self.queues.is_within_share(leaf, &self.partitions[partition]) && !self.nodes[node].holds.iter().any(is_own)
     }
 
-    pub(super) fn drop_claims(&mut self) {
-        for hold in self.holds.indexes() {
-            if self.holds[hold].claim {
-                self.drop_hold(hold);
-            }
-        }
-    }
-
     /// Drops the claims on nodes where a reload or a move has put a victim out of reach.
     pub(super) fn drop_claims_on_protected(&mut self) {
         let protected = |container: &&Container| {
@@ -117,7 +90,7 @@ impl Scheduler {
                 !rules.by_others && !rules.by_own
             })
         };
-        let victims = self.preemption.victims.iter().map(|&(_, ix)| &self.containers[ix]);
+        let victims = self.victims.iter().map(|&(_, ix)| &self.containers[ix]);
         for node in victims.filter(protected).map(|container| container.node).collect::<Vec<_>>() {
             self.drop_holds_on(node);
         }
