@@ -98,6 +98,10 @@ impl Download {
         if self.is_public {
             return Err(FetchError::PublicHttp);
         }
+        // A URL's parser would take the first step of the path for the server.
+        if self.location.authority.is_empty() {
+            return Err(FetchError::Http("it names no server".into()));
+        }
         let path = utf8_percent_encode(&self.location.path, ESCAPED).to_string();
         let fetched = client::fetch(&self.location.authority, &path).await;
         let mut body = fetched.map_err(|error| FetchError::Http(error.cause().to_owned()))?;

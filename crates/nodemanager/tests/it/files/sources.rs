@@ -66,6 +66,8 @@ async fn a_web_server_gives_a_file_or_the_cause() {
         assert_not_localised(job.cat(at(path)).await, cause);
     }
     assert_not_localised(job.cat(resource(&format!("{server}/x"), 0, Public)).await, "make it PRIVATE");
+    let in_the_path = server.replace("http://", "http:///") + "/x";
+    assert_not_localised(job.cat(resource(&in_the_path, 0, Private)).await, "it names no server");
 }
 
 #[tokio::test]
