@@ -17,12 +17,10 @@ mod effect;
 mod error;
 mod history;
 mod node;
-mod page;
 mod saved;
 mod settings;
 mod submission;
 mod timers;
-mod why;
 
 pub use address::{MasterAddress, NodeAddress};
 pub use allocate::{
@@ -33,7 +31,7 @@ pub use application::{
     ApplicationFilter, ApplicationReport, ApplicationState, AttemptReport, AttemptState, FinalStatus, Outcome,
     Registered, Summary, UsageReport, capped,
 };
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Holder, Holders, NodeWhy, Page, QueueWhy, Waiters, Why};
 pub use container::{Completion, ContainerReport, Grant, LogSource, exit_status};
 pub use effect::{Effect, MasterLaunch, Notice};
 pub use error::CallError;
@@ -47,8 +45,6 @@ pub use node::{
     ContainerStatus, Decommission, Health, Heartbeat, HeartbeatReply, HostLists, NodeCounts, NodeOrders, NodeRefusal,
     NodeRegistration, NodeReport, NodeState, SavedNode,
 };
-pub use page::Page;
 pub use saved::{ApplicationProgress, Saved, SavedApplication, SavedState};
 pub use settings::Settings;
 pub use submission::{Description, Identity, Submission};
-pub use why::{Holder, Holders, NodeWhy, QueueWhy, Waiters, Why};

@@ -75,14 +75,13 @@ impl ApplicationReport {
     }
 
     pub(crate) fn blanked(self) -> Self {
-        let (diagnostics, usage) = (Name::default(), UsageReport::default());
         Self {
-            diagnostics,
+            diagnostics: Name::default(),
             reason: None,
             attempt: None,
             master: None,
             address: None,
-            usage,
+            usage: UsageReport::default(),
             failed_task: None,
             viewable: false,
             ..self

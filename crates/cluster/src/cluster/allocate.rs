@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use heddle_model::{AttemptId, Name};
-use heddle_scheduler::{AppIx, AskKey, AskRow, Delivery, Place};
+use heddle_scheduler::{AppIx, AskKey, AskRow, Container, Delivery, Place};
 use rustc_hash::FxHashMap;
 
 use super::Cluster;
@@ -23,10 +23,8 @@ const NODE_UPDATES_PER_REPLY: usize = 256;
 impl Cluster {
     /// The answer comes as an [`Effect::Reply`], after the step that tries to place these asks.
     pub fn allocate(&mut self, call: CallId, attempt: AttemptId, request: AllocateRequest) {
-        match self.apply_allocate(call, attempt, request) {
-            Ok(None) => {}
-            Ok(Some(repeated)) => self.effects.push(Effect::Reply { call, result: Ok(repeated) }),
-            Err(refusal) => self.effects.push(Effect::Reply { call, result: Err(refusal) }),
+        if let Some(result) = self.apply_allocate(call, attempt, request).transpose() {
+            self.effects.push(Effect::Reply { call, result });
         }
     }
 
@@ -134,13 +132,8 @@ impl Cluster {
             >= heddle_scheduler::MAX_UNDELIVERED;
         let grants = deliveries.into_iter().map(|delivery| self.acquire_all(delivery, &mut token_nodes)).collect();
         let warning = |container| {
-            let container = self.scheduler.container(container);
-            Some(Warning {
-                id: container.id,
-                size: container.size,
-                priority: container.priority,
-                kill_at: container.kill_at?,
-            })
+            let Container { id, size, priority, kill_at, .. } = *self.scheduler.container(container);
+            Some(Warning { id, size, priority, kill_at: kill_at? })
         };
         let warnings = self.scheduler.warned_containers(ix).filter_map(warning).collect();
         let (resized, headroom) = (self.take_resized(ix), self.scheduler.headroom(ix));

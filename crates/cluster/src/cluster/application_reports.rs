@@ -3,14 +3,13 @@
 use heddle_model::{ApplicationId, AttemptId, Caller, ContainerId, Name, Resources};
 use heddle_scheduler::{AppIx, ContainerIx, Place, Reason};
 
-use super::Cluster;
 use super::client_calls::Access;
+use super::{Cluster, Page};
 use crate::application::{
     ApplicationFilter, ApplicationReport, ApplicationState, AttemptReport, AttemptState, Entry, FinalState, UsageReport,
 };
 use crate::container::ContainerReport;
 use crate::error::CallError;
-use crate::page::Page;
 
 /// How many entries one call looks at, so that a long listing never holds up placement.
 const PAGE: usize = 512;
@@ -34,10 +33,8 @@ impl Cluster {
         let ids: Vec<ApplicationId> = self.applications.ids_after(after).take(PAGE).collect();
         let reports = ids.iter().filter_map(|&id| self.unexplained_report(caller, id));
         let reports: Vec<_> = reports.filter(|report| filter.matches(report)).collect();
-        Page {
-            entries: reports.into_iter().map(|report| self.explained(report)).collect(),
-            next: ids.get(PAGE - 1).copied(),
-        }
+        let entries = reports.into_iter().map(|report| self.explained(report)).collect();
+        Page { entries, next: ids.get(PAGE - 1).copied() }
     }
 
     /// Oldest first.
@@ -71,10 +68,8 @@ impl Cluster {
                 _ => Vec::new(),
             };
         let next = containers.get(PAGE - 1).map(|&last| self.scheduler.container(last).id);
-        Ok(Page {
-            entries: containers.into_iter().filter_map(|container| self.container_report(container)).collect(),
-            next,
-        })
+        let entries = containers.into_iter().filter_map(|container| self.container_report(container)).collect();
+        Ok(Page { entries, next })
     }
 
     pub fn container(&self, caller: &Caller, id: ContainerId) -> Result<ContainerReport, CallError> {
@@ -110,21 +105,17 @@ impl Cluster {
         else {
             return report;
         };
-        let (ix, state, unmanaged) = (app.ix, app.attempt.state(), app.is_unmanaged());
-        let must_register = app.attempt.must_register;
-        let place = app
-            .attempt
-            .master
-            .as_ref()
-            .map(|(container, node)| format!("{container} on {}", node.id))
-            .unwrap_or_default();
-        report.reason = self.scheduler.explain(ix);
-        report.diagnostics = match (&report.reason, state) {
+        let place = app.attempt.master.as_ref().map(|(container, node)| format!("{container} on {}", node.id));
+        let place = place.unwrap_or_default();
+        report.reason = self.scheduler.explain(app.ix);
+        report.diagnostics = match (&report.reason, app.attempt.state()) {
             (Some(reason), _) => self.in_words(reason).into(),
-            (None, AttemptState::Running) if must_register => {
+            (None, AttemptState::Running) if app.attempt.must_register => {
                 "Waiting for its master to register again, after a restart of the ResourceManager.".into()
             }
-            (None, AttemptState::Launched) if unmanaged => "Waiting for its unmanaged master to register.".into(),
+            (None, AttemptState::Launched) if report.unmanaged => {
+                "Waiting for its unmanaged master to register.".into()
+            }
             (None, AttemptState::Allocated) => format!("Waiting for its master to be started, as {place}.").into(),
             (None, AttemptState::Launched) => {
                 format!("Waiting for its master to register; it was started as {place}.").into()
@@ -134,7 +125,7 @@ impl Cluster {
         report
     }
 
-    fn in_words(&self, reason: &Reason) -> String {
+    pub(super) fn in_words(&self, reason: &Reason) -> String {
         reason.describe(&self.scheduler.policy().resource_types, self.now)
     }
 

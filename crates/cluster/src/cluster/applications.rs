@@ -159,12 +159,8 @@ impl Cluster {
         let app = &self.applications[ix];
         if app.attempt.state() != AttemptState::Finishing {
             let seconds = (app.deadline.unwrap_or(self.now) - app.submitted).as_secs();
-            self.finish(
-                ix,
-                FinalState::killed(&format!(
-                    "Application is killed by the ResourceManager: its lifetime of {seconds} s has run out."
-                )),
-            );
+            let why = format!("Application is killed by the ResourceManager: its lifetime of {seconds} s has run out.");
+            self.finish(ix, FinalState::killed(&why));
         }
         1
     }
@@ -184,11 +180,8 @@ impl Cluster {
 
         let mut app = self.applications.take(ix);
         self.timers.set(Timer::Lifetime(ix), &mut app.deadline, None);
-        self.pending_releases.push_back(PendingRelease {
-            app: ix,
-            last_attempt: i32::MAX,
-            ended: Some((report.id, app.nodes.into_keys())),
-        });
+        let ended = Some((report.id, app.nodes.into_keys()));
+        self.pending_releases.push_back(PendingRelease { app: ix, last_attempt: i32::MAX, ended });
         self.remember(Summary { report, attempts: app.earlier_attempts.into_iter().chain([last_attempt]).collect() });
     }
 

@@ -36,13 +36,10 @@ impl Cluster {
         let few_hosts =
             (app.failed_hosts.len() as f64) < self.settings.master_blacklist_fraction * self.nodes.usable() as f64;
         let avoided: Vec<Name> = app.failed_hosts.iter().filter(|_| few_hosts).cloned().collect();
+        let avoid_until = avoided.first().map(|_| self.now + AVOID_FAILED_HOSTS);
         let asked = self.scheduler.update_blacklist(ix, &avoided, &[]);
         match asked.and_then(|()| self.scheduler.ask_for_master(ix, &app.submission.master)) {
-            Ok(()) => self.timers.set(
-                Timer::Attempt(ix),
-                &mut app.attempt.timer,
-                avoided.first().map(|_| self.now + AVOID_FAILED_HOSTS),
-            ),
+            Ok(()) => self.timers.set(Timer::Attempt(ix), &mut app.attempt.timer, avoid_until),
             Err(cause) => self.finish(ix, FinalState::failed(&format!("Its master can no longer be placed: {cause}"))),
         }
     }
@@ -171,12 +168,8 @@ impl Cluster {
         if app.failures.len() >= limit {
             let (id, failures, last) = (app.id(), app.failures.len(), app.attempt.id);
             let times = if failures == 1 { "time" } else { "times" };
-            return self.finish(
-                ix,
-                FinalState::failed(&format!(
-                    "Application {id} failed {failures} {times}. The last attempt was {last}. {why}"
-                )),
-            );
+            let why = format!("Application {id} failed {failures} {times}. The last attempt was {last}. {why}");
+            return self.finish(ix, FinalState::failed(&why));
         }
 
         if let Some((_, node)) = app.attempt.master.as_ref().filter(|_| may_be_nodes_fault(exit_status)) {
@@ -206,11 +199,9 @@ impl Cluster {
         let app = &mut self.applications[ix];
         self.timers.set(Timer::Attempt(ix), &mut app.attempt.timer, None);
         let allocate = std::mem::take(&mut app.attempt.allocate);
-        allocate
-            .unconfirmed_completions()
-            .iter()
-            .rev()
-            .for_each(|completion| app.completions.push_front(completion.clone()));
+        for completion in allocate.unconfirmed_completions().iter().rev() {
+            app.completions.push_front(completion.clone());
+        }
         let gone = CallError::UnknownAttempt(app.attempt.id);
         self.effects.extend(allocate.waiting.iter().map(|&call| Effect::Reply { call, result: Err(gone.clone()) }));
 

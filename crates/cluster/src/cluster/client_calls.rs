@@ -27,10 +27,8 @@ impl Cluster {
             other => other?,
         };
         let separator = if note.is_empty() { "." } else { ": " };
-        self.finish(
-            ix,
-            FinalState::killed(&format!("Application {id} was killed by user {}{separator}{note}", caller.user)),
-        );
+        let why = format!("Application {id} was killed by user {}{separator}{note}", caller.user);
+        self.finish(ix, FinalState::killed(&why));
         Ok(())
     }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use heddle_model::Resources;
-use heddle_scheduler::{Container, ContainerIx};
+use heddle_model::{Name, Resources};
+use heddle_scheduler::{Container, ContainerIx, NodeIx};
 
 use super::Cluster;
 use crate::address::NodeAddress;
@@ -98,6 +98,16 @@ impl Cluster {
         }
     }
 
+    /// Ends containers that are no longer on their node, or whose node is gone.
+    pub(super) fn abort_containers(&mut self, node_ix: NodeIx, containers: &[ContainerIx], why: &Name) {
+        // The end of a master can take its other containers with it, so each is looked up again.
+        for id in containers.iter().map(|&ix| self.scheduler.container(ix).id).collect::<Vec<_>>() {
+            if let Some(container) = self.scheduler.container_on(node_ix, &id) {
+                self.end_container(container, End::aborted(EndKind::Vanished, why.clone()));
+            }
+        }
+    }
+
     /// Lets a node forget a completion.
     pub(super) fn acknowledge(&mut self, completion: &Completion) {
         if let Some(node) = completion.reporter.and_then(|key| self.nodes.active_mut(key)) {
@@ -115,9 +125,6 @@ impl Cluster {
             self.delivered.of(ix).was_preempted = true;
         }
         let why = "Container preempted by the scheduler, for an application that was below its share.";
-        self.end_container(
-            ix,
-            End { exit_status: exit_status::PREEMPTED, diagnostics: Some(why.into()), kind: EndKind::Ordered },
-        );
+        self.end_container(ix, End { exit_status: exit_status::PREEMPTED, ..End::aborted(EndKind::Ordered, why) });
     }
 }

@@ -7,7 +7,7 @@ use heddle_scheduler::{ContainerIx, NodeIx};
 
 use super::Cluster;
 use crate::address::NodeKey;
-use crate::container::{Completion, End, EndKind};
+use crate::container::{Completion, Delivered, End, EndKind};
 use crate::node::{ContainerStatus, Heartbeat, HeartbeatReply, NodeRefusal, NodeState, next_response_id};
 
 /// The most of a container's diagnostics that reaches its master.
@@ -27,10 +27,8 @@ impl Cluster {
             let ended: Vec<_> =
                 heartbeat.containers.iter().filter(|status| status.exit_status.is_some()).cloned().collect();
             self.read_statuses(key, &ended, false);
-            return HeartbeatReply::Normal {
-                response_id: self.nodes[key].response_id,
-                orders: self.nodes[key].last_orders.clone(),
-            };
+            let node = &self.nodes[key];
+            return HeartbeatReply::Normal { response_id: node.response_id, orders: node.last_orders.clone() };
         }
 
         let changed = std::mem::take(&mut node.quiet) || node.health.healthy != heartbeat.health.healthy;
@@ -60,9 +58,8 @@ impl Cluster {
     }
 
     fn refuse_heartbeat(&self, id: &NodeId) -> HeartbeatReply {
-        let aliases = self.nodes.find(id).map_or(&[][..], |key| &self.nodes[key].aliases);
         // Without its aliases, only its registration can show that an unknown node is shut out.
-        if self.nodes.find(id).is_some() && !self.nodes.host_lists.admits(&id.host, aliases) {
+        if self.nodes.find(id).is_some_and(|key| !self.nodes.host_lists.admits(&id.host, &self.nodes[key].aliases)) {
             return HeartbeatReply::Shutdown(NodeRefusal::Excluded(id.host.clone()));
         }
         HeartbeatReply::Resync("the ResourceManager does not have it as an active node")
@@ -97,15 +94,8 @@ impl Cluster {
             }
         }
         if let Some(node_ix) = node_ix.filter(|_| complete && listed != self.nodes[key].running) {
-            let missing = |cluster: &Self, container| {
-                let delivered = cluster.delivered.get(container);
-                delivered.start_by.is_none() && delivered.listed_in != report
-            };
-            self.end_containers_where(
-                node_ix,
-                missing,
-                &End::aborted(EndKind::Vanished, "Its node no longer has this container."),
-            );
+            let is_missing = |delivered: Delivered| delivered.start_by.is_none() && delivered.listed_in != report;
+            self.end_vanished(node_ix, is_missing, "Its node no longer has this container.");
         }
     }
 
@@ -163,37 +153,29 @@ impl Cluster {
     fn review_containers(&mut self, key: NodeKey) {
         self.nodes[key].review_at = None;
         let Some(node_ix) = self.nodes[key].node_ix else { return };
-        let overdue = |cluster: &Self, container| {
-            cluster.delivered.get(container).start_by.is_some_and(|time| time <= cluster.now)
-        };
+        let now = self.now;
         let why =
             "Container expired since it was unused (yarn.resourcemanager.rm.container-allocation.expiry-interval-ms).";
-        self.end_containers_where(node_ix, overdue, &End::aborted(EndKind::Vanished, why));
+        self.end_vanished(node_ix, |delivered| delivered.start_by.is_some_and(|time| time <= now), why);
 
         for container in self.delivered_on(node_ix) {
             let undo_at = self.delivered.unconfirmed.get(&container).map(|growth| growth.undo_at);
-            if undo_at.is_some_and(|time| time <= self.now) {
+            if undo_at.is_some_and(|time| time <= now) {
                 self.undo_growth(container);
             }
-            let deadlines = [self.delivered.get(container).start_by, undo_at.filter(|&time| time > self.now)];
+            let deadlines = [self.delivered.get(container).start_by, undo_at.filter(|&time| time > now)];
             deadlines.into_iter().flatten().for_each(|time| self.nodes[key].review_by(time));
         }
     }
 
     fn delivered_on(&self, node_ix: NodeIx) -> Vec<ContainerIx> {
-        self.scheduler
-            .containers_on(node_ix)
-            .filter(|&container| self.scheduler.container(container).is_delivered())
-            .collect()
+        self.scheduler.containers_on(node_ix).filter(|&ix| self.scheduler.container(ix).is_delivered()).collect()
     }
 
-    fn end_containers_where(&mut self, node_ix: NodeIx, matches: impl Fn(&Self, ContainerIx) -> bool, end: &End) {
-        let chosen = self.delivered_on(node_ix).into_iter().filter(|&container| matches(self, container));
-        for id in chosen.map(|container| self.scheduler.container(container).id).collect::<Vec<_>>() {
-            if let Some(container) = self.scheduler.container_on(node_ix, &id) {
-                self.end_container(container, End { diagnostics: end.diagnostics.clone(), ..*end });
-            }
-        }
+    fn end_vanished(&mut self, node_ix: NodeIx, has_vanished: impl Fn(Delivered) -> bool, why: &str) {
+        let mut containers = self.delivered_on(node_ix);
+        containers.retain(|&container| has_vanished(self.delivered.get(container)));
+        self.abort_containers(node_ix, &containers, &why.into());
     }
 }
 

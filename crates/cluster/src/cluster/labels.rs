@@ -35,9 +35,7 @@ impl Cluster {
         }
         for (id, label) in labels {
             if id.port == 0 {
-                let ports: Vec<NodeId> =
-                    self.nodes.node_labels.range(all_ports(id)).map(|(id, _)| id.clone()).collect();
-                ports.iter().for_each(|port| drop(self.nodes.node_labels.remove(port)));
+                self.nodes.node_labels.extract_if(all_ports(id), |_, _| true).for_each(drop);
                 self.nodes.host_labels.insert(id.host.clone(), label.clone());
             } else {
                 self.nodes.node_labels.insert(id.clone(), label.clone());

@@ -23,11 +23,7 @@ impl Cluster {
             AttemptState::Allocated | AttemptState::Launched => {}
             AttemptState::Running | AttemptState::Finishing if is_resuming => {}
             AttemptState::Running if may_return && app.attempt.allocate.waiting.is_empty() => {
-                app.attempt
-                    .allocate
-                    .unconfirmed_completions()
-                    .iter()
-                    .for_each(|completion| app.completions.push_back(completion.clone()));
+                app.completions.extend(app.attempt.allocate.unconfirmed_completions().iter().cloned());
             }
             AttemptState::Scheduled => return Err(CallError::UnknownAttempt(attempt)),
             _ => return Err(CallError::AlreadyRegistered(attempt.application)),

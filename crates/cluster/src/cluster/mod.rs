@@ -26,6 +26,7 @@ use heddle_scheduler::{AppIx, Cause, Decision, MappingError, QueueView, Reason, 
 
 use self::applications::PendingRelease;
 use self::recovery::Recovery;
+pub use self::why::{Holder, Holders, NodeWhy, QueueWhy, Waiters, Why};
 use crate::application::Applications;
 use crate::container::DeliveredTable;
 use crate::effect::Effect;
@@ -39,6 +40,14 @@ use crate::timers::{Timer, Timers};
 const PLACEMENTS_PER_STEP: usize = 4096;
 
 const RELEASES_PER_STEP: usize = 1024;
+
+/// Part of a listing, so that a long one never holds up placement. It may be empty and still have a `next`.
+#[derive(Clone, Debug)]
+pub struct Page<T, Cursor> {
+    pub entries: Vec<T>,
+    /// Pass this as `after` for the rest.
+    pub next: Option<Cursor>,
+}
 
 pub struct Cluster {
     settings: Settings,

@@ -58,10 +58,8 @@ impl Cluster {
         if !sizes.iter().all(|(_, capacity)| capacity.is_plausible()) {
             return Err(CallError::Invalid("a node's resources cannot be negative or absurdly large"));
         }
-        let find = |(id, _): &(NodeId, Resources)| {
-            self.nodes.find_active(id).ok_or_else(|| CallError::UnknownNode(id.clone()))
-        };
-        let keys = sizes.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+        let find = |id: &NodeId| self.nodes.find_active(id).ok_or_else(|| CallError::UnknownNode(id.clone()));
+        let keys = sizes.iter().map(|(id, _)| find(id)).collect::<Result<Vec<_>, _>>()?;
         for (key, &(_, capacity)) in keys.into_iter().zip(sizes) {
             let node = &mut self.nodes[key];
             (node.capacity, node.orders.capacity) = (capacity, Some(Box::new(capacity)));

@@ -4,10 +4,9 @@ use std::ops::Bound;
 
 use heddle_model::NodeId;
 
-use super::Cluster;
+use super::{Cluster, Page};
 use crate::address::NodeKey;
 use crate::node::{NodeCounts, NodeReport, NodeState};
-use crate::page::Page;
 
 const PAGE: usize = 1024;
 
@@ -23,15 +22,10 @@ impl Cluster {
     /// The nodes in any of `states`, or all if that is empty, in order of id.
     pub fn nodes(&self, states: &[NodeState], after: Option<&NodeId>) -> Page<NodeReport, NodeId> {
         let range = self.nodes.ordered.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
-        let page: Vec<(&NodeId, &NodeKey)> = range.take(PAGE).collect();
-        let wanted = page
-            .iter()
-            .map(|&(_, &key)| key)
-            .filter(|&key| states.is_empty() || states.contains(&self.nodes[key].state));
-        Page {
-            entries: wanted.map(|key| self.node_report(key)).collect(),
-            next: page.get(PAGE - 1).map(|&(id, _)| id.clone()),
-        }
+        let page: Vec<NodeKey> = range.take(PAGE).map(|(_, &key)| key).collect();
+        let wanted = page.iter().filter(|&&key| states.is_empty() || states.contains(&self.nodes[key].state));
+        let next = page.get(PAGE - 1).map(|&last| self.nodes[last].address.id.clone());
+        Page { entries: wanted.map(|&key| self.node_report(key)).collect(), next }
     }
 
     /// The nodes that have changed state since `cursor`, and the cursor after them.

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use heddle_model::{ApplicationId, Name, NodeId, Resources, Timestamp};
-use heddle_scheduler::{NodeStatus, RecoveredContainer};
+use heddle_model::{ApplicationId, NodeId, Resources, Timestamp};
+use heddle_scheduler::NodeStatus;
 
 use super::Cluster;
 use crate::address::{NodeAddress, NodeKey};
-use crate::container::{End, EndKind};
 use crate::effect::{Effect, Notice};
 use crate::node::{
     ContainerStatus, Health, MAX_ACTIVE_NODES, Node, NodeOrders, NodeRefusal, NodeRegistration, NodeState, SavedNode,
@@ -58,26 +57,13 @@ impl Cluster {
         }
         self.nodes[key].draining = draining;
         self.enter_state(key, if is_excluded { NodeState::Decommissioning } else { self.state_by_health(key) });
-        self.recover_containers(key, &running, ended, &applications);
+
+        running.iter().for_each(|found| self.recover_container(key, found));
+        let live = running.iter().map(|found| ContainerStatus { id: found.id, exit_status: None, diagnostics: None });
+        self.read_statuses(key, &ended.into_iter().chain(live).collect::<Vec<_>>(), true);
+        applications.iter().for_each(|&application| self.note_application_on(key, application));
         self.note_node_returned(&id);
         Ok(())
-    }
-
-    fn recover_containers(
-        &mut self,
-        key: NodeKey,
-        running: &[RecoveredContainer],
-        mut statuses: Vec<ContainerStatus>,
-        applications: &[ApplicationId],
-    ) {
-        running.iter().for_each(|found| self.recover_container(key, found));
-        statuses.extend(running.iter().map(|found| ContainerStatus {
-            id: found.id,
-            exit_status: None,
-            diagnostics: None,
-        }));
-        self.read_statuses(key, &statuses, true);
-        applications.iter().for_each(|&application| self.note_application_on(key, application));
     }
 
     /// A node that has an application's files is told to clean up when that has ended, which may be now.
@@ -93,13 +79,6 @@ impl Cluster {
             None if node.orders.finished_applications.last() == Some(&application) => {}
             None => node.orders.finished_applications.push(application),
         }
-    }
-
-    /// Lists a node from before a restart that has not come back, so that operators and masters hear of it.
-    pub(super) fn add_departed_node(&mut self, saved: SavedNode, state: NodeState) {
-        let health = Health::good(self.started);
-        let key = self.nodes.add(Node::new(saved.address.clone(), health, Some(saved)));
-        self.enter_state(key, state);
     }
 
     fn check_registration(&self, capacity: &Resources, known: Option<NodeKey>) -> Result<(), NodeRefusal> {
@@ -196,22 +175,11 @@ impl Cluster {
     fn remove_from_scheduler(&mut self, key: NodeKey) -> usize {
         let Some(node_ix) = self.nodes[key].node_ix else { return 0 };
         self.scheduler.set_node_status(node_ix, NodeStatus::Quiet);
-        let node = &self.nodes[key];
+        let Node { address, state, health, .. } = &self.nodes[key];
         // Masters look for these words to tell a lost node from a fault of their own.
-        let why: Name = format!(
-            "Container released on a *lost* node: {} is {}. {}",
-            node.address.id, node.state, node.health.report
-        )
-        .trim_end()
-        .into();
-        let containers: Vec<_> =
-            self.scheduler.containers_on(node_ix).map(|container| self.scheduler.container(container).id).collect();
-        // The end of a master can take its other containers with it, so each is looked up again.
-        for id in &containers {
-            if let Some(container) = self.scheduler.container_on(node_ix, id) {
-                self.end_container(container, End::aborted(EndKind::Vanished, why.clone()));
-            }
-        }
+        let why = format!("Container released on a *lost* node: {} is {state}. {}", address.id, health.report);
+        let containers: Vec<_> = self.scheduler.containers_on(node_ix).collect();
+        self.abort_containers(node_ix, &containers, &why.trim_end().into());
         self.scheduler.remove_node(node_ix);
         let node = &mut self.nodes[key];
         (node.node_ix, node.review_at) = (None, None);

@@ -8,9 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Cluster;
 use crate::address::NodeKey;
-use crate::application::{Attempt, AttemptEvent, Meter, Restored, Summary};
+use crate::application::{Attempt, AttemptEvent, AttemptState, Meter, Restored};
 use crate::container::Completion;
-use crate::node::{Decommission, NodeState, SavedNode};
+use crate::node::{Decommission, Health, Node, NodeState, SavedNode};
 use crate::saved::{Saved, SavedApplication, SavedState};
 
 /// How many containers that no node has reported a master may release.
@@ -32,7 +32,9 @@ impl Cluster {
     pub fn restore(&mut self, saved: SavedState) {
         let SavedState { live, finished, labels, host_labels, nodes, has_unknown_nodes } = saved;
         self.restore_labels(&labels, host_labels);
-        self.restore_summaries(finished.into_values());
+        let mut finished: Vec<_> = finished.into_values().collect();
+        finished.sort_by_key(|summary| summary.report.finished);
+        finished.into_iter().for_each(|summary| self.keep_summary(summary));
 
         let mut live: Vec<_> = live.into_values().collect();
         live.sort_by_key(|app| app.submitted);
@@ -54,12 +56,6 @@ impl Cluster {
             ends: self.now + self.settings.node_expiry,
         }));
         self.review_recovery();
-    }
-
-    fn restore_summaries(&mut self, summaries: impl Iterator<Item = Box<Summary>>) {
-        let mut summaries: Vec<_> = summaries.collect();
-        summaries.sort_by_key(|summary| summary.report.finished);
-        summaries.into_iter().for_each(|summary| self.keep_summary(summary));
     }
 
     /// Nothing is checked as it was at submission: the configuration may have changed since.
@@ -162,9 +158,11 @@ impl Cluster {
         }
     }
 
+    /// Lists a node that has not come back, so that operators and masters hear of it.
     fn record_departure(&mut self, node: SavedNode, state: NodeState) {
         let id = node.address.id.clone();
-        self.add_departed_node(node, state);
+        let key = self.nodes.add(Node::new(node.address.clone(), Health::good(self.started), Some(node)));
+        self.enter_state(key, state);
         for (ix, container) in self.unreported_masters(&id) {
             let why = format!("Container released on a *lost* node: {id} is {state}.");
             self.end_untracked(ix, Completion::aborted(container, why.into()));
@@ -175,7 +173,7 @@ impl Cluster {
     pub(super) fn note_node_returned(&mut self, id: &NodeId) {
         for (ix, container) in self.unreported_masters(id) {
             let attempt = &mut self.applications[ix].attempt;
-            if attempt.address.is_some() {
+            if attempt.state() != AttemptState::Launched {
                 self.end_untracked(ix, Completion::aborted(container, "Its node no longer has this container.".into()));
             } else {
                 // The restart came before the launch. No master has acted for this attempt, so it is not spent.
@@ -203,11 +201,8 @@ impl Cluster {
 
     /// Records a container that a registering node runs. One that nobody wants keeps its space until it is stopped.
     pub(super) fn recover_container(&mut self, key: NodeKey, found: &RecoveredContainer) {
-        let Some(node_ix) =
-            self.nodes[key].node_ix.filter(|&node_ix| self.scheduler.locate(node_ix, &found.id).is_none())
-        else {
-            return;
-        };
+        let is_untracked = |&node_ix: &_| self.scheduler.locate(node_ix, &found.id).is_none();
+        let Some(node_ix) = self.nodes[key].node_ix.filter(is_untracked) else { return };
         let owner = self.owner_of_untracked(found.id).filter(|&ix| self.is_known_to_master(ix, found.id));
         let owner = owner.map(|ix| (ix, self.applications[ix].attempt.has_master(found.id)));
         let container = self.scheduler.adopt(node_ix, found, owner);

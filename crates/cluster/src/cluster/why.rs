@@ -1,20 +1,75 @@
-//! Finding the answers to "why?".
+//! Answers to "why?", for an application, a queue or a node.
 
 use std::collections::BTreeMap;
 
-use heddle_model::{ApplicationId, Caller, NodeId, Resources};
-use heddle_scheduler::{AppIx, MappingError};
+use heddle_model::{ApplicationId, Caller, Name, NodeId, Resources};
+use heddle_scheduler::{AppIx, MappingError, QueueView, Reason};
 
 use super::Cluster;
+use crate::application::ApplicationReport;
 use crate::container::LogSource;
 use crate::error::CallError;
-use crate::node::{NodeReport, NodeState};
-use crate::why::{Holder, Holders, NodeWhy, QueueWhy, Waiters, Why};
+use crate::node::{Node, NodeReport, NodeState};
 
 const MAX_HOLDERS: usize = 10;
 
 /// How many of a queue's applications are explained, oldest first.
 const MAX_EXPLAINED: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub struct Holder {
+    pub id: ApplicationId,
+    pub user: Name,
+    pub name: Name,
+    pub queue: Name,
+    pub amount: Resources,
+}
+
+/// The largest holders first.
+#[derive(Clone, Debug, Default)]
+pub struct Holders {
+    pub largest: Vec<Holder>,
+    /// With those that are not listed.
+    pub count: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Why {
+    /// Its `reason` is what binds now, and its `diagnostics` say that, or why it ended, in words.
+    pub report: ApplicationReport,
+    pub holders: Holders,
+    /// The last master, then the last task that failed by itself.
+    pub log_sources: Vec<LogSource>,
+}
+
+/// The applications of a queue that wait for one kind of reason.
+#[derive(Clone, Debug)]
+pub struct Waiters {
+    pub count: usize,
+    /// The first of them, with its reason and that in words.
+    pub example: ApplicationId,
+    pub reason: Reason,
+    pub words: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct QueueWhy {
+    pub queue: QueueView,
+    /// The commonest reason first.
+    pub waiters: Vec<Waiters>,
+    /// How many applications were past the limit of one answer.
+    pub unexplained: usize,
+    pub holders: Holders,
+}
+
+#[derive(Clone, Debug)]
+pub struct NodeWhy {
+    pub node: NodeReport,
+    /// Whether it takes containers and, if not, what keeps it from that.
+    pub words: String,
+    pub holders: Holders,
+    pub held_for: Holders,
+}
 
 impl Cluster {
     pub fn why(&mut self, caller: &Caller, id: ApplicationId) -> Result<Why, CallError> {
@@ -30,36 +85,21 @@ impl Cluster {
         let (queue, apps) = (self.scheduler.queue_view(name, 0)?, self.scheduler.applications_in(name)?);
         let mut by_kind: BTreeMap<&str, Waiters> = BTreeMap::new();
         for &app in apps.iter().take(MAX_EXPLAINED) {
-            let (Some(reason), Some(example)) =
-                (self.scheduler.explain(app), self.applications.get(app).map(|app| app.id()))
-            else {
-                continue;
-            };
-            let words = || reason.describe(&self.scheduler.policy().resource_types, self.now);
-            by_kind
-                .entry(reason.cause.kind())
-                .or_insert_with(|| Waiters { count: 0, example, words: words(), reason: reason.clone() })
-                .count += 1;
+            let example = self.applications.get(app).map(|app| app.id());
+            let Some((reason, example)) = self.scheduler.explain(app).zip(example) else { continue };
+            let first = || Waiters { count: 0, example, words: self.in_words(&reason), reason: reason.clone() };
+            by_kind.entry(reason.cause.kind()).or_insert_with(first).count += 1;
         }
         let mut waiters: Vec<Waiters> = by_kind.into_values().collect();
         waiters.sort_by_key(|waiters| std::cmp::Reverse(waiters.count));
-        let holders = apps
-            .iter()
-            .map(|&app| (app, self.scheduler.usage_of(app).used))
-            .filter(|(_, used)| !used.is_zero())
-            .collect();
-        Ok(QueueWhy {
-            queue,
-            waiters,
-            unexplained: apps.len().saturating_sub(MAX_EXPLAINED),
-            holders: self.largest(holders),
-        })
+        let usages = apps.iter().map(|&app| (app, self.scheduler.usage_of(app).used));
+        let holders = self.largest(usages.filter(|(_, used)| !used.is_zero()).collect());
+        Ok(QueueWhy { queue, waiters, unexplained: apps.len().saturating_sub(MAX_EXPLAINED), holders })
     }
 
     pub fn why_node(&self, id: &NodeId) -> Result<NodeWhy, CallError> {
         let (key, node) = self.nodes.find(id).zip(self.node(id)).ok_or_else(|| CallError::UnknownNode(id.clone()))?;
-        let (node_ix, quiet, applications) =
-            (self.nodes[key].node_ix, self.nodes[key].quiet, self.nodes[key].applications);
+        let Node { node_ix, quiet, applications, .. } = self.nodes[key];
         let silent_for = (self.now - node.last_heard).as_secs();
         let words = match node.state {
             NodeState::Running if quiet => {
@@ -85,12 +125,8 @@ impl Cluster {
             NodeState::Shutdown => format!("Its NodeManager was stopped {silent_for} s ago."),
         };
         let holders = self.largest(node_ix.map(|node_ix| self.scheduler.holders_on(node_ix)).unwrap_or_default());
-        Ok(NodeWhy {
-            node,
-            words,
-            holders,
-            held_for: self.largest(node_ix.map(|node_ix| self.scheduler.held_for(node_ix)).unwrap_or_default()),
-        })
+        let held_for = self.largest(node_ix.map(|node_ix| self.scheduler.held_for(node_ix)).unwrap_or_default());
+        Ok(NodeWhy { node, words, holders, held_for })
     }
 
     fn describe_room(&self, node: &NodeReport) -> String {

@@ -150,8 +150,7 @@ fn a_move_frees_the_old_queue_and_must_fit_the_new_one() {
         fair("<queue name='a'><maxResources>50%</maxResources></queue><queue name='b'/>"),
         halves("root.a.maximum-capacity=50"),
     ];
-    for rules in capped {
-        let mut w = World::of(rules, 1, 12);
+    for mut w in World::each_of(capped, 1, 12) {
         let apps = [w.run("a", 8), w.run("a", 2)];
         w.move_to(apps[0], "b").unwrap();
         assert_eq!(w.have(apps), [8, 2]);

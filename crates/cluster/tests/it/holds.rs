@@ -19,19 +19,16 @@ fn stream(w: &mut World, queue: &str) -> App {
 
 #[test]
 fn a_large_ask_gets_its_turn_under_a_stream_of_small_ones() {
-    for rules in either() {
-        let mut w = World::of(rules, 4, 8);
+    for mut w in World::each_of(either(), 4, 8) {
         stream(&mut w, "a");
-        let large = w.submit(job("b"));
-        w.ask(large, 2, 8);
+        let large = w.run_sized("b", 2, 8);
         w.until(25, |w| w.has(large) == 16);
     }
 }
 
 #[test]
 fn a_large_master_gets_its_turn_too() {
-    for rules in either() {
-        let mut w = World::of(rules, 2, 8);
+    for mut w in World::each_of(either(), 2, 8) {
         stream(&mut w, "a");
         let large = w.submit(job("b").master(7));
         w.until(12, |w| w.state(large) == Running);
@@ -40,8 +37,7 @@ fn a_large_master_gets_its_turn_too() {
 
 #[test]
 fn a_large_ask_gets_its_turn_when_tasks_outlast_its_first_hold() {
-    for rules in either() {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(either(), 1, 8) {
         let small = w.submit(job("a"));
         w.master(small).task_life = Some(seconds(160));
         for _ in 0..8 {
@@ -49,8 +45,7 @@ fn a_large_ask_gets_its_turn_when_tasks_outlast_its_first_hold() {
             w.pass(20);
         }
         w.ask(small, 100_000, 1);
-        let large = w.submit(job("b"));
-        w.ask(large, 1, 4);
+        let large = w.run_sized("b", 1, 4);
         w.until(300, |w| w.has(large) == 4);
     }
 }
@@ -61,11 +56,9 @@ fn a_large_ask_gets_its_turn_under_its_queues_maximum() {
         fair("<queue name='a'><maxResources>8192 mb, 99 vcores</maxResources></queue>"),
         halves("root.a.capacity=25; root.b.capacity=75; root.a.maximum-capacity=25; root.a.ordering-policy=fair"),
     ];
-    for rules in capped {
-        let mut w = World::of(rules, 4, 8);
+    for mut w in World::each_of(capped, 4, 8) {
         stream(&mut w, "a");
-        let large = w.submit(job("a"));
-        w.ask(large, 1, 4);
+        let large = w.run_sized("a", 1, 4);
         w.until(20, |w| w.has(large) == 4);
     }
 }
@@ -75,8 +68,7 @@ fn a_large_ask_for_one_host_gets_its_turn() {
     for host in ["n1", "n2", "n3", "n4"] {
         let mut w = World::of(fair(""), 4, 8);
         stream(&mut w, "a");
-        let large = w.submit(job("b"));
-        w.call(large, near(&[host, "/r1"], 1, gb(6), false));
+        let large = w.run_with("b", near(&[host, "/r1"], 1, gb(6), false));
         w.until(20, |w| w.hosts(large) == [host]);
     }
 }
@@ -86,8 +78,7 @@ fn holds_cover_at_most_a_tenth_of_the_nodes() {
     for (nodes, most) in [(3, 1), (30, 3)] {
         let mut w = World::of(fair(""), nodes, 4);
         let filler = w.run("a", nodes as u32 * 4);
-        let large = w.submit(job("b"));
-        w.ask(large, 99, 4);
+        let _large = w.run_sized("b", 99, 4);
         w.containers(filler).into_iter().take(nodes).for_each(|id| w.exit(id, 0));
         w.pass(1);
         assert_eq!(w.usage("b").held_containers, most);
@@ -96,11 +87,9 @@ fn holds_cover_at_most_a_tenth_of_the_nodes() {
 
 #[test]
 fn a_hold_that_gets_no_closer_lapses_for_work_that_fits() {
-    for rules in either() {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(either(), 1, 8) {
         w.run("a", 5);
-        let large = w.submit(job("b"));
-        w.ask(large, 1, 4);
+        let _large = w.run_sized("b", 1, 4);
         let small = w.run("a", 3);
         assert_eq!(w.has(small), 0);
         w.until(5, |w| w.has(small) == 3);
@@ -111,8 +100,7 @@ fn a_hold_that_gets_no_closer_lapses_for_work_that_fits() {
 fn a_held_ask_takes_room_that_appears_elsewhere() {
     let mut w = World::of(fair(""), 1, 8);
     w.run("a", 5);
-    let large = w.submit(job("b"));
-    w.ask(large, 1, 4);
+    let large = w.run_sized("b", 1, 4);
     w.add_nodes(1, 8);
     assert_eq!((w.has(large), w.usage("b").held), (4, Resources::ZERO));
 }
@@ -120,21 +108,17 @@ fn a_held_ask_takes_room_that_appears_elsewhere() {
 #[test]
 fn an_ask_that_can_never_fit_does_not_keep_a_later_large_ask_from_its_hold() {
     let mut w = World::of(fair(""), 2, 8);
-    let pinned = w.submit(job("service"));
-    w.call(pinned, near(&["n1", "/r1"], 4, gb(1), false));
-    let hopeless = w.submit(job("c"));
-    w.call(hopeless, near(&["n1", "/r1"], 1, gb(6), false));
+    let _pinned = w.run_with("service", near(&["n1", "/r1"], 4, gb(1), false));
+    let _hopeless = w.run_with("c", near(&["n1", "/r1"], 1, gb(6), false));
     stream(&mut w, "a");
-    let large = w.submit(job("b"));
-    w.ask(large, 1, 6);
+    let large = w.run_sized("b", 1, 6);
     w.until(60, |w| w.has(large) == 6);
 }
 
 #[test]
 fn a_lapsed_ask_that_is_now_far_above_its_share_does_not_jump_the_queue() {
     let mut w = World::of(fair(""), 1, 16);
-    let greedy = w.submit(job("a"));
-    w.ask(greedy, 99, 6);
+    let _greedy = w.run_sized("a", 99, 6);
     w.pass(30);
     let small = w.run("b", 4);
     w.until(40, |w| w.has(small) == 4);
@@ -152,8 +136,7 @@ fn a_large_ask_gets_its_turn_under_its_users_limit() {
 #[track_caller]
 fn assert_small_tasks_are_served(mut w: World, [keeper, hopeless, small]: [&str; 3]) {
     w.run(keeper, 5);
-    let hopeless = w.submit(job(hopeless));
-    w.ask(hopeless, 1, 4);
+    let _hopeless = w.run_sized(hopeless, 1, 4);
     let small = w.submit(job(small));
     w.master(small).task_life = Some(seconds(2));
     w.ask(small, 100_000, 1);

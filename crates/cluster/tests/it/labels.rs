@@ -99,8 +99,7 @@ fn a_relabelled_node_takes_its_containers_usage_along() {
 fn an_ask_for_an_empty_partition_is_served_when_a_node_joins_it() {
     let mut w = World::of(rules(""), 1, 8);
     w.label("x", true, &[]);
-    let app = w.submit(job("a"));
-    w.call(app, asking([labelled("x", 2)]));
+    let app = w.run_with("a", asking([labelled("x", 2)]));
     w.assert_why(app, &["in the partition x", "no usable nodes"]);
     w.label("x", true, &["n1"]);
     assert_eq!(w.has(app), 2);
@@ -109,16 +108,14 @@ fn an_ask_for_an_empty_partition_is_served_when_a_node_joins_it() {
 #[test]
 fn an_application_cannot_move_to_a_queue_without_its_label() {
     let mut w = world(rules(""), true);
-    let app = w.submit(job("a"));
-    w.call(app, asking([labelled("x", 1)]));
+    let app = w.run_with("a", asking([labelled("x", 1)]));
     assert_says(w.move_to(app, "b").unwrap_err(), &["may not use the label"]);
 }
 
 #[test]
 fn a_reload_that_closes_a_label_to_a_queue_ends_its_grants_there() {
     let mut w = world(rules(""), true);
-    let app = w.submit(job("a"));
-    w.call(app, asking([labelled("x", 99)]));
+    let app = w.run_with("a", asking([labelled("x", 99)]));
     let handed_over = "root.a.accessible-node-labels= ; root.b.accessible-node-labels=x; root.b.accessible-node-labels.x.capacity=100";
     w.reload(halves("yarn.node-labels.enabled=true; root.accessible-node-labels.x.capacity=100").with(handed_over))
         .unwrap();

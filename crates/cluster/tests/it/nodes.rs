@@ -119,8 +119,7 @@ fn a_grant_that_its_master_has_not_seen_does_not_start_on_a_draining_node() {
 
 #[test]
 fn a_node_shrunk_below_its_use_keeps_its_containers_and_takes_no_more() {
-    for rules in either() {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(either(), 1, 8) {
         let app = w.run("a", 99);
         w.cluster.resize_nodes(&[(node_id("n1"), size(4, 4))]).unwrap();
         w.exit(w.containers(app)[0], 0);

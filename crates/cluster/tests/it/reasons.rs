@@ -9,8 +9,7 @@ fn assert_explains(w: &mut World, queue: &str, gigabytes: i64, phrases: &[&str])
     assert_eq!(w.state(waiting), Accepted);
     w.assert_why(waiting, &[&["Waiting for its master's container"], phrases].concat());
     w.kill(waiting);
-    let running = w.submit(job(queue));
-    w.ask(running, 2, gigabytes);
+    let running = w.run_sized(queue, 2, gigabytes);
     assert_eq!(w.state(running), Running);
     w.assert_why(running, &[&["Waiting for 2 containers"], phrases].concat());
     w.kill(running);
@@ -65,8 +64,7 @@ fn the_user_limit() {
 fn room_saved_for_a_larger_ask() {
     let mut w = World::of(fair("<queue name='a'><maxResources>4096 mb, 9 vcores</maxResources></queue>"), 1, 8);
     w.run("a", 2);
-    let large = w.submit(job("a"));
-    w.ask(large, 1, 3);
+    let _large = w.run_sized("a", 1, 3);
     assert_explains(&mut w, "a", 1, &["keeps its room for an earlier ask of 3072 MB"]);
 }
 
@@ -84,8 +82,7 @@ fn missing_silent_and_small_nodes() {
 
 #[test]
 fn a_full_cluster() {
-    for rules in either() {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(either(), 1, 8) {
         w.run("b", 8);
         assert_explains(&mut w, "a", 1, &["no node has room", "8192 MB, 8 vcores of 8192 MB, 8 vcores are in use"]);
     }
@@ -93,8 +90,7 @@ fn a_full_cluster() {
 
 #[test]
 fn a_node_that_is_out_of_vcores_still_shows_its_free_memory() {
-    let mut w = World::new(fair(""));
-    w.add_nodes_of(1, size(8, 2));
+    let mut w = World::of_size(fair(""), 1, size(8, 2));
     w.run("b", 2);
     assert_explains(&mut w, "a", 1, &["2048 MB, 2 vcores of 8192 MB, 2 vcores are in use"]);
 }

@@ -144,6 +144,18 @@ fn a_master_that_had_unregistered_is_not_run_again() {
 }
 
 #[test]
+fn an_outcome_stands_though_its_record_lacks_the_masters_address() {
+    let mut w = World::of(halves(""), 1, 4);
+    let app = w.submit(job("a").master(1));
+    w.unregister(app);
+    w.saved.live.get_mut(&app).unwrap().progress.address = None;
+    w.exit(app.attempt(1).container(1), 0);
+    w.node("n1").ended.clear();
+    w.restart(halves(""));
+    assert_eq!(w.report(app).status, FinalStatus::Succeeded);
+}
+
+#[test]
 fn moves_priorities_deadlines_usage_and_the_order_of_waiting_come_back() {
     let rules = fair("<queue name='a'/><queue name='b'><maxRunningApps>1</maxRunningApps></queue>")
         .with("yarn.cluster.max-application-priority=9");
@@ -169,12 +181,12 @@ fn moves_priorities_deadlines_usage_and_the_order_of_waiting_come_back() {
 #[test]
 fn an_application_whose_queue_is_gone_or_has_become_a_parent_runs_on_in_a_stopped_one() {
     let split = halves("root.a.queues=x; root.a.x.capacity=100");
-    for (rules, shelter) in [(capacity("root.queues=b; root.b.capacity=100"), "root.a"), (split, "root.a_recovered")] {
+    for (rules, queue) in [(capacity("root.queues=b; root.b.capacity=100"), "root.a"), (split, "root.a_recovered")] {
         let mut w = World::of(halves(""), 1, 8);
         let app = w.submit(job("a").master(1));
         w.restart(rules.clone());
-        assert_eq!((&*w.report(app).queue, granted(&w.ask(app, 2, 1)).len()), (shelter, 2));
-        w.rejection(job(shelter));
+        assert_eq!((&*w.report(app).queue, granted(&w.ask(app, 2, 1)).len()), (queue, 2));
+        w.rejection(job(queue));
         w.reload(rules).unwrap();
         w.move_to(app, "b").unwrap();
     }

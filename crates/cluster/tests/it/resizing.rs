@@ -55,8 +55,7 @@ fn a_growth_waits_for_room_on_its_own_node() {
 
 #[test]
 fn a_growth_of_memory_alone_needs_no_free_vcore() {
-    let mut w = World::new(fair(""));
-    w.add_nodes_of(1, size(8, 1));
+    let mut w = World::of_size(fair(""), 1, size(8, 1));
     let app = w.run("a", 1);
     w.call(app, resizing(w.containers(app)[0], 0, Grow, 4));
     assert_eq!(w.has(app), 4);

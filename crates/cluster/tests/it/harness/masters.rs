@@ -8,6 +8,7 @@ use heddle_cluster::{
 };
 use heddle_model::{AttemptId, ContainerId};
 
+use super::nodes::Process;
 use super::{App, Failed, Job, Reply, World, asking, gb, job, row, user};
 
 pub struct Master {
@@ -71,6 +72,19 @@ impl World {
         self.run_job(job(queue), count)
     }
 
+    #[track_caller]
+    pub fn run_sized(&mut self, queue: &str, count: u32, gigabytes: i64) -> App {
+        self.run_with(queue, asking([row(count, gb(gigabytes))]))
+    }
+
+    /// Submits a job, whose master then makes this call.
+    #[track_caller]
+    pub fn run_with(&mut self, queue: &str, request: AllocateRequest) -> App {
+        let app = self.submit(job(queue));
+        self.call(app, request);
+        app
+    }
+
     pub fn register_master(&mut self, attempt: AttemptId) {
         let registered = self.cluster.register_master(attempt, MasterAddress::default()).unwrap();
         let master = Master {
@@ -120,17 +134,18 @@ impl World {
     }
 
     pub fn receive(&mut self, app: App, reply: &AllocateReply) {
+        let now = self.cluster.now();
         let master = self.master(app);
         master.response_id = reply.response_id;
         master.received.extend(granted(reply));
         master.completions.extend(reply.completions.iter().cloned());
-        master
-            .node_updates
-            .extend(reply.node_updates.iter().map(|node| (node.address.id.host.to_string(), node.state)));
-        let (starts, life) = (master.starts_containers, master.task_life);
+        let updates = reply.node_updates.iter().map(|node| (node.address.id.host.to_string(), node.state));
+        master.node_updates.extend(updates);
+        let (starts, ends) = (master.starts_containers, master.task_life.map(|life| now + life));
         for group in reply.grants.iter().filter(|_| starts) {
             for container in &group.containers {
-                self.start(container.id, &container.node.id.host, group.size, &group.label, life);
+                let (host, label) = (container.node.id.host.clone(), group.label.clone());
+                self.processes.insert(container.id, Process { host, size: group.size, label, ends });
             }
         }
     }

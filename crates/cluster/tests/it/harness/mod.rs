@@ -13,10 +13,10 @@ use std::time::Duration;
 pub use builders::*;
 pub use heddle_cluster::ApplicationState::{Accepted, Failed, Finished, Killed, Running};
 use heddle_cluster::{
-    AllocateReply, AllocateRequest, CallError, CallId, Cluster, Decommission, Effect, HostLists, Notice, SavedState,
-    Settings,
+    AllocateReply, AllocateRequest, CallError, CallId, Cluster, Decommission, Effect, Grant, HostLists, Notice,
+    SavedState, Settings,
 };
-use heddle_model::{ApplicationId, ContainerId, Name, Timestamp};
+use heddle_model::{ApplicationId, ContainerId, Name, Resources, Timestamp};
 pub use masters::granted;
 pub use nodes::excluding;
 pub use rules::*;
@@ -51,9 +51,18 @@ impl World {
 
     /// With the nodes `n1`, `n2` and so on, each with as many vcores as gigabytes.
     pub fn of(rules: Rules, nodes: usize, gigabytes: i64) -> Self {
+        Self::of_size(rules, nodes, size(gigabytes, gigabytes))
+    }
+
+    pub fn of_size(rules: Rules, nodes: usize, capacity: Resources) -> Self {
         let mut world = Self::new(rules);
-        world.add_nodes(nodes, gigabytes);
+        world.add_nodes_of(nodes, capacity);
         world
+    }
+
+    /// The same cluster under the rules of each scheduler.
+    pub fn each_of(dialects: [Rules; 2], nodes: usize, gigabytes: i64) -> [Self; 2] {
+        dialects.map(|rules| Self::of(rules, nodes, gigabytes))
     }
 
     pub fn with_settings(rules: Rules, settings: Settings) -> Self {
@@ -90,17 +99,14 @@ impl World {
     /// A crash, after which every node and master registers again.
     pub fn restart(&mut self, rules: Rules) {
         let nodes = self.cluster.nodes(&[], None).entries;
-        let attempts: Vec<_> = self.masters.values().map(|master| master.attempt).collect();
+        let mut attempts: Vec<_> = self.masters.values().map(|master| master.attempt).collect();
         self.crash(rules);
         for node in nodes {
             self.register(&node.address.id.host, &node.address.rack, node.capacity).unwrap();
         }
         self.heartbeats();
-        for attempt in
-            attempts.into_iter().filter(|&attempt| self.cluster.is_current_attempt(attempt)).collect::<Vec<_>>()
-        {
-            self.register_master(attempt);
-        }
+        attempts.retain(|&attempt| self.cluster.is_current_attempt(attempt));
+        attempts.into_iter().for_each(|attempt| self.register_master(attempt));
         self.settle();
     }
 
@@ -129,10 +135,10 @@ impl World {
         match effect {
             Effect::Reply { call: CallId(call), result } => assert!(self.replies.insert(call, result).is_none()),
             Effect::LaunchMaster(launch) if self.starts_masters => {
-                let attempt = launch.grant.id.attempt;
-                self.start(launch.grant.id, &launch.grant.node.id.host, launch.grant.size, &launch.grant.label, None);
-                self.cluster.master_launched(attempt);
-                self.register_master(attempt);
+                let Grant { id, node, size, label, .. } = launch.grant;
+                self.processes.insert(id, nodes::Process { host: node.id.host.clone(), size, label, ends: None });
+                self.cluster.master_launched(id.attempt);
+                self.register_master(id.attempt);
             }
             Effect::Notice(Notice::Preempted { container }) => self.preempted.push(container),
             Effect::Store(record) if !self.is_store_stuck => {

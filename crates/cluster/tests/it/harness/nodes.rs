@@ -1,7 +1,6 @@
 //! Nodes that run what they are given, and do as they are told.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use heddle_cluster::{
     ContainerStatus, Health, Heartbeat, HeartbeatReply, HostLists, NodeAddress, NodeRefusal, NodeRegistration,
@@ -22,10 +21,10 @@ pub struct Node {
 }
 
 pub struct Process {
-    host: Name,
-    size: Resources,
-    label: Name,
-    ends: Option<Timestamp>,
+    pub host: Name,
+    pub size: Resources,
+    pub label: Name,
+    pub ends: Option<Timestamp>,
 }
 
 pub fn excluding(hosts: &[&str]) -> HostLists {
@@ -72,18 +71,6 @@ impl World {
 
     pub fn node(&mut self, host: &str) -> &mut Node {
         self.nodes.get_mut(host).unwrap()
-    }
-
-    pub(super) fn start(
-        &mut self,
-        id: ContainerId,
-        host: &Name,
-        size: Resources,
-        label: &Name,
-        life: Option<Duration>,
-    ) {
-        let ends = life.map(|life| self.cluster.now() + life);
-        self.processes.insert(id, Process { host: host.clone(), size, label: label.clone(), ends });
     }
 
     /// Its node reports this with its next heartbeat.

@@ -35,11 +35,9 @@ fn yarn_3415_a_master_that_exits_with_an_open_ask_is_refunded() {
 
 #[test]
 fn killing_applications_in_every_state_returns_every_counter_to_zero() {
-    for rules in either() {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(either(), 1, 8) {
         let running = w.run_job(job("a").master(1), 4);
-        let holding = w.submit(job("b"));
-        w.ask(holding, 2, 6);
+        let holding = w.run_sized("b", 2, 6);
         let waiting = w.submit(job("a").master(7));
         w.pass(1);
         [waiting, holding, running].into_iter().for_each(|app| w.kill(app));
@@ -52,8 +50,7 @@ fn killing_applications_in_every_state_returns_every_counter_to_zero() {
 
 #[test]
 fn a_container_that_is_released_twice_and_also_exits_is_refunded_once() {
-    for rules in either() {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(either(), 1, 8) {
         let app = w.run("a", 2);
         w.pass(1);
         let first = w.containers(app)[0];
@@ -67,8 +64,7 @@ fn a_container_that_is_released_twice_and_also_exits_is_refunded_once() {
 
 #[test]
 fn counters_follow_an_application_that_moves_with_a_hold_and_then_fails() {
-    for rules in either() {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(either(), 1, 8) {
         let app = w.run_job(job("a").master(1).with(|job| job.max_attempts = 1), 4);
         w.ask(app, 1, 6);
         w.move_to(app, "b").unwrap();
@@ -86,8 +82,7 @@ fn yarn_5077_a_queue_of_weight_zero_runs_on_an_idle_cluster() {
         "<queue name='spare'><weight>0</weight><maxAMShare>0.5</maxAMShare></queue>
          <queue name='main'><weight>1</weight><maxAMShare>0.5</maxAMShare></queue>",
     );
-    let mut w = World::new(rules);
-    w.add_nodes_of(1, size(16, 8));
+    let mut w = World::of_size(rules, 1, size(16, 8));
     let app = w.run_job(job("spare").master(1), 4);
     assert_eq!((w.state(app), w.usage("spare").used, w.usage("spare").containers), (Running, size(5, 5), 5));
 }
@@ -113,8 +108,7 @@ fn yarn_7560_minimums_beyond_32_bits_give_sensible_shares() {
 
 #[test]
 fn an_enormous_count_fills_the_cluster_and_nothing_overflows() {
-    for rules in either() {
-        let mut w = World::of(rules, 2, 8);
+    for mut w in World::each_of(either(), 2, 8) {
         let apps = [w.run("a", u32::MAX), w.run("b", u32::MAX)];
         w.pass(2);
         assert_eq!(w.usage("root").used, size(16, 16));
@@ -167,8 +161,7 @@ fn a_resource_that_no_node_has_switches_no_limit_off() {
 
 #[test]
 fn yarn_744_copies_of_one_call_get_one_answer() {
-    for rules in either() {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(either(), 1, 8) {
         let app = w.submit(job("a"));
         w.pass(5);
         let call = asking([row(2, gb(1))]);

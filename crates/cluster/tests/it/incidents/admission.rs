@@ -91,8 +91,7 @@ fn an_ask_beyond_a_parents_maximum_or_every_node_is_refused_with_its_whole_call(
 
 #[test]
 fn an_ask_that_no_single_node_could_hold_is_refused() {
-    let mut w = World::new(fair(""));
-    w.add_nodes_of(1, size(16, 2));
+    let mut w = World::of_size(fair(""), 1, size(16, 2));
     w.add_nodes_of(1, size(2, 16));
     let app = w.submit(job("a"));
     w.pass(11);
@@ -125,8 +124,7 @@ fn yarn_3305_masters_are_charged_at_their_rounded_size() {
 fn unmanaged_and_failed_masters_take_none_of_the_am_limit() {
     let limited =
         [fair("<queue name='a'><maxAMShare>0.25</maxAMShare></queue>"), whole("maximum-am-resource-percent=0.25")];
-    for rules in limited {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(limited, 1, 8) {
         w.run("a", 2);
         let apps = [(); 3].map(|()| w.submit(job("a").master(1)));
         w.crash_master(apps[0], 1);
@@ -154,8 +152,7 @@ fn masters_cannot_take_every_vcore() {
         whole("maximum-am-resource-percent=0.5").dominant(),
     ];
     for rules in limited {
-        let mut w = World::new(rules);
-        w.add_nodes_of(1, size(64, 4));
+        let mut w = World::of_size(rules, 1, size(64, 4));
         let apps = [(); 3].map(|()| w.submit(job("a").master(1)));
         assert_eq!(w.states(apps), [Running, Running, Accepted]);
     }

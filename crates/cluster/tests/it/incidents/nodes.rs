@@ -8,8 +8,7 @@ use crate::harness::*;
 #[test]
 fn yarn_4344_a_node_that_returns_resized_counts_once() {
     for rules in either() {
-        let mut w = World::new(rules);
-        w.add_nodes_of(1, Resources::new(5632, 8));
+        let mut w = World::of_size(rules, 1, Resources::new(5632, 8));
         w.add_nodes_of(1, size(10, 4));
         for _ in 0..3 {
             w.register("n1", "/r1", size(10, 4)).unwrap();
@@ -21,8 +20,7 @@ fn yarn_4344_a_node_that_returns_resized_counts_once() {
 
 #[test]
 fn yarn_4939_a_draining_node_may_restart() {
-    for rules in either() {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(either(), 1, 8) {
         let app = w.run("a", 1);
         w.add_nodes(1, 8);
         w.cluster.refresh_nodes(excluding(&["n1"]), Decommission::Graceful(seconds(600)));
@@ -38,8 +36,7 @@ fn yarn_4939_a_draining_node_may_restart() {
 
 #[test]
 fn a_node_that_returns_keeps_the_containers_that_it_reports_and_loses_the_rest() {
-    for rules in either() {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(either(), 1, 8) {
         let app = w.run("a", 3);
         w.pass(1);
         let gone = w.containers(app)[0];

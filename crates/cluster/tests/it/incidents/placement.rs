@@ -33,8 +33,7 @@ fn a_hold_goes_as_soon_as_it_could_not_become_a_container() {
     for (case, cause) in causes.into_iter().enumerate() {
         let mut w = World::of(halves(""), 1, 8);
         w.run("a", 4);
-        let large = w.submit(job("b"));
-        w.ask(large, 1, 6);
+        let large = w.run_sized("b", 1, 6);
         assert_eq!(w.usage("b").held, gb(6));
         cause(&mut w, large);
         w.settle();
@@ -44,8 +43,7 @@ fn a_hold_goes_as_soon_as_it_could_not_become_a_container() {
 
 #[test]
 fn nothing_is_held_where_masters_leave_too_little() {
-    for rules in either() {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(either(), 1, 8) {
         let large = w.submit(job("a").master(3));
         w.ask(large, 1, 6);
         let small = w.run("b", 5);
@@ -85,8 +83,7 @@ fn headroom_is_what_an_ask_then_gets() {
              root.p.queues=x,y; root.p.x.capacity=50; root.p.y.capacity=50",
         ),
     ];
-    for rules in capped {
-        let mut w = World::of(rules, 2, 8);
+    for mut w in World::each_of(capped, 2, 8) {
         w.run("p.y", 4);
         let app = w.submit(job("p.x"));
         assert_eq!(w.headroom(app).memory_mb(), 2048);
@@ -97,8 +94,7 @@ fn headroom_is_what_an_ask_then_gets() {
 
 #[test]
 fn headroom_leaves_out_holds_scraps_and_unusable_nodes() {
-    for rules in either() {
-        let mut w = World::of(rules, 4, 8);
+    for mut w in World::each_of(either(), 4, 8) {
         let (filler, app) = (w.run("a", 20), w.submit(job("b")));
         assert_eq!(w.headroom(app).memory_mb(), 12 * 1024);
         assert!(w.ask(filler, 2, 4).headroom.memory_mb() < 4096);
@@ -116,8 +112,7 @@ fn yarn_4105_headroom_is_the_least_of_each_resource() {
         "root.queues=q,r; root.q.capacity=50; root.r.capacity=50
          root.q.maximum-capacity=50; root.q.minimum-user-limit-percent=50",
     );
-    let mut w = World::new(rules.dominant());
-    w.add_nodes_of(2, size(20, 40));
+    let mut w = World::of_size(rules.dominant(), 2, size(20, 40));
     let apps = [w.run_job(job("q").by("u1"), 17), w.run_job(job("q").by("u2"), 2)];
     apps.into_iter().for_each(|app| drop(w.ask(app, 4, 2)));
     w.pass(5);
@@ -131,8 +126,7 @@ fn vcores_bound_nodes_and_maximums_on_their_own() {
         halves("root.a.maximum-capacity=50").dominant(),
     ];
     for rules in capped {
-        let mut w = World::new(rules);
-        w.add_nodes_of(1, size(64, 8));
+        let mut w = World::of_size(rules, 1, size(64, 8));
         let apps = [w.run("a", 99), w.run("b", 99)];
         assert_eq!((w.have(apps), w.headroom(apps[1]).vcores()), ([4, 4], 0));
     }
@@ -140,8 +134,7 @@ fn vcores_bound_nodes_and_maximums_on_their_own() {
 
 #[test]
 fn the_default_calculator_fits_memory_alone() {
-    let mut w = World::new(whole(""));
-    w.add_nodes_of(1, size(16, 2));
+    let mut w = World::of_size(whole(""), 1, size(16, 2));
     let app = w.run("a", 99);
     assert_eq!(w.usage("a").used, size(16, 16));
     w.reload(whole("").dominant()).unwrap();

@@ -1,6 +1,6 @@
 //! Preemption toward ideal shares, between queues and within one.
 
-use super::settled;
+use super::{contested, settled};
 use crate::harness::*;
 
 fn monitor(rules: Rules, pairs: &[&str]) -> Rules {
@@ -15,9 +15,7 @@ fn within(pairs: &str) -> Rules {
 #[test]
 fn only_a_guarantee_is_preempted_for_and_not_a_part_of_idle_capacity() {
     let rules = capacity("root.queues=a,b,c; root.a.capacity=10; root.b.capacity=30; root.c.capacity=60");
-    let mut w = World::of(rules.preempting(), 2, 8);
-    let apps = [w.run("a", 99), w.run("b", 99)];
-    assert_eq!(settled(&mut w, apps), ([12, 4], 4));
+    assert_eq!(contested(World::of(rules.preempting(), 2, 8)), ([12, 4], 4));
 }
 
 #[test]
@@ -37,16 +35,14 @@ fn one_round_takes_at_most_its_limit() {
 
 #[test]
 fn observing_takes_nothing() {
-    let mut w = World::of(monitor(halves(""), &["observe_only=true"]), 1, 8);
-    let apps = [w.run("a", 99), w.run("b", 99)];
-    assert_eq!(settled(&mut w, apps), ([8, 0], 0));
+    let w = World::of(monitor(halves(""), &["observe_only=true"]), 1, 8);
+    assert_eq!(contested(w), ([8, 0], 0));
 }
 
 #[test]
 fn a_queue_without_a_guarantee_gives_up_everything() {
-    let mut w = World::of(halves("root.a.capacity=0; root.b.capacity=100").preempting(), 1, 8);
-    let apps = [w.run("a", 99), w.run("b", 99)];
-    assert_eq!(settled(&mut w, apps), ([0, 8], 8));
+    let w = World::of(halves("root.a.capacity=0; root.b.capacity=100").preempting(), 1, 8);
+    assert_eq!(contested(w), ([0, 8], 8));
 }
 
 #[test]
@@ -59,8 +55,7 @@ fn the_lowest_priority_loses_first() {
 #[test]
 fn a_queue_is_not_pushed_below_its_guarantee_by_a_large_victim() {
     let mut w = World::of(halves("").preempting(), 1, 8);
-    let hog = w.submit(job("a"));
-    w.ask(hog, 99, 3);
+    let hog = w.run_sized("a", 99, 3);
     let apps = [hog, w.run("b", 99)];
     w.pass(200);
     assert!(w.preempted.len() <= 1 && w.has(hog) >= 3, "{:?} after {} kills", w.have(apps), w.preempted.len());
@@ -68,10 +63,8 @@ fn a_queue_is_not_pushed_below_its_guarantee_by_a_large_victim() {
 
 #[test]
 fn with_the_dominant_calculator_vcores_are_preempted_for() {
-    let mut w = World::new(halves("").dominant().preempting());
-    w.add_nodes_of(1, size(64, 8));
-    let apps = [w.run("a", 99), w.run("b", 99)];
-    assert_eq!(settled(&mut w, apps), ([4, 4], 4));
+    let w = World::of_size(halves("").dominant().preempting(), 1, size(64, 8));
+    assert_eq!(contested(w), ([4, 4], 4));
 }
 
 #[test]

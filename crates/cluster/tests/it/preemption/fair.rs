@@ -1,6 +1,6 @@
 //! Preemption for minimum and fair shares.
 
-use super::settled;
+use super::{contested, settled};
 use crate::harness::*;
 
 /// Everyone is owed their whole fair share after a second.
@@ -24,18 +24,16 @@ fn a_minimum_is_restored_after_its_timeout() {
 
 #[test]
 fn without_timeouts_no_one_starves() {
-    let mut w =
+    let w =
         World::of(fair("<queue name='b'><minResources>6144 mb, 6 vcores</minResources></queue>").preempting(), 1, 8);
-    let apps = [w.run("a", 99), w.run("b", 99)];
-    assert_eq!(settled(&mut w, apps), ([8, 0], 0));
+    assert_eq!(contested(w), ([8, 0], 0));
 }
 
 #[test]
 fn by_default_half_of_a_fair_share_is_owed() {
-    let mut w =
+    let w =
         World::of(fair("<defaultFairSharePreemptionTimeout>5</defaultFairSharePreemptionTimeout>").preempting(), 2, 8);
-    let apps = [w.run("a", 99), w.run("b", 99)];
-    assert_eq!(settled(&mut w, apps), ([12, 4], 4));
+    assert_eq!(contested(w), ([12, 4], 4));
 }
 
 #[test]
@@ -55,17 +53,14 @@ fn shares_that_are_not_whole_containers_do_not_thrash() {
 #[test]
 fn nothing_is_taken_below_the_utilization_threshold() {
     let mut w = World::of(eager(""), 2, 8);
-    let apps = [w.run("a", 12), w.submit(job("b"))];
-    w.ask(apps[1], 1, 4);
+    let apps = [w.run("a", 12), w.run_sized("b", 1, 4)];
     assert_eq!(settled(&mut w, apps), ([12, 0], 0));
 }
 
 #[test]
 fn under_drf_vcores_are_preempted_for() {
-    let mut w = World::new(eager("<defaultQueueSchedulingPolicy>drf</defaultQueueSchedulingPolicy>"));
-    w.add_nodes_of(1, size(64, 8));
-    let apps = [w.run("a", 99), w.run("b", 99)];
-    assert_eq!(settled(&mut w, apps), ([4, 4], 4));
+    let w = World::of_size(eager("<defaultQueueSchedulingPolicy>drf</defaultQueueSchedulingPolicy>"), 1, size(64, 8));
+    assert_eq!(contested(w), ([4, 4], 4));
 }
 
 #[test]
@@ -114,9 +109,8 @@ fn a_fifo_queue_is_owed_its_share_though_its_oldest_application_wants_nothing() 
 fn minimums_beyond_the_cluster_do_not_thrash() {
     let queue = |name| format!("<queue name='{name}'><minResources>6144 mb, 0 vcores</minResources></queue>");
     let timeout = "<defaultMinSharePreemptionTimeout>1</defaultMinSharePreemptionTimeout>";
-    let mut w = World::of(eager(&format!("{timeout}{}{}", queue("a"), queue("b"))), 1, 8);
-    let apps = [w.run("a", 99), w.run("b", 99)];
-    assert_eq!(settled(&mut w, apps), ([6, 2], 2));
+    let w = World::of(eager(&format!("{timeout}{}{}", queue("a"), queue("b"))), 1, 8);
+    assert_eq!(contested(w), ([6, 2], 2));
 }
 
 #[test]

@@ -12,6 +12,12 @@ fn preempting() -> [Rules; 2] {
     [fair::eager("<queue name='a'/><queue name='b'/>"), halves("").preempting()]
 }
 
+/// The queues `a`, `b` and `c`, of which `b` is owed as much as the other two.
+fn b_owed_half() -> [Rules; 2] {
+    let quarters = capacity("root.queues=a,b,c; root.a.capacity=25; root.b.capacity=50; root.c.capacity=25");
+    [fair::eager("<queue name='b'><weight>2</weight></queue>"), quarters.preempting()]
+}
+
 /// What each has once nothing changes any more, and how many containers were killed on the way.
 #[track_caller]
 fn settled<const N: usize>(w: &mut World, apps: [App; N]) -> ([i64; N], usize) {
@@ -20,6 +26,13 @@ fn settled<const N: usize>(w: &mut World, apps: [App; N]) -> ([i64; N], usize) {
     w.pass(90);
     assert_eq!((w.have(apps), w.preempted.len()), outcome, "it has not settled");
     outcome
+}
+
+/// How it settles when `a`, and then `b`, ask for everything.
+#[track_caller]
+fn contested(mut w: World) -> ([i64; 2], usize) {
+    let apps = [w.run("a", 99), w.run("b", 99)];
+    settled(&mut w, apps)
 }
 
 /// Passes time until a master is warned, and returns the containers in the warning.
@@ -31,17 +44,14 @@ fn first_warning(w: &mut World, app: App) -> Vec<heddle_cluster::Warning> {
 
 #[test]
 fn shares_are_restored_with_no_needless_kill() {
-    for rules in preempting() {
-        let mut w = World::of(rules, 2, 8);
-        let apps = [w.run("a", 99), w.run("b", 99)];
-        assert_eq!(settled(&mut w, apps), ([8, 8], 8));
+    for w in World::each_of(preempting(), 2, 8) {
+        assert_eq!(contested(w), ([8, 8], 8));
     }
 }
 
 #[test]
 fn no_more_is_taken_than_is_asked_for() {
-    for rules in preempting() {
-        let mut w = World::of(rules, 2, 8);
+    for mut w in World::each_of(preempting(), 2, 8) {
         let apps = [w.run("a", 99), w.run("b", 3)];
         assert_eq!(settled(&mut w, apps), ([13, 3], 3));
     }
@@ -50,16 +60,13 @@ fn no_more_is_taken_than_is_asked_for() {
 #[test]
 fn nothing_is_taken_while_preemption_is_off() {
     for rules in [fair::eager("").with("yarn.scheduler.fair.preemption=false"), halves("")] {
-        let mut w = World::of(rules, 2, 8);
-        let apps = [w.run("a", 99), w.run("b", 99)];
-        assert_eq!(settled(&mut w, apps), ([16, 0], 0));
+        assert_eq!(contested(World::of(rules, 2, 8)), ([16, 0], 0));
     }
 }
 
 #[test]
 fn the_newest_container_is_warned_and_killed_after_the_grace() {
-    for rules in preempting() {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(preempting(), 1, 8) {
         let apps = [w.run("a", 8), w.run("b", 1)];
         let newest = w.containers(apps[0])[7];
         assert_eq!(first_warning(&mut w, apps[0]).iter().map(|warning| warning.id).collect::<Vec<_>>(), [newest]);
@@ -94,20 +101,16 @@ fn a_victim_is_reprieved_when_the_claim_is_met_or_dropped() {
 
 #[test]
 fn a_large_ask_gathers_its_victims_on_one_node() {
-    for rules in preempting() {
-        let mut w = World::of(rules, 4, 8);
-        let apps = [w.run("a", 99), w.submit(job("b"))];
-        w.ask(apps[1], 2, 6);
+    for mut w in World::each_of(preempting(), 4, 8) {
+        let apps = [w.run("a", 99), w.run_sized("b", 2, 6)];
         assert_eq!(settled(&mut w, apps), ([20, 12], 12));
     }
 }
 
 #[test]
 fn a_large_victim_makes_room_for_several_small_asks() {
-    for rules in preempting() {
-        let mut w = World::of(rules, 2, 8);
-        let hog = w.submit(job("a"));
-        w.ask(hog, 99, 4);
+    for mut w in World::each_of(preempting(), 2, 8) {
+        let hog = w.run_sized("a", 99, 4);
         let apps = [hog, w.run("b", 4)];
         assert_eq!(settled(&mut w, apps), ([12, 4], 1));
     }
@@ -115,18 +118,15 @@ fn a_large_victim_makes_room_for_several_small_asks() {
 
 #[test]
 fn an_ask_larger_than_its_share_takes_nothing() {
-    for rules in preempting() {
-        let mut w = World::of(rules, 1, 8);
-        let apps = [w.run("a", 99), w.submit(job("b"))];
-        w.ask(apps[1], 1, 6);
+    for mut w in World::each_of(preempting(), 1, 8) {
+        let apps = [w.run("a", 99), w.run_sized("b", 1, 6)];
         assert_eq!(settled(&mut w, apps), ([8, 0], 0));
     }
 }
 
 #[test]
 fn a_waiting_master_is_preempted_for() {
-    for rules in preempting() {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(preempting(), 1, 8) {
         let apps = [w.run("a", 99), w.submit(job("b").master(2))];
         assert_eq!(settled(&mut w, apps), ([6, 2], 2));
     }
@@ -134,8 +134,7 @@ fn a_waiting_master_is_preempted_for() {
 
 #[test]
 fn tasks_go_before_masters() {
-    for rules in preempting() {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(preempting(), 1, 8) {
         let apps = [w.run_job(job("a").master(1), 6), w.submit(job("a").master(1)), w.run("b", 99)];
         assert_eq!(settled(&mut w, apps), ([3, 1, 4], 4));
     }
@@ -143,8 +142,7 @@ fn tasks_go_before_masters() {
 
 #[test]
 fn masters_go_last_and_lose_no_attempt_by_it() {
-    for rules in preempting() {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(preempting(), 1, 8) {
         let masters = ["u1", "u2", "u3", "u4"].map(|who| {
             w.pass(1);
             w.submit(job("a").by(who).master(2).with(|job| job.max_attempts = 1))
@@ -164,8 +162,7 @@ fn victims_are_taken_only_where_the_claimant_will_run() {
     for rules in preempting() {
         for request in requests.clone() {
             let mut w = World::of(rules.clone(), 2, 8);
-            let apps = [w.run("a", 99), w.submit(job("b"))];
-            w.call(apps[1], request);
+            let apps = [w.run("a", 99), w.run_with("b", request)];
             assert_eq!((settled(&mut w, apps), w.hosts(apps[1])), (([14, 2], 2), vec!["n1"; 2]));
         }
     }
@@ -181,8 +178,7 @@ fn siblings_under_a_capped_parent_preempt_each_other_on_a_cluster_with_room() {
         halves("root.a.maximum-capacity=50; root.a.queues=x,y; root.a.x.capacity=50; root.a.y.capacity=50")
             .preempting(),
     ];
-    for rules in dialects {
-        let mut w = World::of(rules, 2, 8);
+    for mut w in World::each_of(dialects, 2, 8) {
         let apps = [w.run("a.x", 99), w.run("a.y", 99)];
         assert_eq!(settled(&mut w, apps), ([4, 4], 4));
     }
@@ -194,8 +190,7 @@ fn nothing_is_killed_for_a_master_that_its_limit_keeps_out() {
         fair::eager("<queue name='b'><maxAMShare>0.25</maxAMShare></queue>"),
         halves("root.b.maximum-am-resource-percent=0.25").preempting(),
     ];
-    for rules in dialects {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(dialects, 1, 8) {
         let apps =
             [w.run("a", 99), w.submit(job("b").master(1)), w.submit(job("b").master(1)), w.submit(job("b").master(1))];
         assert_eq!(settled(&mut w, apps), ([7, 1, 0, 0], 1));
@@ -219,12 +214,7 @@ fn a_protected_queue_loses_nothing_even_once_warned() {
 
 #[test]
 fn a_victim_is_reprieved_when_its_queue_falls_to_its_share() {
-    let dialects = [
-        fair::eager("<queue name='b'><weight>2</weight></queue>"),
-        capacity("root.queues=a,b,c; root.a.capacity=25; root.b.capacity=50; root.c.capacity=25").preempting(),
-    ];
-    for rules in dialects {
-        let mut w = World::of(rules, 2, 8);
+    for mut w in World::each_of(b_owed_half(), 2, 8) {
         let apps = [w.submit(job("c")), w.submit(job("a")), w.submit(job("b"))];
         w.call(apps[0], near(&["n2", "/r1"], 4, gb(1), false));
         w.ask(apps[1], 12, 1);
@@ -239,8 +229,7 @@ fn a_victim_is_reprieved_when_its_queue_falls_to_its_share() {
 
 #[test]
 fn short_tasks_make_room_without_kills() {
-    for rules in preempting() {
-        let mut w = World::of(rules, 2, 8);
+    for mut w in World::each_of(preempting(), 2, 8) {
         let hog = w.submit(job("a"));
         w.master(hog).task_life = Some(seconds(10));
         w.ask(hog, 100_000, 1);
@@ -251,12 +240,7 @@ fn short_tasks_make_room_without_kills() {
 
 #[test]
 fn a_victim_is_reprieved_when_the_cluster_grows_to_cover_it() {
-    let dialects = [
-        fair::eager("<queue name='b'><weight>2</weight></queue>"),
-        capacity("root.queues=a,b,c; root.a.capacity=25; root.b.capacity=50; root.c.capacity=25").preempting(),
-    ];
-    for rules in dialects {
-        let mut w = World::of(rules, 1, 8);
+    for mut w in World::each_of(b_owed_half(), 1, 8) {
         let apps = [w.run("a", 8), w.submit(job("b")), w.submit(job("c"))];
         w.call(apps[1], near(&["n1", "/r1"], 1, gb(1), false));
         first_warning(&mut w, apps[0]);
@@ -267,10 +251,8 @@ fn a_victim_is_reprieved_when_the_cluster_grows_to_cover_it() {
 
 #[test]
 fn room_that_victims_give_up_early_is_kept_for_the_claimant() {
-    for rules in preempting() {
-        let mut w = World::of(rules, 1, 8);
-        let apps = [w.run("a", 99), w.submit(job("b"))];
-        w.ask(apps[1], 1, 4);
+    for mut w in World::each_of(preempting(), 1, 8) {
+        let apps = [w.run("a", 99), w.run_sized("b", 1, 4)];
         let warned = first_warning(&mut w, apps[0]);
         for warning in &warned[..2] {
             w.call(apps[0], releasing(&[warning.id]));
@@ -282,8 +264,7 @@ fn room_that_victims_give_up_early_is_kept_for_the_claimant() {
 
 #[test]
 fn a_claim_on_a_lost_node_is_made_again_elsewhere() {
-    for rules in preempting() {
-        let mut w = World::of(rules, 2, 8);
+    for mut w in World::each_of(preempting(), 2, 8) {
         let apps = [w.run("a", 99), w.run("b", 1)];
         let victim = first_warning(&mut w, apps[0])[0].id;
         let host = w.cluster.container(&user("ann"), victim).unwrap().grant.node.id.host.clone();
@@ -294,8 +275,7 @@ fn a_claim_on_a_lost_node_is_made_again_elsewhere() {
 
 #[test]
 fn a_master_and_then_its_tasks_are_preempted_for() {
-    for rules in preempting() {
-        let mut w = World::of(rules, 2, 8);
+    for mut w in World::each_of(preempting(), 2, 8) {
         let apps = [w.run_job(job("a").master(1), 99), w.submit(job("b").master(2))];
         w.until(60, |w| w.state(apps[1]) == Running);
         w.ask(apps[1], 99, 3);
