@@ -62,11 +62,8 @@ pub struct Stage {
 impl NodeSpec {
     /// The node `n<index>`, in racks of 40.
     pub fn numbered(index: usize, capacity: Resources) -> Self {
-        Self {
-            id: NodeId { host: format!("n{index}").into(), port: 1 },
-            rack: format!("/r{}", index / 40).into(),
-            capacity,
-        }
+        let id = NodeId { host: format!("n{index}").into(), port: 1 };
+        Self { id, rack: format!("/r{}", index / 40).into(), capacity }
     }
 }
 
@@ -88,15 +85,14 @@ impl Job {
 
 impl Stage {
     pub fn new(tasks: u32, size: Resources, duration: Duration) -> Self {
-        let (arrival, hosts) = (Duration::ZERO, Vec::new());
         Self {
             tasks,
             size,
             duration: (duration, duration),
             follows: false,
             awaits_next: false,
-            arrival,
-            hosts,
+            arrival: Duration::ZERO,
+            hosts: Vec::new(),
             strict: false,
             label: None,
         }

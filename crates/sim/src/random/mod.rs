@@ -26,10 +26,8 @@ pub struct SeedFailure {
 impl fmt::Display for SeedFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { seed, violation } = self;
-        write!(
-            f,
-            "seed {seed}: {violation}\nreplay it with: cargo run -p heddle-sim --bin seeds -- --first {seed} --count 1 --trace"
-        )
+        writeln!(f, "seed {seed}: {violation}")?;
+        write!(f, "replay it with: cargo run -p heddle-sim --bin seeds -- --first {seed} --count 1 --trace")
     }
 }
 
@@ -69,10 +67,8 @@ pub fn random_world(seed: u64, trace: bool) -> World {
     world.trace = trace;
     let nodes = workload::nodes(&mut rng, &dialect);
     if dialect.labelled {
-        world
-            .cluster
-            .add_labels(&LABELS.map(|(label, exclusive)| (label.into(), exclusive)))
-            .expect("the labels are well formed");
+        let labels = LABELS.map(|(label, exclusive)| (label.into(), exclusive));
+        world.cluster.add_labels(&labels).expect("the labels are well formed");
         let labels: Vec<(NodeId, _)> =
             nodes.iter().skip(2).map(|node| (node.id.clone(), policy::label(&mut rng))).collect();
         world.cluster.label_nodes(&labels, false).expect("the labels exist");
@@ -92,10 +88,8 @@ pub fn random_world(seed: u64, trace: bool) -> World {
         world.network =
             Network { lose_call: chance(), lose_reply: chance(), delay_call: chance(), repeat_call: chance() };
         for _ in 0..rng.u32(0..14) {
-            world.add_fault(
-                workload::fault(&mut rng, &dialect, nodes.len(), jobs),
-                instant(&mut rng, FAULT_SECONDS - 1),
-            );
+            let fault = workload::fault(&mut rng, &dialect, nodes.len(), jobs);
+            world.add_fault(fault, instant(&mut rng, FAULT_SECONDS - 1));
         }
     }
     for _ in 0..if durable { rng.u32(0..4) } else { 0 } {

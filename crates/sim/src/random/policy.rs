@@ -72,12 +72,8 @@ impl Dialect {
         let planner = if self.capacity {
             let within_queue =
                 rng.bool().then(|| WithinQueue { threshold: 0.5, round_limit: 0.2, priority_first: rng.bool() });
-            Planner::IdealShare(IdealSharePlanner {
-                round_limit: *pick(rng, &[0.1, 1.0]),
-                dead_zone: 0.1,
-                pace: *pick(rng, &[0.2, 1.0]),
-                within_queue,
-            })
+            let (round_limit, pace) = (*pick(rng, &[0.1, 1.0]), *pick(rng, &[0.2, 1.0]));
+            Planner::IdealShare(IdealSharePlanner { round_limit, dead_zone: 0.1, pace, within_queue })
         } else {
             Planner::Starvation { utilization_threshold: *pick(rng, &[0.0, 0.8]) }
         };

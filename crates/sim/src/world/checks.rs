@@ -49,6 +49,15 @@ impl World {
         Violation { check, at: self.now(), detail: detail.to_string() }
     }
 
+    pub(super) fn fail_if(
+        &self,
+        is_broken: bool,
+        check: &'static str,
+        detail: fmt::Arguments,
+    ) -> Result<(), Violation> {
+        if is_broken { Err(self.violation(check, detail)) } else { Ok(()) }
+    }
+
     pub(super) fn check_step(&mut self) -> Result<(), Violation> {
         match self.checking {
             Checking::EveryStep => {
@@ -68,17 +77,10 @@ impl World {
     fn check_nothing_is_overlooked(&mut self) -> Result<(), Violation> {
         let (now, granted) = (self.now(), self.tally.granted);
         let overlooked = self.cluster.overlooked();
-        let same = self
-            .checker
-            .overlooked
-            .filter(|&(app, _, granted_then)| Some(app) == overlooked && granted_then == granted);
-        self.checker.overlooked = same.or(overlooked.map(|app| (app, now, granted)));
-        match self.checker.overlooked {
-            Some((app, since, _)) if now - since > LONGEST_OVERLOOKED => Err(self.violation(
-                "work conservation",
-                format!("nothing has refused {app} since {} ms, and it still waits", since.0),
-            )),
-            _ => Ok(()),
-        }
+        let is_same = |&(app, _, granted_then): &_| Some(app) == overlooked && granted_then == granted;
+        self.checker.overlooked = self.checker.overlooked.filter(is_same).or(overlooked.map(|app| (app, now, granted)));
+        let Some((app, since, _)) = self.checker.overlooked else { return Ok(()) };
+        let detail = format_args!("nothing has refused {app} since {} ms, and it still waits", since.0);
+        self.fail_if(now - since > LONGEST_OVERLOOKED, "work conservation", detail)
     }
 }

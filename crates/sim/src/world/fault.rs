@@ -58,11 +58,7 @@ impl World {
                 self.host_lists = HostLists { include: BTreeSet::new(), exclude };
                 self.cluster.refresh_nodes(self.host_lists.clone(), mode);
             }
-            Fault::MasterDies(job) => {
-                if let Some((node, container)) = self.jobs[job].master.take().and_then(|master| master.container) {
-                    self.exit_container(node, container, 1);
-                }
-            }
+            Fault::MasterDies(job) => self.quit(job, 1),
             Fault::MasterHangs(job) => self.jobs[job].master.iter_mut().for_each(|master| master.hung = true),
             Fault::JobIsKilled(job) => _ = self.jobs[job].id.map(|id| self.kill(id, "")),
             Fault::JobIsMoved(job, queue) => {

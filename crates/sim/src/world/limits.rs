@@ -36,12 +36,9 @@ impl World {
     /// A node that the ResourceManager did not know must be charged for all that it runs, or it could be overcommitted.
     pub(super) fn check_adoption(&self, node: &Node) -> Result<(), Violation> {
         let runs: Resources = node.running.values().map(|container| container.size).sum();
-        match self.cluster.node(&node.spec.id).map(|report| report.used) {
-            Some(used) if used == runs => Ok(()),
-            used => {
-                Err(self.violation("adoption", format!("{} runs {runs:?}, and is charged for {used:?}", node.spec.id)))
-            }
-        }
+        let used = self.cluster.node(&node.spec.id).map(|report| report.used);
+        let detail = format_args!("{} runs {runs:?}, and is charged for {used:?}", node.spec.id);
+        self.fail_if(used != Some(runs), "adoption", detail)
     }
 
     fn take_gains(&mut self) -> Result<Vec<Gain>, Violation> {
@@ -51,11 +48,9 @@ impl World {
         for (ix, container) in scheduler.containers() {
             let before = self.checker.containers.get(&container.id);
             let newly_warned = container.kill_at.filter(|_| before.is_none_or(|(_, kill_at)| kill_at.is_none()));
-            if newly_warned.is_some_and(|kill_at| grace.is_none_or(|grace| kill_at < self.now() + grace)) {
-                return Err(
-                    self.violation("preemption", format!("{} is to be killed without its time of grace", container.id))
-                );
-            }
+            let is_early = newly_warned.is_some_and(|kill_at| grace.is_none_or(|grace| kill_at < self.now() + grace));
+            let detail = format_args!("{} is to be killed without its time of grace", container.id);
+            self.fail_if(is_early, "preemption", detail)?;
             // What a node reports is no grant, though a limit may have fallen since it was one.
             let is_adopted =
                 before.is_none() && (container.app.is_none() || container.id.epoch() < self.settings.epoch);
@@ -83,31 +78,21 @@ impl World {
         Ok(gains)
     }
 
-    fn fitted(&self, size: &Resources) -> Resources {
-        if self.cluster.scheduler().policy().fitted == Fitted::Memory {
-            Resources::new(size.memory_mb(), 0)
-        } else {
-            *size
+    pub(super) fn fitted(&self, size: &Resources) -> Resources {
+        match self.cluster.scheduler().policy().fitted {
+            Fitted::Memory => Resources::new(size.memory_mb(), 0),
+            Fitted::All => *size,
         }
     }
 
-    fn check_node(&self, gain: &Gain) -> Result<(), Violation> {
-        let node = self
-            .nodes
-            .iter()
-            .find(|node| node.spec.id.host == gain.host)
-            .and_then(|node| self.cluster.node(&node.spec.id));
-        let silence = self.settings.heartbeat_interval * 4;
-        match node {
-            Some(node) if exceeds(&node.used, &node.capacity, &gain.added) => Err(self.violation(
-                "node capacity",
-                format!("{} took {} to {:?} of {:?}", gain.id, gain.host, node.used, node.capacity),
-            )),
-            Some(node) if node.state == NodeState::Running && self.now() - node.last_heard <= silence => Ok(()),
-            _ => {
-                Err(self.violation("node state", format!("{} is on {}, which takes no containers", gain.id, gain.host)))
-            }
-        }
+    fn check_node(&self, Gain { id, host, added, .. }: &Gain) -> Result<(), Violation> {
+        let closed = || self.violation("node state", format!("{id} is on {host}, which takes no containers"));
+        let node = self.nodes.iter().find(|node| node.spec.id.host == *host);
+        let node = node.and_then(|node| self.cluster.node(&node.spec.id)).ok_or_else(closed)?;
+        let detail = format_args!("{id} took {host} to {:?} of {:?}", node.used, node.capacity);
+        self.fail_if(exceeds(&node.used, &node.capacity, added), "node capacity", detail)?;
+        let is_heard = self.now() - node.last_heard <= self.settings.heartbeat_interval * 4;
+        if node.state == NodeState::Running && is_heard { Ok(()) } else { Err(closed()) }
     }
 
     fn check_queues(&self, gain: &Gain, queues: &BTreeMap<&str, &QueueView>) -> Result<(), Violation> {
@@ -121,12 +106,8 @@ impl World {
             // A maximum of the whole partition is no limit: a node that shrank can leave the partition overfull.
             let limit =
                 Resources::from_fn(|i| if maximum[i] < total[i] { maximum[i] } else { Resources::UNLIMITED[i] });
-            if exceeds(&usage.used, &limit, &gain.added) {
-                return Err(self.violation(
-                    "queue maximum",
-                    format!("{} took {path} to {:?} of {maximum:?}", gain.id, usage.used),
-                ));
-            }
+            let detail = format_args!("{} took {path} to {:?} of {maximum:?}", gain.id, usage.used);
+            self.fail_if(exceeds(&usage.used, &limit, &gain.added), "queue maximum", detail)?;
         }
         if gain.new_master {
             self.check_master_share(gain, leaf)?;
@@ -144,22 +125,15 @@ impl World {
         let rounding = if by_capacity { policy.sizes.minimum } else { Resources::ZERO };
         let limit = Resources::from_fn(|i| (maximum[i] as f64 * share.value).ceil() as i64) + rounding;
         let is_first = by_capacity && self.fitted(&usage.masters) == gain.added;
-        if !is_first && exceeds(&usage.masters, &limit, &gain.added) {
-            return Err(self.violation(
-                "master share",
-                format!("{} took the masters of {} to {:?} of {limit:?}", gain.id, leaf.path, usage.masters),
-            ));
-        }
-        Ok(())
+        let detail = format_args!("{} took the masters of {} to {:?} of {limit:?}", gain.id, leaf.path, usage.masters);
+        self.fail_if(!is_first && exceeds(&usage.masters, &limit, &gain.added), "master share", detail)
     }
 
     /// A user may pass the factor's limit by one container.
     fn check_user_limit(&self, gain: &Gain, leaf: &QueueView) -> Result<(), Violation> {
         let scheduler = self.cluster.scheduler();
-        let Some((rule, factor)) = leaf.policy.user_limit.as_ref().and_then(|rule| Some((rule, rule.factor.value?)))
-        else {
-            return Ok(());
-        };
+        let Some(rule) = &leaf.policy.user_limit else { return Ok(()) };
+        let Some(factor) = rule.factor.value else { return Ok(()) };
         let user_of = |id: ContainerId| &self.jobs[self.job_numbers[&id.application()]].job.user;
         let (user, view) = (user_of(gain.id), partition_of(leaf, &gain.label));
         let owned = scheduler.containers().filter(|&(ix, container)| {
@@ -171,12 +145,9 @@ impl World {
         let step = scheduler.policy().sizes.minimum.memory_mb() as f64;
         let limit =
             ((view.guarantee.memory_mb() as f64).max(step) * factor + step) * rule.weights.get(user).unwrap_or(&1.0);
-        if scheduler.policy().fitted == Fitted::Memory && view.guarantee.memory_mb() > 0 && but_largest as f64 > limit {
-            return Err(
-                self.violation("user limit", format!("{} took {user} in {} past {limit} MB", gain.id, leaf.path))
-            );
-        }
-        Ok(())
+        let applies = scheduler.policy().fitted == Fitted::Memory && view.guarantee.memory_mb() > 0;
+        let detail = format_args!("{} took {user} in {} past {limit} MB", gain.id, leaf.path);
+        self.fail_if(applies && but_largest as f64 > limit, "user limit", detail)
     }
 
     fn check_running_limits(&mut self, queues: &BTreeMap<&str, &QueueView>) -> Result<(), Violation> {
@@ -185,28 +156,20 @@ impl World {
             let ((runnable, limit), before) = (state(queue), self.checker.runnable.get(&queue.path));
             let rose =
                 before.is_some_and(|&(runnable_then, limit_then)| runnable > runnable_then && limit == limit_then);
-            if rose && limit.is_some_and(|limit| runnable > limit) {
-                return Err(
-                    self.violation("running applications", format!("{} runs {runnable}, above its limit", queue.path))
-                );
-            }
+            let detail = format_args!("{} runs {runnable}, above its limit", queue.path);
+            self.fail_if(rose && limit.is_some_and(|limit| runnable > limit), "running applications", detail)?;
         }
         self.checker.runnable = queues.values().map(|queue| (queue.path.clone(), state(queue))).collect();
         Ok(())
     }
 
     fn check_holds(&self) -> Result<(), Violation> {
-        let held = self.cluster.nodes(&[], None).entries.into_iter().filter(|node| !node.held.is_zero());
-        match held
-            .into_iter()
-            .find(|node| node.state != NodeState::Running || !self.fitted(&node.held).fits_in(&node.capacity))
-        {
-            Some(node) => {
-                Err(self
-                    .violation("holds", format!("{} can never serve the {:?} held on it", node.address.id, node.held)))
-            }
-            None => Ok(()),
+        for node in self.cluster.nodes(&[], None).entries.iter().filter(|node| !node.held.is_zero()) {
+            let can_serve = node.state == NodeState::Running && self.fitted(&node.held).fits_in(&node.capacity);
+            let detail = format_args!("{} can never serve the {:?} held on it", node.address.id, node.held);
+            self.fail_if(!can_serve, "holds", detail)?;
         }
+        Ok(())
     }
 }
 

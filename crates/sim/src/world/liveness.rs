@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use heddle_cluster::{Cause, NodeState, Reason, Usage};
-use heddle_model::policy::Fitted;
-use heddle_model::{ApplicationId, Resources};
+use heddle_model::ApplicationId;
 use heddle_scheduler::Container;
 
 use super::World;
@@ -25,9 +24,8 @@ impl World {
                 progress = (self.progress(), self.now());
             } else if self.now() - progress.1 > LONGEST_STALL {
                 let reasons = self.cluster.reasons();
-                return Err(
-                    self.violation("liveness", format!("no task has finished since {} ms: {reasons:#?}", progress.1.0))
-                );
+                let detail = format!("no task has finished since {} ms: {reasons:#?}", progress.1.0);
+                return Err(self.violation("liveness", detail));
             } else if let Some(stranded) = self.youngest_if_all_stranded()? {
                 self.tally.jobs_stranded += 1;
                 self.kill(stranded, "stranded").map_err(|error| self.violation("protocol", error))?;
@@ -49,11 +47,8 @@ impl World {
             container.app.is_some() && (container.master || self.awaits_next_stage(container.id))
         };
         let nothing_ends = self.cluster.scheduler().containers().all(|(_, container)| stays(container));
-        if !all_wait
-            || !nothing_ends
-            || usage.held_containers > 0
-            || reasons.values().any(|reason| is_transient(&reason.cause))
-        {
+        let may_change = usage.held_containers > 0 || reasons.values().any(|reason| is_transient(&reason.cause));
+        if !all_wait || !nothing_ends || may_change {
             return Ok(None);
         }
         if let Some((app, reason)) = reasons.iter().find(|(_, reason)| !self.is_true(reason)) {
@@ -63,8 +58,7 @@ impl World {
     }
 
     fn is_true(&self, reason: &Reason) -> bool {
-        let memory_only = self.cluster.scheduler().policy().fitted == Fitted::Memory;
-        let need = if memory_only { Resources::new(reason.size.memory_mb(), 0) } else { reason.size };
+        let need = self.fitted(&reason.size);
         let mut nodes = self.cluster.nodes(&[NodeState::Running], None).entries;
         nodes.retain(|node| {
             node.label == reason.label && self.now() - node.last_heard < self.settings.heartbeat_interval * 2
@@ -89,12 +83,8 @@ impl World {
         if usage != Usage::default() || scheduler.containers().next().is_some() {
             return Err(self.violation("leaks", format!("every job has ended, and the cluster still has {usage:?}")));
         }
-        match self.nodes.iter().find(|node| !node.running.is_empty()) {
-            Some(node) => {
-                Err(self.violation("leaks", format!("{} still runs {:?}", node.spec.id, node.running.keys())))
-            }
-            None => Ok(()),
-        }
+        let Some(node) = self.nodes.iter().find(|node| !node.running.is_empty()) else { return Ok(()) };
+        Err(self.violation("leaks", format!("{} still runs {:?}", node.spec.id, node.running.keys())))
     }
 }
 

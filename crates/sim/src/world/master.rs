@@ -12,22 +12,10 @@ use heddle_model::{AttemptId, ContainerId, Name, Resources, Timestamp};
 
 use super::checks::Violation;
 use super::{ABANDONED_CALL, Event, JobRun, World};
-use crate::job::{AskStyle, Job, Stage};
+use crate::job::{AskStyle, Stage};
 
 /// Task times are rounded to this, so that events fall into batches.
 const GRAIN_MS: u64 = 250;
-
-/// What a job has done, by stage. It outlives a master.
-pub struct JobProgress {
-    done: Vec<u32>,
-    pub received: Vec<u32>,
-}
-
-impl JobProgress {
-    pub fn new(job: &Job) -> Self {
-        Self { done: vec![0; job.stages.len()], received: vec![0; job.stages.len()] }
-    }
-}
 
 pub struct Master {
     attempt: AttemptId,
@@ -87,11 +75,9 @@ impl World {
     }
 
     pub(super) fn awaits_next_stage(&self, container: ContainerId) -> bool {
-        let JobRun { job, master, progress, .. } = &self.jobs[self.job_numbers[&container.application()]];
+        let JobRun { job, master, done, .. } = &self.jobs[self.job_numbers[&container.application()]];
         let stage = master.as_ref().and_then(|master| master.tasks.get(&container)).map(|task| task.stage);
-        stage.is_some_and(|stage| {
-            job.stages[stage].awaits_next && progress.done[stage + 1] < job.stages[stage + 1].tasks
-        })
+        stage.is_some_and(|stage| job.stages[stage].awaits_next && done[stage + 1] < job.stages[stage + 1].tasks)
     }
 
     pub(super) fn call_from_master(&mut self, job: usize, attempt: AttemptId) {
@@ -108,19 +94,15 @@ impl World {
         }
         let now = self.now();
         let Some(request) = self.jobs[job].next_request(now) else {
-            self.unregister_master(job, attempt);
-            return;
+            return self.unregister_master(job, attempt);
         };
         let delivery = self.network.delivery(&mut self.rng);
         if let Some(delay) = delivery.late_copy {
             self.schedule(delay, Event::LateAllocate(attempt, Box::new(request.clone())));
         }
         if delivery.arrives {
-            self.cluster.allocate(
-                if delivery.answered { CallId(job as u64) } else { ABANDONED_CALL },
-                attempt,
-                request,
-            );
+            let call = if delivery.answered { CallId(job as u64) } else { ABANDONED_CALL };
+            self.cluster.allocate(call, attempt, request);
         }
     }
 
@@ -149,7 +131,7 @@ impl World {
         let registered = self.cluster.register_master(attempt, MasterAddress::default());
         self.await_store();
         let (Ok(registered), Some(master)) = (registered, &mut self.jobs[job].master) else {
-            self.quit(job);
+            self.quit(job, 0);
             return false;
         };
         master.registered = true;
@@ -164,12 +146,12 @@ impl World {
         }
         _ = self.cluster.finish_master(attempt, Outcome { status: FinalStatus::Succeeded, ..Outcome::default() });
         self.await_store();
-        self.quit(job);
+        self.quit(job, 0);
     }
 
-    fn quit(&mut self, job: usize) {
+    pub(super) fn quit(&mut self, job: usize, exit_status: i32) {
         if let Some((node, container)) = self.jobs[job].master.take().and_then(|master| master.container) {
-            self.exit_container(node, container, 0);
+            self.exit_container(node, container, exit_status);
         }
     }
 
@@ -184,7 +166,7 @@ impl World {
             Ok(reply) => reply,
             Err(CallError::UnknownAttempt(attempt)) => {
                 if attempt == master.attempt {
-                    self.quit(job);
+                    self.quit(job, 0);
                 }
                 return Ok(());
             }
@@ -207,14 +189,14 @@ impl World {
                 self.take_container(job, group, granted)?;
             }
         }
-        let JobRun { master: Some(master), progress, .. } = &mut self.jobs[job] else { return Ok(()) };
+        let JobRun { master: Some(master), done, .. } = &mut self.jobs[job] else { return Ok(()) };
         for completion in &reply.completions {
             if !master.heard.insert(completion.id) {
                 return Err(self.violation("completions", format!("the end of {} was reported twice", completion.id)));
             }
             let Some(task) = master.tasks.remove(&completion.id) else { continue };
             master.running[task.stage] -= 1;
-            progress.done[task.stage] += u32::from(completion.exit_status == 0);
+            done[task.stage] += u32::from(completion.exit_status == 0);
             self.tally.tasks_heard += u64::from(completion.exit_status == 0);
         }
         for resize in &reply.resized {
@@ -231,15 +213,14 @@ impl World {
         let (AskKey { priority, request_id, .. }, size, created) = (group.key, group.size, self.now());
         let stage = priority as usize;
         let (id, node) = (granted.id, self.node_numbers[&granted.node.id]);
-        let JobRun { master: Some(master), progress, job, .. } = &mut self.jobs[job] else { return Ok(()) };
+        let JobRun { master: Some(master), received, job, .. } = &mut self.jobs[job] else { return Ok(()) };
         self.tally.granted += 1;
-        progress.received[stage] += 1;
+        received[stage] += 1;
         let spec = &job.stages[stage];
         let misplaced = spec.strict && !spec.hosts.iter().any(|(host, _)| *host == granted.node.id.host);
         if misplaced || !spec.size.fits_in(&size) || master.tasks.contains_key(&id) {
-            return Err(
-                self.violation("grants", format!("{id} is repeated, too small, or on a host that its ask rules out"))
-            );
+            let detail = format!("{id} is repeated, too small, or on a host that its ask rules out");
+            return Err(self.violation("grants", detail));
         }
         let surplus = master.counts[stage] == 0;
         if surplus && matches!(job.style, AskStyle::Exact | AskStyle::RisesOnly) {
@@ -260,10 +241,8 @@ impl World {
         master.tasks.insert(id, Task { stage, node, version: 0, size });
         let (shortest, longest) = spec.duration;
         let millis = self.rng.u64(shortest.as_millis() as u64..=longest.as_millis() as u64);
-        self.schedule(
-            Duration::from_millis(millis.next_multiple_of(GRAIN_MS)),
-            Event::ContainerExits { node, container: id },
-        );
+        let duration = Duration::from_millis(millis.next_multiple_of(GRAIN_MS));
+        self.schedule(duration, Event::ContainerExits { node, container: id });
         Ok(())
     }
 
@@ -298,7 +277,7 @@ const CANCEL: f32 = 0.5;
 impl JobRun {
     /// `None` once every task is done.
     fn next_request(&mut self, now: Timestamp) -> Option<AllocateRequest> {
-        let (master, stages, done) = (self.master.as_mut()?, &self.job.stages, &self.progress.done);
+        let (master, stages, done) = (self.master.as_mut()?, &self.job.stages, &self.done);
         while done.get(master.first_open)? >= &stages[master.first_open].tasks {
             master.first_open += 1;
         }

@@ -15,6 +15,7 @@ use fastrand::Rng;
 use heddle_cluster::{
     AllocateRequest, ApplicationState, AskKey, AskRow, CallError, CallId, Cluster, Description, Effect, Grant,
     Heartbeat, HostLists, MasterLaunch, NodeState, Notice, Place, RecoveredContainer, Settings, Submission,
+    exit_status,
 };
 use heddle_model::policy::Policy;
 use heddle_model::{ApplicationId, AttemptId, Caller, ContainerId, Name, NodeId, Timestamp};
@@ -23,7 +24,7 @@ use rustc_hash::FxHashMap;
 use self::checks::Checker;
 pub use self::checks::Violation;
 pub use self::fault::Fault;
-use self::master::{JobProgress, Master};
+use self::master::Master;
 use self::node::Node;
 use self::store::Store;
 use crate::job::{Job, NodeSpec};
@@ -81,7 +82,9 @@ impl Tally {
 struct JobRun {
     pub job: Job,
     pub id: Option<ApplicationId>,
-    pub progress: JobProgress,
+    /// How many tasks of each stage have finished. This outlives a master.
+    pub done: Vec<u32>,
+    pub received: Vec<u32>,
     pub master: Option<Master>,
     pub ended: Option<(Timestamp, ApplicationState)>,
 }
@@ -146,7 +149,8 @@ impl World {
     /// Returns the job's number.
     pub fn add_job(&mut self, job: Job, delay: Duration) -> usize {
         self.schedule(delay, Event::Submit(self.jobs.len()));
-        self.jobs.push(JobRun { progress: JobProgress::new(&job), job, id: None, master: None, ended: None });
+        let zeros = vec![0; job.stages.len()];
+        self.jobs.push(JobRun { job, done: zeros.clone(), received: zeros, id: None, master: None, ended: None });
         self.jobs.len() - 1
     }
 
@@ -165,7 +169,7 @@ impl World {
 
     /// How many containers each of the job's stages has received.
     pub fn received_by(&self, job: usize) -> &[u32] {
-        &self.jobs[job].progress.received
+        &self.jobs[job].received
     }
 
     pub fn run_for(&mut self, span: Duration) -> Result<(), Violation> {
@@ -243,11 +247,7 @@ impl World {
                 self.schedule(delay, Event::Launch(launch));
             }
             Effect::StopMaster { container, node, .. } => {
-                self.exit_container(
-                    self.node_numbers[&node.id],
-                    container,
-                    heddle_cluster::exit_status::KILLED_BY_MASTER,
-                );
+                self.exit_container(self.node_numbers[&node.id], container, exit_status::KILLED_BY_MASTER);
             }
             Effect::Store(record) => self.append(record),
             Effect::Notice(notice) => self.observe(&notice),

@@ -74,12 +74,8 @@ impl World {
 
     /// A job whose end no one was told of may come back to life.
     fn check_durability(&mut self, state: &SavedState) -> Result<(), Violation> {
-        if let Some(id) = self
-            .store
-            .acknowledged_ends
-            .iter()
-            .find(|id| state.live.get(id).is_some_and(|app| app.progress.outcome.is_none()))
-        {
+        let is_live = |id: &&_| state.live.get(id).is_some_and(|app| app.progress.outcome.is_none());
+        if let Some(id) = self.store.acknowledged_ends.iter().find(is_live) {
             return Err(self.violation("durability", format!("the end of {id} was acknowledged, and is not stored")));
         }
         for job in 0..self.jobs.len() {

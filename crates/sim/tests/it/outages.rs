@@ -7,6 +7,7 @@ use heddle_config::{Configuration, SchedulerSettings};
 use heddle_model::Resources;
 use heddle_sim::{AskStyle, Checking, Job, Network, NodeSpec, Stage, World};
 
+const FAIR_SCHEDULER: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
 const GB: Resources = Resources::new(1024, 1);
 const FOR_EVER: Duration = Duration::from_secs(1 << 30);
 
@@ -19,10 +20,7 @@ fn fair_world(queues: &str, size_based: bool, seed: u64) -> World {
     let file = dir.path().join("fair-scheduler.xml");
     std::fs::write(&file, format!("<allocations>{queues}</allocations>")).unwrap();
     let conf = Configuration::from_pairs([
-        (
-            "yarn.resourcemanager.scheduler.class",
-            "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler",
-        ),
+        ("yarn.resourcemanager.scheduler.class", FAIR_SCHEDULER),
         ("yarn.scheduler.fair.allocation.file", file.to_str().unwrap()),
         ("yarn.scheduler.fair.sizebasedweight", &size_based.to_string()),
         ("yarn.scheduler.maximum-allocation-mb", "65536"),
@@ -102,28 +100,22 @@ fn reported_queues() -> String {
 fn yarn_7474_large_asks_cannot_freeze_the_cluster() {
     let mut world = fair_world(&reported_queues(), false, 1);
     add_nodes(&mut world, 15, Resources::new(75_000, 25));
-    let master = Some(Resources::new(2048, 1));
+    let managed = |queue: u64, stages| Job {
+        master: Some(Resources::new(2048, 1)),
+        ..Job::new(&format!("queue{queue}"), stages)
+    };
     // Each running job keeps a large container until its small tasks, which are yet to come, have run.
     for index in 0..15 {
         let small = Stage { arrival: seconds(2), ..Stage::new(30, Resources::new(4096, 1), seconds(5)) };
-        let job = Job::new(
-            &format!("queue{}", index % 3 + 1),
-            vec![Stage::new(1, Resources::new(36_864, 6), seconds(200)), small],
-        );
-        world.add_job(Job { master, ..job }, seconds(2));
+        let large = Stage::new(1, Resources::new(36_864, 6), seconds(200));
+        world.add_job(managed(index % 3 + 1, vec![large, small]), seconds(2));
     }
     let hosts: Vec<_> =
         (0..15).map(|index| NodeSpec::numbered(index, GB)).map(|node| (node.id.host, node.rack)).collect();
     let large = Stage { hosts, ..Stage::new(11, Resources::new(40_960, 8), seconds(20)) };
-    let reserver = world.add_job(Job { master, ..Job::new("queue3", vec![large]) }, seconds(10));
-    let latecomers: Vec<_> = (0..20)
-        .map(|index| {
-            world.add_job(
-                Job { master, ..Job::new(&format!("queue{}", index % 4 + 1), vec![Stage::new(4, GB, seconds(2))]) },
-                seconds(15 + index),
-            )
-        })
-        .collect();
+    let reserver = world.add_job(managed(3, vec![large]), seconds(10));
+    let small = |index| managed(index % 4 + 1, vec![Stage::new(4, GB, seconds(2))]);
+    let latecomers: Vec<_> = (0..20).map(|index| world.add_job(small(index), seconds(15 + index))).collect();
 
     for _ in 0..120 {
         world.run_for(seconds(1)).unwrap();
@@ -187,15 +179,11 @@ fn yarn_11702_twenty_asked_is_twenty_granted() {
     let mut world = fair_world("", false, 1);
     // Room for eight appears between each two of the master's calls, so each count that it sends is out of date.
     for index in 0..5 {
-        world.add_node(
-            NodeSpec::numbered(index, Resources::new(8 * 2048, 8)),
-            Duration::from_millis(500 + 3000 * index as u64),
-        );
+        let node = NodeSpec::numbered(index, Resources::new(8 * 2048, 8));
+        world.add_node(node, Duration::from_millis(500 + 3000 * index as u64));
     }
-    let spark = world.add_job(
-        Job { pause: seconds(3), ..Job::new("spark", vec![Stage::new(20, executor, FOR_EVER)]) },
-        Duration::ZERO,
-    );
+    let job = Job { pause: seconds(3), ..Job::new("spark", vec![Stage::new(20, executor, FOR_EVER)]) };
+    let spark = world.add_job(job, Duration::ZERO);
 
     let mut received = Vec::new();
     for _ in 0..6 {
@@ -215,16 +203,12 @@ fn yarn_11702_holds_however_calls_and_grants_interleave() {
         world.network = Network { lose_call: 0.15, lose_reply: 0.25, delay_call: 0.15, repeat_call: 0.25 };
         let mut rng = fastrand::Rng::with_seed(seed);
         for index in 0..12 {
-            world.add_node(
-                NodeSpec::numbered(index, GB.times(rng.i64(3..9))),
-                Duration::from_millis(rng.u64(0..60) * 250),
-            );
+            let node = NodeSpec::numbered(index, GB.times(rng.i64(3..9)));
+            world.add_node(node, Duration::from_millis(rng.u64(0..60) * 250));
         }
         let stage = Stage { arrival: Duration::from_millis(rng.u64(0..3) * 400), ..Stage::new(20, GB, FOR_EVER) };
-        let job = world.add_job(
-            Job { style, pause: Duration::from_millis(rng.u64(1..8) * 250), ..Job::new("spark", vec![stage]) },
-            Duration::ZERO,
-        );
+        let pause = Duration::from_millis(rng.u64(1..8) * 250);
+        let job = world.add_job(Job { style, pause, ..Job::new("spark", vec![stage]) }, Duration::ZERO);
         world.run_for(seconds(25)).unwrap_or_else(|violation| panic!("seed {seed}: {violation}"));
         world.network = Network::default();
         world.run_for(seconds(15)).unwrap_or_else(|violation| panic!("seed {seed}: {violation}"));

@@ -61,10 +61,8 @@ fn apply(world: &mut World, reason: &Reason) -> Option<()> {
         }
         Remedy::FreeRoom { host, amount } => {
             let node = world.cluster.node(&NodeId { host: host.clone(), port: 1 }).unwrap();
-            world
-                .cluster
-                .resize_nodes(&[(node.address.id.clone(), node.capacity.each_max(&node.used) + *amount)])
-                .unwrap();
+            let size = node.capacity.each_max(&node.used) + *amount;
+            world.cluster.resize_nodes(&[(node.address.id.clone(), size)]).unwrap();
         }
         Remedy::AddNode { size } => {
             let id = NodeId { host: "new".into(), port: 1 };
@@ -92,14 +90,12 @@ fn the_suggested_change_removes_the_reason() {
         let mut world = random_world(seed, false);
         world.checking = Checking::Never;
         world.run_for(Duration::from_secs(8 + seed % 16)).unwrap();
-        let reasons: Vec<(ApplicationId, Reason)> = world.cluster.reasons().into_iter().collect();
+        let reasons = world.cluster.reasons();
         // The rarest kinds get their turn first.
-        let Some((app, reason)) = reasons
-            .iter()
-            .min_by_key(|(app, reason)| (tried.contains(reason.cause.kind()), (app.sequence as u64 + seed) % 5))
-        else {
-            continue;
+        let turn = |app: &ApplicationId, reason: &Reason| {
+            (tried.contains(reason.cause.kind()), (app.sequence as u64 + seed) % 5)
         };
+        let Some((app, reason)) = reasons.iter().min_by_key(|(app, reason)| turn(app, reason)) else { continue };
         if apply(&mut world, reason).is_none() {
             continue;
         }

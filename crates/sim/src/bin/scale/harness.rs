@@ -47,8 +47,8 @@ pub struct Harness {
     pub longest: Duration,
 }
 
-pub fn operator() -> Caller {
-    Caller { user: "operator".into(), groups: Vec::new() }
+pub fn caller(user: &str) -> Caller {
+    Caller { user: user.into(), groups: Vec::new() }
 }
 
 impl Harness {
@@ -99,9 +99,7 @@ impl Harness {
     pub fn add_master(&mut self, queue: &str, user: &str, asked: Resources) -> usize {
         let (id, _) = self.cluster.new_application();
         let submission = Submission::unmanaged(id, queue, Description::default());
-        self.cluster
-            .submit(&Caller { user: user.into(), groups: Vec::new() }, submission)
-            .expect("the submission is valid");
+        self.cluster.submit(&caller(user), submission).expect("the submission is valid");
         self.cluster.register_master(id.attempt(1), MasterAddress::default()).expect("the application was accepted");
         let key = AskKey { priority: 1000, request_id: 0, opportunistic: false, asked };
         self.masters.push(Master {
@@ -127,15 +125,11 @@ impl Harness {
 
     fn spend_priorities(&mut self, master: usize) {
         let key = self.masters[master].key;
-        let row = |priority| AskRow {
-            key: AskKey { priority, ..key },
-            place: Place::Anywhere { label: None },
-            count: 1,
-            relax: true,
-        };
+        let place = Place::Anywhere { label: None };
+        let row = |priority| AskRow { key: AskKey { priority, ..key }, place: place.clone(), count: 1, relax: true };
         self.call(master, Some(AllocateRequest { asks: (0..500).map(row).collect(), ..AllocateRequest::default() }));
         self.cluster.step();
-        for reply in self.take_replies().into_iter().map(|(_, reply)| reply) {
+        for (_, reply) in self.take_replies() {
             self.masters[master].response_id = reply.response_id;
             let releases = reply.grants.iter().flat_map(|group| &group.containers).map(|granted| granted.id).collect();
             self.call(master, Some(AllocateRequest { releases, ..AllocateRequest::default() }));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use heddle_model::Resources;
 
 use crate::cases::{Case, Size};
-use crate::harness::{Harness, operator};
+use crate::harness::{Harness, caller};
 
 /// As many calls as the ResourceManager applies between two steps.
 const BATCH: usize = 128;
@@ -31,7 +31,7 @@ pub fn longest_steps(size: Size) -> Vec<(&'static str, Duration)> {
     let kill = |harness: &mut Harness| {
         for batch in std::mem::take(&mut harness.masters).chunks(BATCH) {
             harness.time(|cluster| {
-                batch.iter().try_for_each(|master| cluster.kill(&operator(), master.attempt.application, ""))
+                batch.iter().try_for_each(|master| cluster.kill(&caller("operator"), master.attempt.application, ""))
             });
             harness.step();
         }

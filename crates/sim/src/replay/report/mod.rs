@@ -202,12 +202,8 @@ impl Spread {
         let at = |percent: usize| {
             times.get((times.len() * percent).div_ceil(100).saturating_sub(1)).copied().map_or(0.0, seconds)
         };
-        Self {
-            mean: seconds(times.iter().sum()) / times.len().max(1) as f64,
-            median: at(50),
-            p95: at(95),
-            max: at(100),
-        }
+        let mean = seconds(times.iter().sum()) / times.len().max(1) as f64;
+        Self { mean, median: at(50), p95: at(95), max: at(100) }
     }
 }
 

@@ -23,11 +23,8 @@ pub struct Curves {
 impl Curves {
     pub fn of(outcome: &Outcome) -> Self {
         let over_time = |level: &dyn Fn(Sample) -> f64| {
-            outcome
-                .timeline
-                .spans(outcome.end)
-                .map(|(start, length, mean)| (seconds(start + length / 2), level(mean)))
-                .collect()
+            let spans = outcome.timeline.spans(outcome.end);
+            spans.map(|(start, length, mean)| (seconds(start + length / 2), level(mean))).collect()
         };
         Self {
             memory: over_time(&|mean| 100.0 * mean.memory_mb / outcome.total.memory_mb().max(1) as f64),

@@ -95,16 +95,15 @@ impl Replay<'_> {
         self.outcomes.push(JobOutcome::new(index.map(|index| self.cluster.scheduler().queue_of(index).clone())));
         self.last_progress = self.now();
         self.live.push(index.map(|index| {
-            let (asks, tasks) = Default::default();
             Box::new(LiveJob {
                 id,
                 index,
                 master: None,
                 master_container: None,
                 needs_master: false,
-                asks,
+                asks: Vec::new(),
                 unplaced: 0,
-                tasks,
+                tasks: FxHashMap::default(),
                 ends: 0,
                 due: None,
                 stall: None,
@@ -188,10 +187,8 @@ impl Replay<'_> {
             return self.cluster.allocate(CallId(job as u64), master.attempt, request);
         }
         // It fails only if the core has just ended the attempt itself, which a notice then tells.
-        _ = self.cluster.finish_master(
-            master.attempt,
-            heddle_cluster::Outcome { status: FinalStatus::Succeeded, ..Default::default() },
-        );
+        let outcome = heddle_cluster::Outcome { status: FinalStatus::Succeeded, ..Default::default() };
+        _ = self.cluster.finish_master(master.attempt, outcome);
         if let Some((node, container)) = live.master_container {
             self.report_exit(node, container);
         }

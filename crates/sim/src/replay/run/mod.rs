@@ -193,7 +193,10 @@ impl<'a> Replay<'a> {
             match event {
                 Event::Submit(job) => self.submit(job),
                 Event::Register(attempt) => self.register(attempt),
-                Event::Exits(job, containers) => self.end_tasks(job, containers),
+                Event::Exits(job, containers) => {
+                    containers.into_iter().for_each(|(node, id)| self.report_exit(node, id));
+                    self.wake(job);
+                }
                 Event::Due(job) => self.wake(job),
                 Event::Calls => has_calls = true,
                 Event::Explain(job) => to_explain.push(job),
@@ -233,20 +236,14 @@ impl<'a> Replay<'a> {
             }
             Effect::Notice(Notice::AttemptFailed { attempt, .. }) => self.lose_master(job_of(attempt.application)),
             Effect::Notice(Notice::Finished { application, state, diagnostics, .. }) => {
-                let ending = if state == ApplicationState::Finished {
-                    Ending::Finished
-                } else {
-                    Ending::failed(application, &diagnostics)
+                let ending = match state {
+                    ApplicationState::Finished => Ending::Finished,
+                    _ => Ending::failed(application, &diagnostics),
                 };
                 self.end_job(job_of(application), ending);
             }
             _ => {}
         }
-    }
-
-    fn end_tasks(&mut self, job: usize, containers: Vec<(u32, ContainerId)>) {
-        containers.into_iter().for_each(|(node, id)| self.report_exit(node, id));
-        self.wake(job);
     }
 
     /// A node lists no running container, so none is missed from its reports.

@@ -197,15 +197,15 @@ impl Workload {
         if !self.nodes.iter().all(|nodes| is_sound(&nodes.size)) {
             return Err("a node's size is negative, absurd or incomplete".to_owned());
         }
-        self.jobs.iter().try_for_each(|job| match () {
-            _ if !job.sizes().all(is_sound) => {
-                Err(format!("{} has a size that is negative, absurd or incomplete", job.name))
+        for job in &self.jobs {
+            if !job.sizes().all(is_sound) {
+                return Err(format!("{} has a size that is negative, absurd or incomplete", job.name));
             }
-            _ if job.spans().chain([job.submit_ms]).any(|time| time > MAX_TIME) => {
-                Err(format!("{} lasts more than a year, or starts that long after the first job", job.name))
+            if job.spans().chain([job.submit_ms]).any(|time| time > MAX_TIME) {
+                return Err(format!("{} lasts more than a year, or starts that long after the first job", job.name));
             }
-            _ => Ok(()),
-        })
+        }
+        Ok(())
     }
 
     /// Where each of a size's amounts goes under a policy's types. Fails with a type that is asked for and not declared.

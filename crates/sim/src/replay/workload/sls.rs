@@ -111,11 +111,9 @@ pub fn read_jobs(text: &str, model: &Model) -> Result<Workload, String> {
     })?;
     // As in SLS, the cluster is otherwise the hosts that the tasks name.
     let count = node_count.unwrap_or(hosts.len());
-    workload.nodes.extend((count > 0).then(|| Nodes {
-        count,
-        size: plain_size(model.node_size),
-        label: Name::default(),
-    }));
+    if count > 0 {
+        workload.nodes.push(Nodes { count, size: plain_size(model.node_size), label: Name::default() });
+    }
     Ok(workload)
 }
 
