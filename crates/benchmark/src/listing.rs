@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use heddle_client::{ResourceManager, Submission};
-use heddle_testkit::{Daemon, Site, stock_yarn};
+use heddle_testkit::{Site, stock_yarn};
 
 use crate::setup::{self, Setup};
-use crate::trial::until_it_serves;
+use crate::trial::ManagerUnderTest;
 
 const APPLICATIONS: usize = 100;
 /// After one more that fills the caches.
@@ -29,18 +29,14 @@ pub async fn compare(heddle: &Path) -> anyhow::Result<()> {
 }
 
 async fn measure(setup: Setup, heddle: &Path) -> anyhow::Result<[Duration; 2]> {
-    let (dir, cluster) = setup.prepare(&Site::default())?;
-    let conf = dir.path().join("conf");
-    let mut daemon = Daemon::start(&mut setup.command(dir.path(), None, heddle), &dir.path().join("output.log"));
-    until_it_serves(&mut daemon, &cluster, Instant::now()).await?;
-    let mut resource_manager = ResourceManager::new(&cluster);
+    let manager = ManagerUnderTest::start(setup, None, heddle, &Site::default()).await?;
+    let (conf, mut resource_manager) = (manager.dir.path().join("conf"), ResourceManager::new(&manager.cluster));
     for queue in setup::queues().iter().cycle().take(APPLICATIONS) {
         let (id, _) = resource_manager.new_application().await?;
         resource_manager.submit_unmanaged(id, &Submission { name: "listed", kind: "YARN", queue: Some(queue) }).await?;
     }
-    let mut own = Command::new(heddle);
-    own.args(ARGUMENTS).env("HADOOP_CONF_DIR", &conf).env_remove("YARN_CONF_DIR");
-    let mut series = [(stock_yarn(&conf, &ARGUMENTS), Vec::new()), (own, Vec::new())];
+    let commands = [stock_yarn(&conf, &ARGUMENTS), setup::heddle_command(heddle, &ARGUMENTS, &conf)];
+    let mut series = commands.map(|command| (command, Vec::new()));
     for _ in 0..=RUNS {
         for (command, times) in &mut series {
             times.push(time(command)?);

@@ -101,8 +101,8 @@ async fn compare(args: &Args) -> anyhow::Result<()> {
         return listing::compare(&heddle).await;
     }
     if args.node {
-        let [stock_warm_up, heddle_warm_up, duration] = [args.warm_up, args.heddle_warm_up, args.duration].map(seconds);
-        return save(args, &node::compare(&heddle, &node::Timing { stock_warm_up, heddle_warm_up, duration }).await?);
+        let warm_ups = [args.warm_up, args.heddle_warm_up].map(seconds);
+        return save(args, &node::compare(&heddle, warm_ups, seconds(args.duration)).await?);
     }
     if args.store {
         return save(args, &store::compare(&heddle, &args.setups, |setup| args.warm_up_of(setup)).await?);

@@ -1,24 +1,21 @@
 //! Two bounded runs that pass or fail: heddle starved of processor time, and its memory after a long life.
 
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use heddle_client::{Cluster, Master, ResourceManager, Submission};
-use heddle_load::Load;
-use heddle_testkit::{Daemon, Site, resident_kilobytes};
+use heddle_testkit::{Site, resident_kilobytes};
 use heddle_wire::protocols::admin;
 use heddle_wire::{Auth, Client, proto};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use tempfile::TempDir;
 use tokio::task::JoinSet;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::setup::{self, Setup};
-use crate::trial::{processor_seconds, until_it_serves};
+use crate::trial::{ManagerUnderTest, processor_seconds};
 
 const PERIOD: Duration = Duration::from_secs(15);
 const THROTTLED_PERIODS: usize = 6;
@@ -35,27 +32,7 @@ const CONTAINERS_TIME_LIMIT: Duration = Duration::from_secs(900);
 const SUMMARIES_MB: f64 = 16.0;
 const SETTLING_TIME_LIMIT: Duration = Duration::from_secs(30);
 
-struct ManagerUnderTest {
-    daemon: Daemon,
-    cluster: Cluster,
-    _dir: TempDir,
-}
-
 impl ManagerUnderTest {
-    async fn start(heddle: &Path, settings: Site) -> anyhow::Result<Self> {
-        let setup = Setup::HeddleCapacity;
-        let (dir, cluster) = setup.prepare(&settings)?;
-        let mut daemon = Daemon::start(&mut setup.command(dir.path(), None, heddle), &dir.path().join("output.log"));
-        until_it_serves(&mut daemon, &cluster, Instant::now()).await?;
-        Ok(Self { daemon, cluster, _dir: dir })
-    }
-
-    async fn busy(&self) -> anyhow::Result<Load> {
-        let mut load = Load::new(self.cluster.clone(), "busy".parse()?, setup::queues());
-        load.start().await?;
-        Ok(load)
-    }
-
     fn resident_mb(&self) -> f64 {
         resident_kilobytes(self.daemon.pid()) as f64 / 1024.0
     }
@@ -73,8 +50,9 @@ impl ManagerUnderTest {
 /// The load itself fails if a node or a master is told that it has expired.
 pub async fn throttled(heddle: &Path) -> anyhow::Result<()> {
     let expiry = |site: Site, kind| site.set(&format!("yarn.{kind}.liveness-monitor.expiry-interval-ms"), EXPIRY_MS);
-    let manager = ManagerUnderTest::start(heddle, ["nm", "am"].into_iter().fold(Site::default(), expiry)).await?;
-    let (pid, mut load) = (manager.daemon.pid(), manager.busy().await?);
+    let site = ["nm", "am"].into_iter().fold(Site::default(), expiry);
+    let manager = ManagerUnderTest::start(Setup::HeddleCapacity, None, heddle, &site).await?;
+    let (pid, mut load) = (manager.daemon.pid(), manager.load("busy".parse()?).await?);
     load.measure(PERIOD / 3).await?;
     let before = processor_seconds(pid)?;
     let free = load.measure(PERIOD).await?;
@@ -86,7 +64,7 @@ pub async fn throttled(heddle: &Path) -> anyhow::Result<()> {
     );
 
     println!("throttled to {:.3} cores:", cores / 10.0);
-    let throttle = Throttle::start(pid, cores / 10.0);
+    let throttle = throttle(pid, cores / 10.0);
     let mut memory = Vec::new();
     for _ in 0..THROTTLED_PERIODS {
         let (report, probe) = tokio::join!(load.measure(PERIOD), manager.probe());
@@ -110,9 +88,9 @@ pub async fn throttled(heddle: &Path) -> anyhow::Result<()> {
 }
 
 pub async fn long_run(heddle: &Path) -> anyhow::Result<()> {
-    let manager = ManagerUnderTest::start(heddle, Site::default()).await?;
+    let manager = ManagerUnderTest::start(Setup::HeddleCapacity, None, heddle, &Site::default()).await?;
     let (at_start, began) = (manager.resident_mb(), Instant::now());
-    let (mut load, mut containers) = (manager.busy().await?, 0);
+    let (mut load, mut containers) = (manager.load("busy".parse()?).await?, 0);
     println!("{at_start:.0} MB at the start");
     while containers < CONTAINERS {
         ensure!(began.elapsed() < CONTAINERS_TIME_LIMIT, "only {containers} containers ran in the time allowed");
@@ -151,32 +129,19 @@ async fn run_applications(cluster: Cluster) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Pauses a process whenever it is ahead of its share. This needs no cgroup, and so no root.
-struct Throttle {
-    over: Arc<AtomicBool>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl Throttle {
-    fn start(pid: u32, cores: f64) -> Self {
-        let over = Arc::new(AtomicBool::new(false));
-        let (is_over, began, before) = (over.clone(), Instant::now(), processor_seconds(pid).unwrap_or_default());
-        let signal = move |signal| kill(Pid::from_raw(pid.cast_signed()), signal);
-        let thread = thread::spawn(move || {
-            while let (false, Ok(used)) = (is_over.load(Relaxed), processor_seconds(pid)) {
-                let is_ahead = used - before > cores * began.elapsed().as_secs_f64();
-                let _ = signal(if is_ahead { Signal::SIGSTOP } else { Signal::SIGCONT });
-                thread::sleep(Duration::from_millis(5));
-            }
-            let _ = signal(Signal::SIGCONT);
-        });
-        Self { over, thread: Some(thread) }
-    }
-}
-
-impl Drop for Throttle {
-    fn drop(&mut self) {
-        self.over.store(true, Relaxed);
-        self.thread.take().map(JoinHandle::join);
-    }
+/// Pauses a process whenever it is ahead of its share, until the guard is dropped. This needs no cgroup, and so no root.
+fn throttle(pid: u32, cores: f64) -> DropGuard {
+    let over = CancellationToken::new();
+    let (guard, began, before) =
+        (over.clone().drop_guard(), Instant::now(), processor_seconds(pid).unwrap_or_default());
+    let signal = move |signal| kill(Pid::from_raw(pid.cast_signed()), signal);
+    thread::spawn(move || {
+        while let (false, Ok(used)) = (over.is_cancelled(), processor_seconds(pid)) {
+            let is_ahead = used - before > cores * began.elapsed().as_secs_f64();
+            let _ = signal(if is_ahead { Signal::SIGSTOP } else { Signal::SIGCONT });
+            thread::sleep(Duration::from_millis(5));
+        }
+        let _ = signal(Signal::SIGCONT);
+    });
+    guard
 }

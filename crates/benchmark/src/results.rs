@@ -138,16 +138,7 @@ mod tests {
 
     fn series(setup: Setup, rates: &[f64], cores: f64) -> Series {
         let run = |&rate: &f64| {
-            let load = Report {
-                seconds: 1.0,
-                containers: rate as u64,
-                containers_per_second: rate,
-                heartbeats_per_second: 1.0,
-                heartbeat_ms: None,
-                ask_to_grant_ms: None,
-                granted_in_same_call: None,
-                generator_cores: 0.1,
-            };
+            let load = Report { containers: rate as u64, containers_per_second: rate, ..Report::default() };
             Figures { load, heap: None, cores, peak_mb: 1.0, start_ms: 1.0 }
         };
         Series { workload: "busy", setup, runs: rates.iter().map(run).collect(), failures: Vec::new() }

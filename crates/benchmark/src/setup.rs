@@ -5,10 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use clap::ValueEnum;
-use heddle_client::Cluster;
-use heddle_config::{ClientSettings, Configuration};
 use heddle_testkit::{Site, StockDaemon};
-use tempfile::TempDir;
 
 const QUEUES: usize = 20;
 const FAIR_SCHEDULER: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
@@ -44,6 +41,12 @@ pub fn queue(number: usize) -> String {
     format!("q{}", number % QUEUES)
 }
 
+pub fn heddle_command(heddle: &Path, arguments: &[&str], conf: &Path) -> Command {
+    let mut command = Command::new(heddle);
+    command.args(arguments).env("HADOOP_CONF_DIR", conf).env_remove("YARN_CONF_DIR");
+    command
+}
+
 impl Setup {
     pub fn name(self) -> String {
         self.to_possible_value().expect("no setup is hidden").get_name().to_owned()
@@ -69,15 +72,8 @@ impl Setup {
         }
     }
 
-    /// Makes a directory with the files of `conf`, and a client for them.
-    pub fn prepare(self, more: &Site) -> anyhow::Result<(TempDir, Cluster)> {
-        let dir = tempfile::Builder::new().prefix("heddle-benchmark-").tempdir()?;
-        self.configure(dir.path(), more)?;
-        let settings = ClientSettings::read(&Configuration::load(&dir.path().join("conf"))?)?.value;
-        Ok((dir, Cluster::new(settings)))
-    }
-
-    fn configure(self, dir: &Path, more: &Site) -> std::io::Result<()> {
+    /// Writes the files of `dir/conf`.
+    pub fn configure(self, dir: &Path, more: &Site) -> std::io::Result<()> {
         let conf = dir.join("conf");
         let mut site = if self.is_heddle() { Site::on_loopback(dir) } else { Site::for_stock(dir) };
         if self.is_fair() {
@@ -132,9 +128,7 @@ impl Setup {
     pub fn command(self, dir: &Path, heap: Option<&str>, heddle: &Path) -> Command {
         let conf = dir.join("conf");
         if self.is_heddle() {
-            let mut command = Command::new(heddle);
-            command.arg("resourcemanager").env("HADOOP_CONF_DIR", conf).env_remove("YARN_CONF_DIR");
-            return command;
+            return heddle_command(heddle, &["resourcemanager"], &conf);
         }
         let mut flags = vec!["-XX:+ExitOnOutOfMemoryError".to_owned()];
         flags.extend(self.is_tuned().then(|| "-XX:+UseParallelGC".to_owned()));

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::results::{median, three_figures};
 use crate::setup::{self, Setup};
-use crate::trial::{until_it_serves, with_log};
+use crate::trial::{ManagerUnderTest, until_it_serves, with_log};
 
 const APPLICATIONS: usize = 10_000;
 const CLIENTS: usize = 128;
@@ -68,19 +68,15 @@ async fn measure(setup: Setup, class: &str, heddle: &Path, warm_up: Duration) ->
     if let Some(zookeeper) = &zookeeper {
         site = site.set("hadoop.zk.address", zookeeper.address()).set("hadoop.zk.acl", "world:anyone:rwcda");
     }
-    let (dir, cluster) = setup.prepare(&site)?;
+    let heap = setup.heaps()[0];
+    let ManagerUnderTest { dir, mut daemon, cluster, .. } = ManagerUnderTest::start(setup, heap, heddle, &site).await?;
     let cluster = Cluster { timeout: Duration::from_secs(120), ..cluster };
-    let start =
-        || Daemon::start(&mut setup.command(dir.path(), setup.heaps()[0], heddle), &dir.path().join("output.log"));
-
-    let mut daemon = start();
-    let (rate, mut stored) =
-        submit_rounds(&mut daemon, &cluster, warm_up).await.map_err(|error| with_log(&error, &daemon))?;
+    let (rate, mut stored) = submit_rounds(&cluster, warm_up).await.map_err(|error| with_log(&error, &daemon))?;
     let mut restarts = Vec::new();
     for _ in 0..ROUNDS {
         drop(daemon);
         let started = Instant::now();
-        daemon = start();
+        daemon = Daemon::start(&mut setup.command(dir.path(), heap, heddle), &dir.path().join("output.log"));
         until_it_serves(&mut daemon, &cluster, started).await?;
         stored.push(submit(&mut ResourceManager::new(&cluster), 0).await?);
         restarts.push(started.elapsed().as_secs_f64() * 1000.0);
@@ -90,12 +86,7 @@ async fn measure(setup: Setup, class: &str, heddle: &Path, warm_up: Duration) ->
 }
 
 /// There are no nodes, so the applications wait. Returns the rate, and those of the last round, which are left.
-async fn submit_rounds(
-    daemon: &mut Daemon,
-    cluster: &Cluster,
-    warm_up: Duration,
-) -> anyhow::Result<(f64, Vec<ApplicationId>)> {
-    until_it_serves(daemon, cluster, Instant::now()).await?;
+async fn submit_rounds(cluster: &Cluster, warm_up: Duration) -> anyhow::Result<(f64, Vec<ApplicationId>)> {
     let mut clients: Vec<_> = (0..CLIENTS).map(|_| ResourceManager::new(cluster)).collect();
     let (began, mut rates) = (Instant::now(), Vec::new());
     loop {

@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use heddle_client::{Cluster, ResourceManager};
+use heddle_config::{ClientSettings, Configuration};
 use heddle_load::{Load, Report, Workload};
 use heddle_testkit::{Daemon, Site};
+use tempfile::TempDir;
 use tokio::net::TcpStream;
 
 use crate::setup::{self, Setup};
@@ -50,47 +52,51 @@ impl Trial<'_> {
     }
 
     async fn run_in(&self, heap: Option<&'static str>) -> anyhow::Result<Figures> {
-        let (dir, cluster) = self.setup.prepare(&Site::default())?;
-        let mut command = self.setup.command(dir.path(), heap, self.heddle);
-        let started = Instant::now();
-        let mut daemon = Daemon::start(&mut command, &dir.path().join("output.log"));
-        let figures = async {
-            until_it_serves(&mut daemon, &cluster, started).await?;
-            self.measure(daemon.pid(), cluster, heap, started.elapsed()).await
-        };
-        figures.await.map_err(|error| with_log(&error, &daemon))
+        let manager = ManagerUnderTest::start(self.setup, heap, self.heddle, &Site::default()).await?;
+        self.measure(&manager, heap).await.map_err(|error| with_log(&error, &manager.daemon))
     }
 
-    async fn measure(
-        &self,
-        pid: u32,
-        cluster: Cluster,
-        heap: Option<&'static str>,
-        start: Duration,
-    ) -> anyhow::Result<Figures> {
-        let mut load = Load::new(cluster, self.workload, setup::queues());
-        load.start().await?;
+    async fn measure(&self, manager: &ManagerUnderTest, heap: Option<&'static str>) -> anyhow::Result<Figures> {
+        let (pid, start_ms) = (manager.daemon.pid(), manager.started.elapsed().as_secs_f64() * 1000.0);
+        let mut load = manager.load(self.workload).await?;
         load.measure(self.warm_up).await?;
         let before = processor_seconds(pid)?;
         let report = load.measure(self.duration).await?;
         let cores = (processor_seconds(pid)? - before) / report.seconds;
         ensure!(report.containers > 0 || self.workload.masters == 0, "no container finished");
         ensure!(report.heartbeat_ms.is_some(), "no heartbeat was answered");
-        Ok(Figures {
-            load: report,
-            heap,
-            cores,
-            peak_mb: status_mb(pid, "VmHWM:")?,
-            start_ms: start.as_secs_f64() * 1000.0,
-        })
+        Ok(Figures { load: report, heap, cores, peak_mb: status_mb(pid, "VmHWM:")?, start_ms })
+    }
+}
+
+/// A ResourceManager that serves, with a client's settings for it.
+pub struct ManagerUnderTest {
+    pub daemon: Daemon,
+    pub cluster: Cluster,
+    pub started: Instant,
+    pub dir: TempDir,
+}
+
+impl ManagerUnderTest {
+    pub async fn start(setup: Setup, heap: Option<&str>, heddle: &Path, more: &Site) -> anyhow::Result<Self> {
+        let dir = tempfile::Builder::new().prefix("heddle-benchmark-").tempdir()?;
+        setup.configure(dir.path(), more)?;
+        let cluster = Cluster::new(ClientSettings::read(&Configuration::load(&dir.path().join("conf"))?)?.value);
+        let (mut command, started) = (setup.command(dir.path(), heap, heddle), Instant::now());
+        let mut daemon = Daemon::start(&mut command, &dir.path().join("output.log"));
+        until_it_serves(&mut daemon, &cluster, started).await.map_err(|error| with_log(&error, &daemon))?;
+        Ok(Self { daemon, cluster, started, dir })
+    }
+
+    pub async fn load(&self, workload: Workload) -> anyhow::Result<Load> {
+        let mut load = Load::new(self.cluster.clone(), workload, setup::queues());
+        load.start().await?;
+        Ok(load)
     }
 }
 
 pub fn with_log(error: &anyhow::Error, daemon: &Daemon) -> anyhow::Error {
-    let log = daemon.log();
-    let lines: Vec<_> = log.lines().collect();
-    let tail = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n    ");
-    anyhow::anyhow!("{error:#}\n    {tail}")
+    anyhow::anyhow!("{error:#}\n    {}", daemon.log_tail(LOG_LINES_SHOWN).replace('\n', "\n    "))
 }
 
 /// Until a client's call is answered, and the ports for nodes and masters are open.

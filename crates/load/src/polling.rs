@@ -1,12 +1,11 @@
 //! Readers that fetch REST listings and pages without pause.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
 use heddle_client::Cluster;
 use heddle_http::client::HttpError;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio_util::sync::CancellationToken;
+
+use crate::shared::CALL_TIMEOUT;
 
 /// An application's own page is left out, as it would call the simulated nodes for a log.
 const PATHS: [&str; 10] = [
@@ -22,16 +21,10 @@ const PATHS: [&str; 10] = [
     "/metrics",
 ];
 
-#[derive(Clone, Copy, Debug, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
 pub struct Polled {
     pub requests: u64,
     pub bytes: u64,
-}
-
-#[derive(Default)]
-struct Counts {
-    requests: AtomicU64,
-    bytes: AtomicU64,
 }
 
 /// Has `readers` poll for as long as `work` takes. They get a thread of their own, so that the load is not slowed by
@@ -41,13 +34,8 @@ pub async fn while_polling<T>(
     readers: u32,
     work: impl Future<Output = T>,
 ) -> (T, Result<Polled, HttpError>) {
-    let (stop, counts) = (CancellationToken::new(), Arc::new(Counts::default()));
-    let polling = poll(
-        Arc::new(Cluster { timeout: crate::shared::CALL_TIMEOUT, ..cluster }),
-        readers,
-        counts.clone(),
-        stop.clone(),
-    );
+    let stop = CancellationToken::new();
+    let polling = poll(Cluster { timeout: CALL_TIMEOUT, ..cluster }, readers, stop.clone());
     let thread = spawn_blocking(|| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         runtime.expect("the load has left a few files to open").block_on(polling)
@@ -56,29 +44,26 @@ pub async fn while_polling<T>(
         let _then = stop.drop_guard();
         work.await
     };
-    let polled = || Polled { requests: counts.requests.load(Relaxed), bytes: counts.bytes.load(Relaxed) };
-    (outcome, thread.await.expect("no task panics").map(|()| polled()))
+    (outcome, thread.await.expect("no task panics"))
 }
 
-async fn poll(
-    cluster: Arc<Cluster>,
-    readers: u32,
-    counts: Arc<Counts>,
-    stop: CancellationToken,
-) -> Result<(), HttpError> {
-    let mut readers: JoinSet<_> = (0..readers).map(|index| read(cluster.clone(), index, counts.clone())).collect();
-    let first_to_fail = stop.run_until_cancelled(readers.join_next()).await.flatten();
-    first_to_fail.map_or(Ok(()), |failed| failed.expect("no task panics"))
+async fn poll(cluster: Cluster, readers: u32, stop: CancellationToken) -> Result<Polled, HttpError> {
+    let readers: JoinSet<_> = (0..readers).map(|index| read(cluster.clone(), index, stop.clone())).collect();
+    let all = readers.join_all().await.into_iter().collect::<Result<Vec<_>, _>>()?;
+    Ok(Polled { requests: all.iter().map(|one| one.requests).sum(), bytes: all.iter().map(|one| one.bytes).sum() })
 }
 
-async fn read(cluster: Arc<Cluster>, index: u32, counts: Arc<Counts>) -> Result<(), HttpError> {
-    let address = cluster.settings.resource_managers[0].web.to_string();
-    for path in PATHS.iter().cycle().skip(index as usize) {
-        let mut answer = cluster.download(&address, path).await?;
-        while let Some(bytes) = answer.next().await? {
-            counts.bytes.fetch_add(bytes.len() as u64, Relaxed);
+async fn read(cluster: Cluster, index: u32, stop: CancellationToken) -> Result<Polled, HttpError> {
+    let (address, mut polled) = (cluster.settings.resource_managers[0].web.to_string(), Polled::default());
+    let reading = async {
+        for path in PATHS.iter().cycle().skip(index as usize) {
+            let mut answer = cluster.download(&address, path).await?;
+            while let Some(bytes) = answer.next().await? {
+                polled.bytes += bytes.len() as u64;
+            }
+            polled.requests += 1;
         }
-        counts.requests.fetch_add(1, Relaxed);
-    }
-    Ok(())
+        Ok(())
+    };
+    stop.run_until_cancelled(reading).await.unwrap_or(Ok(())).map(|()| polled)
 }

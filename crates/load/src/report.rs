@@ -9,7 +9,7 @@ use nix::sys::time::TimeValLike;
 
 const LONGEST_DELAY_US: u64 = 3_600_000_000;
 
-#[derive(Clone, Debug, serde::Serialize)]
+#[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Report {
     pub seconds: f64,
     /// Whose end their master heard of.

@@ -42,11 +42,6 @@ impl ZooKeeper {
         self.address
     }
 
-    /// The running server, to pause it or to read its log.
-    pub fn daemon(&self) -> &Daemon {
-        self.server.as_ref().expect("ZooKeeper is stopped")
-    }
-
     /// Kills the server.
     pub fn stop(&mut self) {
         self.server = None;

@@ -16,6 +16,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::fetchers::{Outputs, Shape, TOKEN};
 use super::master::{APPLICATION, Master, USER, WINDOW};
 use super::tracker::Tracker;
+use crate::setup::heddle_command;
 use crate::trial::{processor_seconds, status_mb, with_log};
 
 /// How long a node rests before its memory is read.
@@ -124,7 +125,5 @@ fn configure(dir: &Path, tracker: &str, heddle: Option<&Path>) -> anyhow::Result
     ["yarn-site.xml", "mapred-site.xml"].iter().for_each(|file| site.write(conf.join(file)));
     fs::write(conf.join("core-site.xml"), "<configuration/>")?;
     let Some(heddle) = heddle else { return Ok(StockDaemon::NodeManager.command(&conf, &STOCK_FLAGS)) };
-    let mut command = Command::new(heddle);
-    command.arg("nodemanager").env("HADOOP_CONF_DIR", conf).env_remove("YARN_CONF_DIR");
-    Ok(command)
+    Ok(heddle_command(heddle, &["nodemanager"], &conf))
 }

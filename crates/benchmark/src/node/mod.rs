@@ -23,12 +23,6 @@ const TURNS: u32 = 10;
 /// Stock's, and then heddle's.
 type Pair<T> = [T; 2];
 
-pub struct Timing {
-    pub stock_warm_up: Duration,
-    pub heddle_warm_up: Duration,
-    pub duration: Duration,
-}
-
 #[derive(serde::Serialize)]
 struct Figures {
     start_ms: f64,
@@ -59,13 +53,12 @@ impl Transfer {
 }
 
 /// Prints the table, and returns the figures.
-pub async fn compare(heddle: &Path, timing: &Timing) -> anyhow::Result<Value> {
+pub async fn compare(heddle: &Path, warm_ups: Pair<Duration>, duration: Duration) -> anyhow::Result<Value> {
     eprintln!("starting the NodeManagers");
-    let stock = NodeUnderTest::start(None, timing.stock_warm_up).await.context("stock's NodeManager failed")?;
-    let heddle =
-        NodeUnderTest::start(Some(heddle), timing.heddle_warm_up).await.context("heddle's NodeManager failed")?;
+    let stock = NodeUnderTest::start(None, warm_ups[0]).await.context("stock's NodeManager failed")?;
+    let heddle = NodeUnderTest::start(Some(heddle), warm_ups[1]).await.context("heddle's NodeManager failed")?;
     let mut nodes = [stock, heddle];
-    let figures = measure(&mut nodes, timing.duration).await;
+    let figures = measure(&mut nodes, duration).await;
     let figures = figures.map_err(|error| nodes.iter().fold(error, |error, node| with_log(&error, &node.daemon)));
     let [_, heddle] = nodes;
     heddle.stop().await?;
@@ -119,8 +112,8 @@ fn table(stock: &Figures, heddle: &Figures) -> Table {
     let mut add = |title: &str, is_rate, read: &dyn Fn(&Figures) -> f64| {
         let (stock, heddle) = (read(stock), read(heddle));
         let ratio = if is_rate { heddle / stock } else { stock / heddle };
-        table
-            .add_row([title.to_owned()].into_iter().chain([stock, heddle, ratio].map(|figure| format!("{figure:.1}"))));
+        let figures = [stock, heddle, ratio].map(|figure| format!("{figure:.1}"));
+        table.add_row([title.to_owned()].into_iter().chain(figures));
     };
     add("startContainers to a running process, ms", false, &|run| run.start_ms);
     add("containers of `true` a second", true, &|run| run.containers_per_second);

@@ -7,7 +7,7 @@ use heddle_store::{Change, Entries, Store, StoreError};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use tempfile::TempDir;
 
-use crate::{apply, random_commit};
+use crate::{apply, commit, random_commit};
 
 async fn entries_in(dir: &Path) -> Result<Entries, StoreError> {
     Ok(Store::open_directory(dir).await?.1)
@@ -26,9 +26,7 @@ async fn filled(rng: &mut fastrand::Rng) -> (TempDir, Entries) {
     let dir = tempfile::tempdir().unwrap();
     let (mut store, mut expected) = Store::open_directory(dir.path()).await.unwrap();
     for _ in 0..10 {
-        let changes = random_commit(rng, 2000);
-        store.commit(&changes).await.unwrap();
-        apply(&mut expected, &changes);
+        commit(&mut store, &mut expected, &random_commit(rng, 2000)).await;
     }
     (dir, expected)
 }
@@ -111,9 +109,7 @@ async fn a_torn_last_write_is_not_damage() {
         fs::write(dir.path().join("log"), [&old[..], &torn].concat()).unwrap();
         let (mut store, entries) = Store::open_directory(dir.path()).await.unwrap();
         assert!(entries == expected, "{round}");
-        let next = random_commit(&mut rng, 100);
-        store.commit(&next).await.unwrap();
-        apply(&mut expected, &next);
+        commit(&mut store, &mut expected, &random_commit(&mut rng, 100)).await;
         drop(store);
         assert!(entries_in(dir.path()).await.unwrap() == expected, "{round}");
     }
@@ -149,8 +145,7 @@ async fn a_full_disk_takes_small_records_and_works_again_with_room_as_root() {
     let (mut store, mut expected) = Store::open_directory(&dir).await.unwrap();
     let filler = disk.fill();
     let large = |number: u8| [Change::put(format!("large/{number}"), vec![number; 2 << 20])];
-    store.commit(&large(0)).await.unwrap();
-    apply(&mut expected, &large(0));
+    commit(&mut store, &mut expected, &large(0)).await;
     assert!(store.is_on_reserve());
 
     drop(store);
@@ -161,15 +156,13 @@ async fn a_full_disk_takes_small_records_and_works_again_with_room_as_root() {
     disk.fill();
     for number in 0..1000 {
         let small = [Change::put(format!("small/{number}"), vec![2; 1000])];
-        store.commit(&small).await.unwrap();
-        apply(&mut expected, &small);
+        commit(&mut store, &mut expected, &small).await;
     }
 
     fs::remove_file(filler).unwrap();
     store.commit(&[]).await.unwrap();
     assert!(!store.is_on_reserve());
-    store.commit(&huge).await.unwrap();
-    apply(&mut expected, &huge);
+    commit(&mut store, &mut expected, &huge).await;
     drop(store);
     assert!(entries_in(&dir).await.unwrap() == expected);
 }
@@ -183,8 +176,7 @@ async fn a_store_that_is_deleted_while_in_use_is_written_anew() {
     for (round, delete) in deletions.into_iter().enumerate() {
         delete(dir.path()).unwrap();
         let changes = [Change::put(format!("after/{round}"), "it")];
-        store.commit(&changes).await.unwrap();
-        apply(&mut expected, &changes);
+        commit(&mut store, &mut expected, &changes).await;
         assert!(matches!(entries_in(dir.path()).await, Err(StoreError::Locked(_))));
     }
     drop(store);

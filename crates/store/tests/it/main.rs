@@ -1,7 +1,7 @@
 mod embedded;
 mod zookeeper;
 
-use heddle_store::{Change, Entries};
+use heddle_store::{Change, Entries, Store};
 
 fn apply(entries: &mut Entries, changes: &[Change]) {
     for Change { key, value } in changes.iter().cloned() {
@@ -10,6 +10,11 @@ fn apply(entries: &mut Entries, changes: &[Change]) {
             None => entries.remove(&key),
         };
     }
+}
+
+async fn commit(store: &mut Store, expected: &mut Entries, changes: &[Change]) {
+    store.commit(changes).await.unwrap();
+    apply(expected, changes);
 }
 
 /// Puts and deletes among a few keys, so that they meet.

@@ -4,7 +4,7 @@ use heddle_store::{Change, Election, Entries, Grant, Leader, Session, SessionOpt
 use heddle_testkit::{ZooKeeper, jvm_turn};
 use zookeeper_client::{Acls, CreateMode};
 
-use crate::{apply, random_commit};
+use crate::{apply, commit, random_commit};
 
 const ROOT: &str = "/rmstore/HeddleStateRoot";
 
@@ -39,8 +39,7 @@ async fn commits_and_values_beyond_zookeepers_limit_come_back_and_leave_nothing_
         let (mut store, entries) = Store::open_zookeeper(&session, ROOT).await.unwrap();
         assert!(entries == expected);
         for changes in (0..15).map(|_| random_commit(&mut rng, 3 << 20)).chain([many.clone()]) {
-            store.commit(&changes).await.unwrap();
-            apply(&mut expected, &changes);
+            commit(&mut store, &mut expected, &changes).await;
         }
     }
     let private = CreateMode::Persistent.with_acls(Acls::creator_all());
@@ -59,7 +58,7 @@ async fn a_writer_is_fenced_off_once_another_opens_the_store() {
     let mut acknowledged = Entries::new();
     for round in 0..20 {
         let (mut old, _) = Store::open_zookeeper(&sessions[round % 2], ROOT).await.unwrap();
-        let write_until_deposed = async {
+        let write_until_fenced = async {
             for number in 0.. {
                 let changes = [Change::put(format!("{round}/{number}"), vec![1; [10, 600_000][number % 2]])];
                 match old.commit(&changes).await {
@@ -72,7 +71,7 @@ async fn a_writer_is_fenced_off_once_another_opens_the_store() {
             tokio::time::sleep(Duration::from_millis(round as u64)).await;
             entries_in(&sessions[round / 2 % 2]).await.unwrap()
         };
-        let ((), seen) = tokio::join!(write_until_deposed, succeed);
+        let ((), seen) = tokio::join!(write_until_fenced, succeed);
         assert!(seen == acknowledged, "{round}");
         assert!(matches!(old.commit(&[Change::put("late", "")]).await, Err(StoreError::Fenced { .. })));
         assert!(matches!(old.claim().unwrap().hold().await, Err(StoreError::Fenced { .. })));
@@ -81,7 +80,7 @@ async fn a_writer_is_fenced_off_once_another_opens_the_store() {
 }
 
 #[tokio::test]
-async fn a_stranger_damage_and_a_newer_format_are_refused() {
+async fn a_wrong_login_damage_and_a_newer_format_are_refused() {
     let _turn = jvm_turn();
     let zookeeper = ZooKeeper::start();
     let session = session(&zookeeper).await;
