@@ -67,12 +67,12 @@ impl Cluster {
     }
 
     /// All of heddle, and quick to give a silent node up.
-    pub fn for_a_death(node_mb: u32, settings: &Site) -> Self {
+    pub fn for_node_loss(node_mb: u32, settings: &Site) -> Self {
         let mut cluster = Self::new(node_mb);
-        let impatient = Site::default()
+        let short_waits = Site::default()
             .set("yarn.nm.liveness-monitor.expiry-interval-ms", 8000)
             .set("yarn.client.nodemanager-connect.max-wait-ms", 1000);
-        cluster.configure(&impatient.with(settings));
+        cluster.configure(&short_waits.with(settings));
         cluster.start_all(Kind::Heddle, [Kind::Heddle; 2]);
         cluster
     }
@@ -123,7 +123,7 @@ impl Cluster {
                 StockDaemon::ResourceManager.command_of(release, &self.conf_of(host), FRUGAL)
             }
         };
-        let mut logs = (1..).map(|life| self.dir().join(format!("{host}/daemon-{life}.log")));
+        let mut logs = (1..).map(|start| self.dir().join(format!("{host}/daemon-{start}.log")));
         let log = logs.find(|log| !log.exists()).unwrap();
         let daemon = self.host(host).start(command.current_dir("/"), &log);
         assert!(self.daemons.insert(host.to_owned(), (kind, daemon)).is_none(), "{host} already has a daemon");

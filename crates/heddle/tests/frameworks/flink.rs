@@ -44,7 +44,7 @@ fn small_lib(cluster: &Cluster) -> PathBuf {
 
 #[test]
 fn as_root_flink_outlives_a_node_that_runs_its_task() {
-    let mut cluster = Cluster::for_a_death(768 + 2 * 1024, &Site::default());
+    let mut cluster = Cluster::for_node_loss(768 + 2 * 1024, &Site::default());
     let (conf, gate) = (cluster.dir().join("flink"), Gate::new(cluster.dir().join("gate"), 0));
     fs::create_dir(&conf).unwrap();
     fs::write(conf.join("config.yaml"), CONFIG).unwrap();

@@ -77,7 +77,7 @@ pub fn validate(cluster: &Cluster, release: Hadoop, settings: &Site) -> Job {
 /// A node dies under each of the three: with maps, with maps' output, and with the master.
 #[test]
 fn as_root_teragen_terasort_and_teravalidate_each_outlive_a_node() {
-    let mut cluster = Cluster::for_a_death(NODE_MB, &Site::default());
+    let mut cluster = Cluster::for_node_loss(NODE_MB, &Site::default());
     let release = Hadoop::default();
 
     let gate = Gate::new(cluster.dir().join("teragen-gate"), 0);

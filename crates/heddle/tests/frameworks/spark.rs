@@ -94,7 +94,7 @@ pub fn through_the_service() -> Site {
 
 #[test]
 fn as_root_spark_reads_the_output_of_removed_executors_and_outlives_a_node() {
-    let mut cluster = Cluster::for_a_death(DRIVER_MB + EXECUTOR_MB, &shuffle_service());
+    let mut cluster = Cluster::for_node_loss(DRIVER_MB + EXECUTOR_MB, &shuffle_service());
     let settings = through_the_service()
         .set("dynamicAllocation.enabled", true)
         .set("dynamicAllocation.executorIdleTimeout", "3s")

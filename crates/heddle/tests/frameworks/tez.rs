@@ -40,7 +40,7 @@ fn install_tez(cluster: &Cluster) {
 #[test]
 fn as_root_tez_outlives_a_node_that_holds_its_output() {
     let services = Site::default().set("yarn.nodemanager.aux-services", "tez_shuffle");
-    let mut cluster = Cluster::for_a_death(3 * 512, &services);
+    let mut cluster = Cluster::for_node_loss(3 * 512, &services);
     install_tez(&cluster);
     for file in 0..FILES {
         cluster.hdfs.write(&format!("/in/{file}"), "weft warp weft\nreed weft warp\n".repeat(1000));

@@ -46,9 +46,9 @@ fn a_container_that_went_down_with_its_node_during_a_restart_fails_the_job() {
 
 #[test]
 fn check_warns_of_a_store_that_does_not_last() {
-    for (dir, is_fleeting) in [("/tmp/hadoop", true), ("/var/lib/hadoop", false)] {
+    for (dir, is_temporary) in [("/tmp/hadoop", true), ("/var/lib/hadoop", false)] {
         let report = user_with(&Site::default().set("hadoop.tmp.dir", dir)).sees(&["check"]);
         assert_contains(&report, &format!("keeps its state in {dir}/"));
-        assert_eq!(report.contains("A reboot"), is_fleeting, "{report}");
+        assert_eq!(report.contains("A reboot"), is_temporary, "{report}");
     }
 }

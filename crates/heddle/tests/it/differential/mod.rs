@@ -12,7 +12,7 @@ use std::time::Duration;
 use heddle_testkit::{JvmTurn, jvm_turn};
 use heddle_wire::proto::Resource;
 
-use crate::scripted::{Files, HEARTBEAT_KEY, Kind, Stage, size};
+use crate::scripted::{Files, HEARTBEAT_KEY, Kind, ScriptedCluster, size};
 
 /// More containers than the cluster ever has room for.
 const MANY: usize = 500;
@@ -27,7 +27,7 @@ type Expected<'a> = &'a [(&'a str, i64)];
 /// Both ResourceManagers on the same files. Each workload has six new nodes, with 120 GB and 120 vcores in all.
 struct Pair {
     /// Stock, then heddle.
-    stages: [Stage; 2],
+    clusters: [ScriptedCluster; 2],
     /// How long all must be quiet, for the planners of preemption to have had their say.
     quiet_time: Duration,
     workload: &'static str,
@@ -49,16 +49,16 @@ impl Pair {
 
     fn start(files: &Files, quiet_time: Duration) -> Self {
         let _turn = jvm_turn();
-        let stages = [Kind::Stock, Kind::Heddle].map(|kind| Stage::start(kind, files));
-        Self { stages, quiet_time, workload: "", largest: [0; 2], faults: Vec::new(), _turn }
+        let clusters = [Kind::Stock, Kind::Heddle].map(|kind| ScriptedCluster::start(kind, files));
+        Self { clusters, quiet_time, workload: "", largest: [0; 2], faults: Vec::new(), _turn }
     }
 
     /// The nodes are silent until the first settling, so the applications that come before it start level.
     async fn begin(&mut self, workload: &'static str) {
         (self.workload, self.largest) = (workload, [0; 2]);
-        for stage in &mut self.stages {
-            stage.clear().await;
-            stage.add_nodes(6, size(20, 20)).await;
+        for cluster in &mut self.clusters {
+            cluster.clear().await;
+            cluster.add_nodes(6, size(20, 20)).await;
         }
     }
 
@@ -66,8 +66,8 @@ impl Pair {
     async fn submit(&mut self, owner: &str, count: usize, size: Resource) {
         let (queue, user) = owner.split_once('/').unwrap();
         self.largest = [0, 1].map(|i| self.largest[i].max(amounts(&size)[i]));
-        for stage in &mut self.stages {
-            stage.add_master(queue, user).await.ask(count, size.clone());
+        for cluster in &mut self.clusters {
+            cluster.add_master(queue, user).await.ask(count, size.clone());
         }
     }
 
@@ -82,24 +82,25 @@ impl Pair {
     async fn late_arrival(&mut self, workload: &'static str, early: &str, late: &str, late_size: Resource) {
         self.begin(workload).await;
         self.submit(early, MANY, size(2, 1)).await;
-        for stage in &mut self.stages {
-            let is_full = async |stage: &mut Stage| stage.nodes.iter().all(|node| node.running.len() == 10);
-            stage.play_until("the cluster to fill", is_full).await;
+        for cluster in &mut self.clusters {
+            let is_full =
+                async |cluster: &mut ScriptedCluster| cluster.nodes.iter().all(|node| node.running.len() == 10);
+            cluster.run_until("the cluster to fill", is_full).await;
         }
         self.submit(late, MANY, late_size).await;
     }
 
     /// Finishes every container that now runs, one on each node in each round.
     async fn turn_over(&mut self) {
-        for stage in &mut self.stages {
+        for cluster in &mut self.clusters {
             let mut old: Vec<Vec<_>> =
-                stage.nodes.iter().map(|node| node.running.iter().map(|container| container.id).collect()).collect();
+                cluster.nodes.iter().map(|node| node.running.iter().map(|container| container.id).collect()).collect();
             while old.iter().any(|ids| !ids.is_empty()) {
-                for (node, ids) in stage.nodes.iter_mut().zip(&mut old) {
+                for (node, ids) in cluster.nodes.iter_mut().zip(&mut old) {
                     let id = ids.pop();
                     node.finish(|container| Some(container.id) == id);
                 }
-                stage.round().await;
+                cluster.round().await;
             }
         }
     }
@@ -120,13 +121,13 @@ impl Pair {
         self.settle(right).await;
     }
 
-    /// Plays until both are quiet in a state that is `right`. A wrong state counts only once both stand still, so a
+    /// Runs until both are quiet in a state that is `right`. A wrong state counts only once both stand still, so a
     /// slow machine delays the verdict and does not change it.
     async fn settle(&mut self, right: impl Fn(&[Usage; 2]) -> bool) {
         loop {
             self.round().await;
-            let usages = self.stages.each_ref().map(usage);
-            let is_quiet = self.stages.iter().all(|stage| stage.quiet.has_lasted(QUIET_ROUNDS, self.quiet_time));
+            let usages = self.clusters.each_ref().map(usage);
+            let is_quiet = self.clusters.iter().all(|cluster| cluster.quiet.has_lasted(QUIET_ROUNDS, self.quiet_time));
             let is_right = is_quiet && right(&usages);
             if is_right || self.stands_still() {
                 let outcome = format!("{}\n  stock  {:?}\n  heddle {:?}", self.workload, usages[0], usages[1]);
@@ -138,12 +139,12 @@ impl Pair {
     }
 
     async fn round(&mut self) {
-        let [stock, heddle] = &mut self.stages;
+        let [stock, heddle] = &mut self.clusters;
         tokio::join!(stock.round(), heddle.round());
     }
 
     fn stands_still(&self) -> bool {
-        self.stages.iter().all(|stage| stage.quiet.is_a_standstill())
+        self.clusters.iter().all(|cluster| cluster.quiet.is_a_standstill())
     }
 
     fn conclude(self) {
@@ -160,9 +161,9 @@ fn amounts(size: &Resource) -> [i64; 2] {
 }
 
 /// By the containers that the masters hold.
-fn usage(stage: &Stage) -> Usage {
+fn usage(cluster: &ScriptedCluster) -> Usage {
     let mut usage = Usage::new();
-    for master in &stage.masters {
+    for master in &cluster.masters {
         for key in [master.queue.clone(), format!("{}/{}", master.queue, master.user)] {
             let sum = usage.entry(key).or_default();
             for held in master.held.values().map(|container| amounts(container.resource.as_ref().unwrap())) {

@@ -23,8 +23,8 @@ impl Pair {
         assert_documented("Queue reports");
         loop {
             let mut sides = [Fields::new(), Fields::new()];
-            for (stage, fields) in self.stages.iter().zip(&mut sides) {
-                list_queue(stage.queue_info("root").await, fields);
+            for (cluster, fields) in self.clusters.iter().zip(&mut sides) {
+                list_queue(cluster.queue_info("root").await, fields);
             }
             let [stock, heddle] = &sides;
             let faults: Vec<_> = (stock.iter())

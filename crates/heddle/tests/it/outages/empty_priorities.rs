@@ -5,38 +5,38 @@
 use heddle_wire::proto::ResourceRequest;
 
 use super::ONE_QUEUE;
-use crate::scripted::{Files, Kind, Master, Stage, size};
+use crate::scripted::{Files, Kind, Master, ScriptedCluster, size};
 
 const NODES: usize = 4000;
 const APPLICATIONS: usize = 500;
 const WAVES: i32 = 10;
 const WARM_UP_WAVES: i32 = 3;
 const PRIORITIES_PER_WAVE: i32 = 20;
-/// The others are cancelled, which is cheaper to play than a container's life.
+/// The others are cancelled, which is cheaper to script than a container's life.
 const SERVED_PER_WAVE: i32 = 2;
 /// Less than the key of each priority that is spent after the warm-up.
 const GROWTH_ALLOWED_KB: i64 = APPLICATIONS as i64 * ((WAVES - WARM_UP_WAVES) * PRIORITIES_PER_WAVE) as i64 * 32 / 1024;
 
 #[tokio::test]
 async fn spent_priorities_cost_no_memory_and_delay_no_grant() {
-    let mut stage = Stage::start(Kind::Heddle, &Files::capacity(ONE_QUEUE));
-    stage.add_nodes(NODES, size(8, 8)).await;
-    stage.round().await;
+    let mut cluster = ScriptedCluster::start(Kind::Heddle, &Files::capacity(ONE_QUEUE));
+    cluster.add_nodes(NODES, size(8, 8)).await;
+    cluster.round().await;
     for _ in 0..APPLICATIONS {
-        stage.add_master("default", "tez").await;
+        cluster.add_master("default", "tez").await;
     }
 
     let mut memory = Vec::new();
     for wave in 0..WAVES {
-        for master in &mut stage.masters {
+        for master in &mut cluster.masters {
             spend_priorities(master, wave * PRIORITIES_PER_WAVE).await;
         }
-        memory.push(stage.server.memory_kb());
+        memory.push(cluster.server.memory_kb());
     }
 
     let growth = memory[WAVES as usize - 1] - memory[WARM_UP_WAVES as usize - 1];
     assert!(growth < GROWTH_ALLOWED_KB, "memory after each wave, in kB: {memory:?}");
-    let totals = stage.totals().await;
+    let totals = cluster.totals().await;
     assert_eq!((totals.allocated_containers(), totals.pending_containers()), (0, 0));
 }
 

@@ -10,7 +10,7 @@ use heddle_model::{ApplicationId, ContainerId};
 use tokio::task::JoinSet;
 
 use super::ONE_QUEUE;
-use crate::scripted::{Files, Kind, Master, Node, Stage, size};
+use crate::scripted::{Files, Kind, Master, Node, ScriptedCluster, size};
 
 const NODES: usize = 1200;
 const MASTERS: usize = 93;
@@ -22,25 +22,25 @@ const CONTAINERS_PER_WAVE: usize = 2 * WINDOW;
 /// The size of an id for each container of a wave.
 const GROWTH_ALLOWED_KB: i64 = (MASTERS * CONTAINERS_PER_WAVE * 32 / 1024) as i64;
 const HEARTBEAT: Duration = Duration::from_millis(250);
-const PATIENCE: Duration = Duration::from_secs(300);
+const WAVE_TIME_LIMIT: Duration = Duration::from_secs(300);
 
 /// For each application, the finished containers whose heartbeats have been answered.
 type Acknowledged = Arc<HashMap<ApplicationId, AtomicUsize>>;
 
 #[tokio::test]
 async fn nodes_and_memory_are_unharmed_by_masters_that_call_back_to_back() {
-    let mut stage = Stage::start(Kind::Heddle, &Files::capacity(ONE_QUEUE));
-    stage.add_nodes(NODES, size(4, 4)).await;
+    let mut cluster = ScriptedCluster::start(Kind::Heddle, &Files::capacity(ONE_QUEUE));
+    cluster.add_nodes(NODES, size(4, 4)).await;
     for _ in 0..MASTERS {
-        stage.add_master("default", "alice").await;
+        cluster.add_master("default", "alice").await;
     }
-    let acknowledged: Acknowledged = Arc::new(stage.masters.iter().map(|master| (master.id, 0.into())).collect());
+    let acknowledged: Acknowledged = Arc::new(cluster.masters.iter().map(|master| (master.id, 0.into())).collect());
     // A record is rightly kept of each node that an application has used. With its own hosts, each soon has them all.
-    let hosts = stage.hosts();
+    let hosts = cluster.hosts();
     let own_hosts = |index| hosts.iter().skip(index).step_by(MASTERS).cloned().collect();
     let mut connected = Vec::new();
-    for mut node in std::mem::take(&mut stage.nodes) {
-        let mut tracker = stage.new_tracker();
+    for mut node in std::mem::take(&mut cluster.nodes) {
+        let mut tracker = cluster.new_tracker();
         node.heartbeat(&mut tracker).await;
         connected.push(run_node(node, tracker, acknowledged.clone()));
     }
@@ -48,24 +48,24 @@ async fn nodes_and_memory_are_unharmed_by_masters_that_call_back_to_back() {
 
     let mut memory = Vec::new();
     for total in (1..=WAVES).map(|wave| wave * CONTAINERS_PER_WAVE) {
-        let masters = stage.masters.drain(..).enumerate();
+        let masters = cluster.masters.drain(..).enumerate();
         let masters = masters.map(|(index, master)| run_master(master, own_hosts(index), total, acknowledged.clone()));
         tokio::select! {
-            masters = masters.collect::<JoinSet<_>>().join_all() => stage.masters = masters,
+            masters = masters.collect::<JoinSet<_>>().join_all() => cluster.masters = masters,
             failed = nodes.join_next() => panic!("a node failed: {failed:?}"),
-            () = tokio::time::sleep(PATIENCE) => panic!("containers were lost: {:?}", stage.totals().await),
+            () = tokio::time::sleep(WAVE_TIME_LIMIT) => panic!("containers were lost: {:?}", cluster.totals().await),
         }
-        stage.masters.sort_by_key(|master| master.id);
-        assert!(stage.masters.iter().all(|master| (master.granted, master.succeeded) == (total, total)));
-        memory.push(stage.server.memory_kb());
+        cluster.masters.sort_by_key(|master| master.id);
+        assert!(cluster.masters.iter().all(|master| (master.granted, master.succeeded) == (total, total)));
+        memory.push(cluster.server.memory_kb());
     }
 
     // A backlog grows in every wave. Buffers that find their size grow only in some.
     let is_flat = memory.windows(2).any(|pair| pair[1] - pair[0] < GROWTH_ALLOWED_KB);
     assert!(is_flat, "memory after each wave, in kB: {memory:?}");
-    let metrics = stage.client().metrics().await.unwrap();
+    let metrics = cluster.client().metrics().await.unwrap();
     assert_eq!((metrics.num_active_nms(), metrics.num_lost_nms()), (NODES as i32, 0));
-    assert_eq!(stage.totals().await.allocated_containers(), 0);
+    assert_eq!(cluster.totals().await.allocated_containers(), 0);
 }
 
 /// A container runs for one heartbeat.

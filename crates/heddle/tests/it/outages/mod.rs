@@ -11,14 +11,14 @@ mod reservation_deadlock;
 
 use heddle_testkit::{JvmTurn, jvm_turn};
 
-use crate::scripted::{Files, Kind, Stage};
+use crate::scripted::{Files, Kind, ScriptedCluster};
 
 const ONE_QUEUE: &str = "
     root.queues = default
     root.default.capacity = 100
     maximum-am-resource-percent = 1";
 
-fn start_either_kind(files: &Files) -> (Option<JvmTurn>, Stage) {
+fn start_either_kind(files: &Files) -> (Option<JvmTurn>, ScriptedCluster) {
     let kind = Kind::under_test();
-    ((kind == Kind::Stock).then(jvm_turn), Stage::start(kind, files))
+    ((kind == Kind::Stock).then(jvm_turn), ScriptedCluster::start(kind, files))
 }

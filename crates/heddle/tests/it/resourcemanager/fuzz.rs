@@ -188,9 +188,9 @@ impl Session {
 
 #[test]
 fn fuzz_the_calls() {
-    let deaf_node = TcpListener::bind("127.0.0.1:0").unwrap();
+    let silent_node = TcpListener::bind("127.0.0.1:0").unwrap();
     let node =
-        proto::NodeId { host: Some("127.0.0.1".into()), port: Some(deaf_node.local_addr().unwrap().port().into()) };
+        proto::NodeId { host: Some("127.0.0.1".into()), port: Some(silent_node.local_addr().unwrap().port().into()) };
     for scheduler in ["capacity.CapacityScheduler", "fair.FairScheduler"] {
         let class = format!("org.apache.hadoop.yarn.server.resourcemanager.scheduler.{scheduler}");
         let manager = Manager::start(&Site::default().set("yarn.resourcemanager.scheduler.class", class));

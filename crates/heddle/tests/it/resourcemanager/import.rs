@@ -27,12 +27,12 @@ type Id = Option<proto::ApplicationId>;
 #[test]
 fn applications_carry_on_from_stocks_files_and_back_again() {
     let _turn = jvm_turn();
-    let mut cluster = Moving::start(&Site::default().set(STORE_CLASS, format!("{STORES}.FileSystemRMStateStore")));
+    let mut cluster = Migration::start(&Site::default().set(STORE_CLASS, format!("{STORES}.FileSystemRMStateStore")));
     cluster.manager.files.start_daemons(&[StockDaemon::NodeManager]);
     let work = cluster.fill();
     assert!(cluster.refusal(&["import"]).contains("still answers at 127.0.0.1:"));
-    let rehearsal = cluster.import(&["--dry-run"]);
-    assert!(rehearsal.contains("2 unfinished, 2 finished") && rehearsal.contains("root.team.batch"), "{rehearsal}");
+    let dry_run = cluster.import(&["--dry-run"]);
+    assert!(dry_run.contains("2 unfinished, 2 finished") && dry_run.contains("root.team.batch"), "{dry_run}");
 
     cluster.stop(Signal::SIGTERM);
     let (state, labels) = (cluster.path("tmp/yarn/system/rmstore/FSRMStateRoot"), cluster.path("tmp/labels"));
@@ -40,7 +40,7 @@ fn applications_carry_on_from_stocks_files_and_back_again() {
     assert!(cluster.refusal(&["resourcemanager"]).contains("run `heddle import`"));
     assert_eq!(
         cluster.dry_run_from_hdfs(&before).lines().take(3).collect::<Vec<_>>(),
-        rehearsal.lines().take(3).collect::<Vec<_>>()
+        dry_run.lines().take(3).collect::<Vec<_>>()
     );
     cluster.import(&[]);
     assert!(cluster.refusal(&["import"]).contains("--replace"));
@@ -66,7 +66,7 @@ fn applications_carry_on_from_stocks_files_and_back_again() {
 fn applications_carry_on_from_a_stock_pair_in_zookeeper() {
     let _turn = jvm_turn();
     let zookeeper = ZooKeeper::start();
-    let mut cluster = Moving::start(&one_of_a_pair(&zookeeper));
+    let mut cluster = Migration::start(&one_of_a_pair(&zookeeper));
     let _node = cluster.manager.start_node();
     let work = cluster.fill();
 
@@ -101,11 +101,11 @@ fn an_import_is_refused_while_the_election_is_held() {
     let holder = runtime.block_on(async {
         let connector = zookeeper_client::Client::connector().with_session_timeout(std::time::Duration::from_mins(2));
         let client = connector.connect(&zookeeper.address().to_string()).await.unwrap();
-        let [lasting, fleeting] =
+        let [persistent, ephemeral] =
             [CreateMode::Persistent, CreateMode::Ephemeral].map(|mode| mode.with_acls(Acls::anyone_all()));
-        client.mkdir("/yarn-leader-election/moving", &lasting).await.unwrap();
-        client.create("/yarn-leader-election/moving/ActiveBreadCrumb", b"a", &lasting).await.unwrap();
-        client.create(LOCK, b"a", &fleeting).await.unwrap();
+        client.mkdir("/yarn-leader-election/moving", &persistent).await.unwrap();
+        client.create("/yarn-leader-election/moving/ActiveBreadCrumb", b"a", &persistent).await.unwrap();
+        client.create(LOCK, b"a", &ephemeral).await.unwrap();
         client
     });
     let refused = import();
@@ -138,7 +138,7 @@ fn one_of_a_pair(zookeeper: &ZooKeeper) -> Site {
 }
 
 /// A cluster whose ResourceManager is now of one kind, and now of the other.
-struct Moving {
+struct Migration {
     manager: Manager,
 }
 
@@ -150,7 +150,7 @@ struct Work {
     token: proto::Token,
 }
 
-impl Moving {
+impl Migration {
     fn start(store: &Site) -> Self {
         let site = Site::default()
             .set("yarn.resourcemanager.recovery.enabled", true)

@@ -49,29 +49,29 @@ impl Quiet {
 }
 
 /// A ResourceManager with its nodes and masters.
-pub struct Stage {
+pub struct ScriptedCluster {
     pub server: Server,
     pub nodes: Vec<Node>,
     pub masters: Vec<Master>,
     /// Shared by the nodes.
     pub tracker: Failover,
     pub quiet: Quiet,
-    cluster: Cluster,
+    settings: Cluster,
     launches: Launches,
     nodes_ever: u32,
 }
 
-impl Stage {
+impl ScriptedCluster {
     pub fn start(kind: Kind, files: &Files) -> Self {
         let server = Server::start(kind, files);
-        let cluster = server.cluster();
+        let settings = server.cluster();
         Self {
             server,
             nodes: Vec::new(),
             masters: Vec::new(),
-            tracker: cluster.tracker(),
+            tracker: settings.tracker(),
             quiet: Quiet::begin(),
-            cluster,
+            settings,
             launches: Launches::default(),
             nodes_ever: 0,
         }
@@ -79,11 +79,11 @@ impl Stage {
 
     /// A connection for a node that is to call at the same time as others.
     pub fn new_tracker(&self) -> Failover {
-        self.cluster.tracker()
+        self.settings.tracker()
     }
 
     pub fn client(&self) -> ResourceManager {
-        ResourceManager::new(&self.cluster)
+        ResourceManager::new(&self.settings)
     }
 
     /// Neither kind places anything on these nodes before their first heartbeat.
@@ -101,7 +101,7 @@ impl Stage {
 
     /// `queue` is a path below root.
     pub async fn add_master(&mut self, queue: &str, user: &str) -> &mut Master {
-        let cluster = Cluster { user: user.to_owned(), ..self.cluster.clone() };
+        let cluster = Cluster { user: user.to_owned(), ..self.settings.clone() };
         let master = Master::register(&cluster, queue, self.launches.clone()).await;
         self.quiet = Quiet::begin();
         self.masters.push_mut(master)
@@ -123,8 +123,8 @@ impl Stage {
         tokio::time::sleep(PAUSE).await;
     }
 
-    /// Plays rounds until `done`, which may also act between them. Fails if the cluster stands still first.
-    pub async fn play_until(&mut self, what: &str, mut done: impl AsyncFnMut(&mut Self) -> bool) {
+    /// Runs rounds until `done`, which may also act between them. Fails if the cluster stands still first.
+    pub async fn run_until(&mut self, what: &str, mut done: impl AsyncFnMut(&mut Self) -> bool) {
         self.quiet = Quiet::begin();
         while !done(self).await {
             if self.quiet.is_a_standstill() {
@@ -139,8 +139,10 @@ impl Stage {
         for master in self.masters.drain(..) {
             master.finish().await;
         }
-        self.play_until("the containers to end", async |stage| stage.nodes.iter().all(|node| node.running.is_empty()))
-            .await;
+        self.run_until("the containers to end", async |cluster| {
+            cluster.nodes.iter().all(|node| node.running.is_empty())
+        })
+        .await;
         for node in self.nodes.drain(..) {
             let request = proto::UnregisterNodeManagerRequest { node_id: Some(node.id) };
             self.tracker.call(&tracker::UNREGISTER, &request).await.unwrap();

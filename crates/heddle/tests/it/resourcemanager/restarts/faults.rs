@@ -1,4 +1,4 @@
-//! `kill -9` at seeded moments, under a load that keeps its own books.
+//! `kill -9` at seeded moments, under a load that keeps its own record.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -19,21 +19,21 @@ const NODES: usize = 4;
 const NODE_MB: i64 = 6144;
 const JOBS_AT_ONCE: usize = 6;
 
-/// What the ResourceManager has acknowledged and granted, through all its lives.
+/// What the ResourceManager has acknowledged and granted, through all its restarts.
 #[derive(Default)]
-struct Books {
+struct Record {
     submitted: BTreeSet<ApplicationId>,
     ended: BTreeMap<ApplicationId, ApplicationState>,
     /// Asked to end. Their containers that no node has reported are given up at once, as in YARN.
     ending: BTreeSet<ApplicationId>,
     granted: BTreeSet<ContainerId>,
-    nodes: [NodeBook; NODES],
+    nodes: [NodeRecord; NODES],
     /// Containers that a node handed to a later ResourceManager than granted them.
     handed_over: usize,
 }
 
 #[derive(Default)]
-struct NodeBook {
+struct NodeRecord {
     /// The ResourceManager that it last registered with. It starts only that one's containers.
     epoch: Option<u64>,
     /// With their memory.
@@ -42,32 +42,32 @@ struct NodeBook {
     ended: BTreeSet<ContainerId>,
 }
 
-/// One life of the ResourceManager. Each role ends with the first call that goes unanswered.
-struct Life<'a> {
+/// One run of the ResourceManager. Each node and user ends with the first call that goes unanswered.
+struct Epoch<'a> {
     manager: &'a Manager,
-    books: &'a Mutex<Books>,
-    epoch: u64,
+    record: &'a Mutex<Record>,
+    number: u64,
 }
 
-/// A job goes on from one life to the next.
+/// A job goes on from one epoch to the next.
 struct Job {
     id: ApplicationId,
     token: Option<proto::Token>,
     calls_left: u32,
 }
 
-impl Life<'_> {
+impl Epoch<'_> {
     fn connect(&self, (protocol, key): (&'static heddle_wire::Protocol, &str), auth: Auth) -> Client {
         Client::new(self.manager.files.site().get(key), protocol, auth).with_timeout(Duration::from_secs(120))
     }
 
-    async fn be_a_node(&self, number: usize) -> Result<(), RpcError> {
-        let (mut client, mut rng) = (self.connect(TRACKER, user("yarn")), fastrand::Rng::with_seed(self.epoch));
-        let node_id = Some(proto::NodeId { host: Some(format!("127.64.0.{}", number + 1)), port: Some(9) });
+    async fn run_node(&self, node: usize) -> Result<(), RpcError> {
+        let (mut client, mut rng) = (self.connect(TRACKER, user("yarn")), fastrand::Rng::with_seed(self.number));
+        let node_id = Some(proto::NodeId { host: Some(format!("127.64.0.{}", node + 1)), port: Some(9) });
         let registration = proto::RegisterNodeManagerRequest {
             node_id: node_id.clone(),
             resource: size(NODE_MB),
-            container_statuses: self.books.lock().await.hand_over(number, self.epoch),
+            container_statuses: self.record.lock().await.hand_over(node, self.number),
             ..Default::default()
         };
         assert_eq!(client.call(&tracker::REGISTER, &registration).await?.node_action(), NodeAction::Normal);
@@ -75,17 +75,17 @@ impl Life<'_> {
         let mut status =
             proto::NodeStatus { node_id, response_id: Some(0), node_health_status: health, ..Default::default() };
         loop {
-            status.containers_statuses = self.books.lock().await.nodes[number].statuses();
+            status.containers_statuses = self.record.lock().await.nodes[node].statuses();
             let request = proto::NodeHeartbeatRequest { node_status: Some(status.clone()), ..Default::default() };
             let reply = client.call(&tracker::HEARTBEAT, &request).await?;
             assert_eq!(reply.node_action(), NodeAction::Normal);
             status.response_id = reply.response_id;
-            self.books.lock().await.nodes[number].obey(&reply, &mut rng);
+            self.record.lock().await.nodes[node].apply(&reply, &mut rng);
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     }
 
-    async fn be_a_user(&self, job: &mut Option<Job>) -> Result<(), RpcError> {
+    async fn run_user(&self, job: &mut Option<Job>) -> Result<(), RpcError> {
         let mut client = self.connect(CLIENT, user("ann"));
         loop {
             let running = match job {
@@ -93,7 +93,7 @@ impl Life<'_> {
                 None => job.insert(self.submit(&mut client).await?),
             };
             let (id, state) = (running.id, self.run(running, &mut client).await?);
-            self.books.lock().await.ended.insert(id, state);
+            self.record.lock().await.ended.insert(id, state);
             *job = None;
         }
     }
@@ -105,7 +105,7 @@ impl Life<'_> {
         let request = proto::SubmitApplicationRequest { application_submission_context: Some(context) };
         client.call(&client::SUBMIT_APPLICATION, &request).await?;
         let id: ApplicationId = application_id.unwrap().try_into().unwrap();
-        assert!(self.books.lock().await.submitted.insert(id), "{id} was issued twice");
+        assert!(self.record.lock().await.submitted.insert(id), "{id} was issued twice");
         Ok(Job { id, token: None, calls_left: 1 + id.sequence.cast_unsigned() % 7 })
     }
 
@@ -126,10 +126,10 @@ impl Life<'_> {
             request.ask = vec![heddle_client::Master::ask(3, size(1024 << (job.calls_left % 2)).unwrap(), 0)];
             let reply = scheduler.call(&master::ALLOCATE, &request).await?;
             (request.response_id, job.calls_left) = (reply.response_id, job.calls_left - 1);
-            let mut books = self.books.lock().await;
-            reply.allocated_containers.iter().for_each(|container| books.start(container, self.epoch));
+            let mut record = self.record.lock().await;
+            reply.allocated_containers.iter().for_each(|container| record.start(container, self.number));
         }
-        self.books.lock().await.ending.insert(job.id);
+        self.record.lock().await.ending.insert(job.id);
         if job.id.sequence % 2 == 0 {
             client
                 .call(&client::KILL_APPLICATION, &proto::KillApplicationRequest { application_id, diagnostics: None })
@@ -140,7 +140,7 @@ impl Life<'_> {
     }
 }
 
-impl Books {
+impl Record {
     fn events(&self) -> usize {
         self.submitted.len() + self.ended.len() + self.granted.len()
     }
@@ -172,7 +172,7 @@ impl Books {
     }
 }
 
-impl NodeBook {
+impl NodeRecord {
     fn statuses(&self) -> Vec<proto::ContainerStatus> {
         let status = |id: ContainerId, state: ContainerState, memory| proto::ContainerStatus {
             container_id: Some(id.into()),
@@ -185,7 +185,7 @@ impl NodeBook {
         running.chain(self.ended.iter().map(|&id| status(id, ContainerState::Complete, 0))).collect()
     }
 
-    fn obey(&mut self, reply: &proto::NodeHeartbeatResponse, rng: &mut fastrand::Rng) {
+    fn apply(&mut self, reply: &proto::NodeHeartbeatResponse, rng: &mut fastrand::Rng) {
         self.ended.clear();
         let is_over = |id: &ContainerId| {
             reply.containers_to_cleanup.contains(&(*id).into())
@@ -195,20 +195,20 @@ impl NodeBook {
     }
 }
 
-/// Returns once the daemon is dead and every role has noticed.
-async fn live_and_die(life: &Life<'_>, jobs: &mut [Option<Job>], rng: &mut fastrand::Rng) {
-    let events = async || life.books.lock().await.events();
+/// Returns once the daemon is dead and every node and user has noticed.
+async fn load_and_kill(epoch: &Epoch<'_>, jobs: &mut [Option<Job>], rng: &mut fastrand::Rng) {
+    let events = async || epoch.record.lock().await.events();
     let (last_event, then) = (events().await + rng.usize(..40), Duration::from_micros(rng.u64(..2000)));
     let killer = async {
         while events().await < last_event {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
         std::thread::sleep(then);
-        life.manager.daemon.signal(Signal::SIGKILL);
+        epoch.manager.daemon.signal(Signal::SIGKILL);
     };
     let unanswered = |outcome| assert!(matches!(outcome, Err(RpcError::Unanswered { .. })), "{outcome:?}");
-    let nodes = join_all((0..NODES).map(async |node| unanswered(life.be_a_node(node).await)));
-    let users = join_all(jobs.iter_mut().map(async |job| unanswered(life.be_a_user(job).await)));
+    let nodes = join_all((0..NODES).map(async |node| unanswered(epoch.run_node(node).await)));
+    let users = join_all(jobs.iter_mut().map(async |job| unanswered(epoch.run_user(job).await)));
     tokio::join!(killer, nodes, users);
 }
 
@@ -216,11 +216,11 @@ async fn live_and_die(life: &Life<'_>, jobs: &mut [Option<Job>], rng: &mut fastr
 fn nothing_acknowledged_is_lost_in_two_hundred_kills() {
     let mut manager = Manager::start(&Site::default().set("yarn.resourcemanager.max-completed-applications", 100_000));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let (books, mut jobs, mut rng) = (Mutex::default(), [const { None }; JOBS_AT_ONCE], fastrand::Rng::with_seed(8));
-    for epoch in 0..KILLS {
-        runtime.block_on(live_and_die(&Life { manager: &manager, books: &books, epoch }, &mut jobs, &mut rng));
+    let (record, mut jobs, mut rng) = (Mutex::default(), [const { None }; JOBS_AT_ONCE], fastrand::Rng::with_seed(8));
+    for number in 0..KILLS {
+        runtime.block_on(load_and_kill(&Epoch { manager: &manager, record: &record, number }, &mut jobs, &mut rng));
         manager.daemon.wait();
-        // Some lives end during the recovery itself.
+        // Some kills come during the recovery itself.
         if rng.u8(..8) == 0 {
             manager.daemon = start_daemon(&manager.files, "resourcemanager");
             std::thread::sleep(Duration::from_millis(rng.u64(..80)));
@@ -229,14 +229,14 @@ fn nothing_acknowledged_is_lost_in_two_hundred_kills() {
         manager.start_again();
     }
 
-    let books = books.into_inner();
+    let record = record.into_inner();
     let reports = manager.applications();
     let state = |report: &proto::ApplicationReport| {
         (report.application_id.unwrap().try_into().unwrap(), report.yarn_application_state())
     };
     let states: BTreeMap<ApplicationId, _> = reports.iter().map(state).collect();
-    books.submitted.iter().for_each(|id| assert!(states.contains_key(id), "{id} is gone"));
-    books.ended.iter().for_each(|(id, state)| assert_eq!(states[id], *state, "{id}"));
-    let work = [books.ended.len(), books.granted.len(), books.handed_over];
+    record.submitted.iter().for_each(|id| assert!(states.contains_key(id), "{id} is gone"));
+    record.ended.iter().for_each(|(id, state)| assert_eq!(states[id], *state, "{id}"));
+    let work = [record.ended.len(), record.granted.len(), record.handed_over];
     assert!(work.iter().all(|&count| count > 200), "the load did too little to prove anything: {work:?}");
 }
