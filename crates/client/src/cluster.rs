@@ -6,7 +6,6 @@ use heddle_config::{Address, ClientSettings, ResourceManagerAddresses};
 use heddle_model::ApplicationId;
 use heddle_wire::protocols::{admin, ha, tracker};
 use heddle_wire::{Auth, Client, Exception, Invalid, Method, Protocol, RpcError, without_stack_trace};
-use nix::unistd::{Uid, User};
 use prost::Message;
 
 use crate::backoff::Backoff;
@@ -49,13 +48,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Calls as `HADOOP_USER_NAME` if that is set, or else as the user who runs this process.
     pub fn new(settings: ClientSettings) -> Self {
-        let uid = Uid::effective();
-        let user = (std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty()))
-            .or_else(|| Some(User::from_uid(uid).ok()??.name))
-            .unwrap_or_else(|| uid.to_string());
-        Self { settings, user, timeout: Duration::from_secs(10) }
+        Self { settings, user: heddle_security::hadoop_user(), timeout: Duration::from_secs(10) }
     }
 
     /// The service that nodes call.

@@ -18,7 +18,6 @@ mod error;
 mod history;
 mod node;
 mod saved;
-mod settings;
 mod submission;
 mod timers;
 
@@ -35,6 +34,7 @@ pub use cluster::{Cluster, Holder, Holders, NodeWhy, Page, QueueWhy, Waiters, Wh
 pub use container::{Completion, ContainerReport, Grant, LogSource, exit_status};
 pub use effect::{Effect, MasterLaunch, Notice};
 pub use error::CallError;
+pub use heddle_model::{Decommission, HostLists, Settings};
 pub use heddle_scheduler::{
     AdmissionError, ApplicationCounts, AskError, AskKey, AskRow, Cause, LabelError, LabelView, MappingError,
     PartitionView, Place, QueueRights, QueueState, QueueView, Reason, RecoveredContainer, ReloadError, Remedy,
@@ -42,9 +42,8 @@ pub use heddle_scheduler::{
 };
 pub use history::{Record, Run, Wave};
 pub use node::{
-    ContainerStatus, Decommission, Health, Heartbeat, HeartbeatReply, HostLists, NodeCounts, NodeOrders, NodeRefusal,
-    NodeRegistration, NodeReport, NodeState, SavedNode,
+    ContainerStatus, Health, Heartbeat, HeartbeatReply, NodeCounts, NodeOrders, NodeRefusal, NodeRegistration,
+    NodeReport, NodeState, SavedNode,
 };
 pub use saved::{ApplicationProgress, Saved, SavedApplication, SavedState};
-pub use settings::Settings;
 pub use submission::{Description, Identity, Submission};

@@ -111,19 +111,6 @@ impl Configuration {
         unread.map(|(key, property)| (key.as_str(), property.place.as_ref()))
     }
 
-    /// All properties, unexpanded, as the text of a site file.
-    pub fn to_site_xml(&self) -> Result<String, ConfigError> {
-        let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<configuration>\n");
-        for (key, property) in &self.properties {
-            let (Some(name), Some(value)) = (escape(key), escape(&property.raw)) else {
-                let setting = Setting { key: key.clone(), text: String::new(), place: property.place.clone() };
-                return Err(setting.error("holds a character that XML cannot carry").into());
-            };
-            xml += &format!("  <property>\n    <name>{name}</name>\n    <value>{value}</value>\n  </property>\n");
-        }
-        Ok(xml + "</configuration>\n")
-    }
-
     pub(crate) fn path_of(&self, name: &str) -> Option<PathBuf> {
         let stand_in = self.stand_in.as_ref().filter(|(replaced, _)| *replaced == name);
         stand_in.map(|(_, path)| path.clone()).or_else(|| self.dir.as_ref().map(|dir| dir.join(name)))
@@ -277,10 +264,4 @@ impl Configuration {
 
 fn current_name(key: &str) -> &str {
     OLD_NAMES.iter().find(|(old, _)| *old == key).map_or(key, |(_, current)| current)
-}
-
-fn escape(text: &str) -> Option<String> {
-    let forbidden = |c: char| (c < ' ' && !matches!(c, '\t' | '\n' | '\r')) || matches!(c, '\u{fffe}' | '\u{ffff}');
-    let escaped = || text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('\r', "&#13;");
-    (!text.contains(forbidden)).then(escaped)
 }

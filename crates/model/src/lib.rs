@@ -1,16 +1,20 @@
-//! Ids, resources and queue policy: the words that everything else uses.
+//! Ids, resources, the queue policy and the core's settings: the words that everything else uses.
 
 mod access;
+mod hosts;
 mod ids;
 pub mod policy;
 mod resource_types;
 mod resources;
+mod settings;
 mod time;
 
 pub use access::{Acl, Caller};
+pub use hosts::{Decommission, HostLists};
 pub use ids::{ApplicationId, AttemptId, ContainerId, NodeId, ParseIdError};
 pub use resource_types::{ResourceType, ResourceTypeError, ResourceTypes, convert_units};
 pub use resources::Resources;
+pub use settings::Settings;
 pub use time::Timestamp;
 
 /// A user, queue, host, rack or label name. Cloning one does not copy it.

@@ -92,7 +92,7 @@ impl NodeManager {
 
         // Nothing may fail from here on, as a cache that is dropped deletes the files of running containers.
         verifier.store_node();
-        let file_systems = FileSystems::new(settings.files.file_systems.properties.clone());
+        let file_systems = FileSystems::new(settings.files.file_system_properties.clone());
         let workers = Arc::new(Workers { program: host.supervisor, file_systems });
         let cache_bytes = settings.cache_target_mb.saturating_mul(1 << 20);
         let context = NodeContext {

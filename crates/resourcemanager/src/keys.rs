@@ -106,8 +106,8 @@ impl RollingKey {
 
 pub(crate) async fn roll_for_ever(keys: Arc<Keys>, core: Arc<Core>, settings: Arc<ResourceManagerSettings>) {
     tokio::join!(
-        keys.master.roll_every(settings.master_key_roll, settings.master_expiry, &core, |_| {}),
-        keys.container.roll_every(settings.container_key_roll, settings.node_expiry, &core, |_| {}),
-        keys.node.roll_every(settings.node_key_roll, settings.node_expiry, &core, Cluster::reissue_node_tokens),
+        keys.master.roll_every(settings.master_key_roll, settings.core.master_expiry, &core, |_| {}),
+        keys.container.roll_every(settings.container_key_roll, settings.core.node_expiry, &core, |_| {}),
+        keys.node.roll_every(settings.node_key_roll, settings.core.node_expiry, &core, Cluster::reissue_node_tokens),
     );
 }

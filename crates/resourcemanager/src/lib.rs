@@ -32,7 +32,6 @@ mod term;
 mod users;
 mod warnings;
 mod web;
-mod zookeeper;
 
 use std::sync::Arc;
 
@@ -48,7 +47,6 @@ use tokio_util::sync::CancellationToken;
 pub use import::{ImportError, ImportOptions, Imported, LiveApplication, import};
 pub use ports::Ports;
 pub use term::TermError;
-pub use zookeeper::session_options;
 
 use ha::{AdminPort, Elector, Leadership};
 use ports::ActivePorts;
@@ -114,7 +112,7 @@ impl ResourceManager {
             (Some(HaSettings { zookeeper, .. }), _) | (_, StorePlace::ZooKeeper(zookeeper, _)) => {
                 // Faults in the files should show now, and not at a failover.
                 SchedulerSettings::read(&conf)?;
-                reload::host_lists(&settings.host_files)?;
+                settings.host_files.load()?;
                 Mode::ZooKeeper(zookeeper.clone())
             }
             (None, StorePlace::Directory(dir)) => {

@@ -6,10 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_cluster::{Decommission, HostLists};
+use heddle_cluster::Decommission;
 use heddle_config::{
-    ConfigError, Configuration, HostFiles, NodeSize, RackMapping, ResourceManagerSettings, SchedulerSettings,
-    UserSettings,
+    ConfigError, Configuration, RackMapping, ResourceManagerSettings, SchedulerSettings, UserSettings, read_node_sizes,
 };
 use heddle_model::{Name, NodeId, Resources};
 use heddle_wire::Exception;
@@ -50,8 +49,8 @@ impl Reloader {
         users: Arc<Reloadable<Users>>,
         racks: &RackMapping,
     ) -> Result<Self, ConfigError> {
-        let (racks, node_sizes) = (Reloadable::new(Racks::new(racks)?), Reloadable::new(node_sizes(&loaded.conf)?));
-        Ok(Self { core, loaded: Mutex::new(loaded), users, racks, node_sizes })
+        let (racks, node_sizes) = (Reloadable::new(Racks::new(racks)?), log_warnings(read_node_sizes(&loaded.conf)?));
+        Ok(Self { core, loaded: Mutex::new(loaded), users, racks, node_sizes: Reloadable::new(node_sizes) })
     }
 
     pub(crate) async fn conf(&self) -> Configuration {
@@ -105,7 +104,7 @@ impl Reloader {
     pub(crate) async fn refresh_nodes(&self, mode: impl FnOnce(Duration) -> Decommission) -> Result<(), Exception> {
         let reader = |loaded| {
             let settings = fresh_settings(loaded)?;
-            Ok((host_lists(&settings.host_files)?, Racks::new(&settings.racks)?, settings.decommission_timeout))
+            Ok((settings.host_files.load()?, Racks::new(&settings.racks)?, settings.decommission_timeout))
         };
         let ((lists, racks, drain_time), _turn) = self.read(reader).await?;
         let mode = mode(drain_time.unwrap_or(Duration::MAX));
@@ -116,7 +115,7 @@ impl Reloader {
 
     /// A listed node that is not active gets its size when it registers.
     pub(crate) async fn refresh_node_sizes(&self) -> Result<(), Exception> {
-        let (sizes, _turn) = self.read(|loaded| node_sizes(&loaded.conf.reload()?)).await?;
+        let (sizes, _turn) = self.read(|loaded| read_node_sizes(&loaded.conf.reload()?).map(log_warnings)).await?;
         let listed = sizes.clone();
         let resize = self.core.run(move |cluster| {
             let active = listed.into_iter().filter_map(|(id, listed)| {
@@ -145,21 +144,6 @@ impl Reloader {
 
 fn fresh_settings(loaded: Loaded) -> Result<ResourceManagerSettings, ConfigError> {
     Ok(ResourceManagerSettings::read(&loaded.conf.reload()?)?.value)
-}
-
-pub(crate) fn host_lists(files: &HostFiles) -> Result<HostLists, ConfigError> {
-    let lists = files.load()?;
-    Ok(HostLists {
-        include: lists.included.into_iter().map(Into::into).collect(),
-        exclude: lists.excluded.into_iter().map(|(host, limit)| (host.into(), limit)).collect(),
-    })
-}
-
-fn node_sizes(conf: &Configuration) -> Result<HashMap<NodeId, Resources>, ConfigError> {
-    let entry = |NodeSize { node, memory_mb, vcores }| {
-        (NodeId { host: node.host.into(), port: node.port }, Resources::new(memory_mb, vcores))
-    };
-    Ok(log_warnings(NodeSize::read_all(conf)?).into_iter().map(entry).collect())
 }
 
 /// `size` with the memory and vcores of `listed`.

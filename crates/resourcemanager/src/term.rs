@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use heddle_cluster::{Cluster, Decommission, Settings};
 use heddle_config::{Address, ConfigError, Configuration, ResourceManagerSettings, SchedulerSettings};
-use heddle_model::{Acl, Timestamp};
+use heddle_model::Timestamp;
 use heddle_store::{Entries, Lease, Store, StoreError};
 use heddle_wire::BindError;
 use tokio::task::{JoinError, JoinSet};
@@ -71,7 +71,7 @@ impl Term {
     ) -> Result<Self, TermError> {
         let scheduler = SchedulerSettings::read(conf)?.value;
         let queue_files = reload::stamps(&scheduler.watched_files);
-        let host_lists = reload::host_lists(&settings.host_files)?;
+        let host_lists = settings.host_files.load()?;
         let (mut store, entries) = opened.unzip();
         let stored = Stored::read(entries.unwrap_or_default(), &settings.resources.types)?;
         let stock_mark = import::check_start(conf, &settings, stored.cluster.as_ref()).await?;
@@ -91,7 +91,14 @@ impl Term {
         let changes: Vec<_> = [own.change()].into_iter().chain(keys.changes()).chain(stored.leftovers).collect();
 
         users.set(Users::new(settings.users.clone()));
-        let core_settings = core_settings(&settings, users.get().administrators.clone(), &own, store.is_some());
+        let core_settings = Settings {
+            cluster_timestamp: started.0,
+            epoch,
+            durable: store.is_some(),
+            acls_enabled: settings.users.acls_enabled,
+            admin_acl: users.get().administrators.clone(),
+            ..settings.core
+        };
         let mut cluster = Cluster::new(core_settings, scheduler.policy.clone(), started);
         cluster.refresh_nodes(host_lists, Decommission::Now);
         let (live, finished) = (stored.state.live.len(), stored.state.finished.len());
@@ -116,7 +123,7 @@ impl Term {
             tokens.clone().drop_expired_for_ever().boxed(),
             logs::prune_statuses_for_ever(log_statuses.clone(), core.clone()).boxed(),
             logs::delete_expired_for_ever(settings.aggregation.clone(), core.clone(), reloader.clone()).boxed(),
-            wait_for_unknown_nodes(core.clone(), own, settings.node_expiry).boxed(),
+            wait_for_unknown_nodes(core.clone(), own, settings.core.node_expiry).boxed(),
             reload::watch_queue_files(reloader.clone(), queue_files).boxed(),
         ];
         let encoder = Arc::new(Encoder { types: types.clone(), scheduler: kind, pages, clock, keys, log_statuses });
@@ -158,29 +165,4 @@ async fn wait_for_unknown_nodes(core: Arc<Core>, own: records::Cluster, node_exp
         core.journal.store(records::Cluster { has_unknown_nodes: false, ..own }.change()).await;
     }
     std::future::pending().await
-}
-
-fn core_settings(
-    settings: &ResourceManagerSettings,
-    admin_acl: Acl,
-    own: &records::Cluster,
-    durable: bool,
-) -> Settings {
-    Settings {
-        cluster_timestamp: own.timestamp,
-        epoch: own.epoch,
-        durable,
-        recovery_pause: settings.recovery_pause,
-        heartbeat_interval: settings.node_heartbeat,
-        node_expiry: settings.node_expiry,
-        master_expiry: settings.master_expiry,
-        container_expiry: settings.allocation_expiry,
-        default_attempts: settings.default_max_attempts,
-        max_attempts: settings.global_max_attempts,
-        master_blacklist_fraction: settings.master_blacklist_fraction,
-        max_finished_applications: settings.max_completed_applications,
-        auto_update_containers: settings.auto_update_containers,
-        acls_enabled: settings.users.acls_enabled,
-        admin_acl,
-    }
 }

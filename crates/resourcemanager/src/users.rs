@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use heddle_config::{ProxyHosts, UserSettings};
 use heddle_model::{Acl, Caller, Name};
-use heddle_security::{Groups, Identity};
-use nix::unistd::{User, geteuid};
+use heddle_security::{Groups, Identity, own_name};
 use tokio::task::spawn_blocking;
 
 use crate::dns::addresses_of;
@@ -67,11 +66,6 @@ impl Users {
             None => Err(ImpersonationError::User { real_user, user }),
         }
     }
-}
-
-/// Blocks.
-pub(crate) fn own_name() -> Option<String> {
-    Some(User::from_uid(geteuid()).ok()??.name)
 }
 
 async fn includes(hosts: &ProxyHosts, address: IpAddr) -> bool {

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use heddle_model::Name;
+use nix::unistd::{User, geteuid};
 
 const MAX_USER_BYTES: usize = 255;
 
@@ -47,6 +48,21 @@ impl Identity {
     pub fn is_believed(&self) -> bool {
         !matches!(self.proof, Proof::Token { is_from_believed_peer: false, .. })
     }
+}
+
+/// The name of this process's user, if the system knows one. Blocks.
+pub fn own_name() -> Option<String> {
+    Some(User::from_uid(geteuid()).ok()??.name)
+}
+
+/// [`own_name`], or else the uid.
+pub fn own_user() -> String {
+    own_name().unwrap_or_else(|| geteuid().to_string())
+}
+
+/// Whom a client calls as: `HADOOP_USER_NAME` if that is set, or else [`own_user`].
+pub fn hadoop_user() -> String {
+    std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty()).unwrap_or_else(own_user)
 }
 
 /// The user that a claimed name stands for. Without Kerberos, Hadoop knows `name/host@REALM` as `name`.

@@ -11,7 +11,7 @@ mod socket_owner;
 pub use authentication::{Admission, Authentication, Refusal};
 pub use custody::{foreign_step, is_open_to_all};
 pub use groups::Groups;
-pub use identity::{Identity, Proof, UserNameError, short_name};
+pub use identity::{Identity, Proof, UserNameError, hadoop_user, own_name, own_user, short_name};
 pub use ipnet::IpNet;
 pub use keys::{KeyRing, MasterKey, Password};
 

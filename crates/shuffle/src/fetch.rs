@@ -2,12 +2,13 @@
 
 use std::ops::RangeInclusive;
 
+use heddle_wire::writable::{MINUS_ONE, number_bytes, put_field, put_number};
+
 use crate::error::{Cause, OutputError};
 use crate::index::Partition;
 use crate::outputs::Outputs;
 use crate::reply::{Fault, Reply, ReplyHeaders, Sink};
 use crate::request::Refusal;
-use crate::writable::{MINUS_ONE, number_bytes, put_number, put_text};
 
 /// Fetchers take no longer text for a map's id.
 const MAX_NOTICE_BYTES: usize = 1000;
@@ -78,7 +79,7 @@ impl Fetch<'_> {
         }
         for numbers in self.headers(partitions) {
             reply.make_room()?;
-            put_text(&mut reply.buffer, map);
+            put_field(&mut reply.buffer, map.as_bytes());
             numbers.into_iter().for_each(|number| put_number(&mut reply.buffer, number));
         }
         for (offset, length) in byte_ranges(partitions) {
@@ -119,7 +120,7 @@ fn byte_ranges(partitions: &[Partition]) -> impl Iterator<Item = (u64, u64)> {
 fn notice_of(error: &OutputError) -> Vec<u8> {
     tracing::warn!("told a fetcher of a lost output: {error}");
     let (text, mut notice) = (format!("DISK_ERROR_EXCEPTION: {error}"), vec![1]);
-    put_text(&mut notice, &text[..text.floor_char_boundary(MAX_NOTICE_BYTES)]);
+    put_field(&mut notice, &text.as_bytes()[..text.floor_char_boundary(MAX_NOTICE_BYTES)]);
     notice.extend([MINUS_ONE; 3]);
     notice
 }

@@ -14,7 +14,6 @@ mod outputs;
 mod reply;
 mod request;
 mod service;
-mod writable;
 
 use std::io;
 use std::net::SocketAddr;
@@ -25,6 +24,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use heddle_config::ShuffleSettings;
 use heddle_model::ApplicationId;
 use heddle_security::{Authentication, MasterKey};
+use heddle_wire::writable;
 
 use budget::Budget;
 use index::IndexCache;

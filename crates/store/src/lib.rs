@@ -13,7 +13,7 @@ pub use crate::change::{Change, Entries};
 use crate::embedded::Embedded;
 pub use crate::error::StoreError;
 use crate::zookeeper::Writer;
-pub use crate::zookeeper::{Claim, Election, Grant, Leader, Lease, Session, SessionOptions};
+pub use crate::zookeeper::{Claim, Election, Leader, Lease, Session};
 
 pub struct Store(Backend);
 

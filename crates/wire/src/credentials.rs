@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::Bytes;
 use prost::Message;
 
 use crate::proto;
+use crate::writable::{put_field, put_number, take_field, take_length};
 
 const MAGIC: &[u8] = b"HDTS";
 const WRITABLE: u8 = 0;
@@ -40,11 +41,11 @@ impl Credentials {
     /// In version 0, which every Hadoop reads.
     pub fn encode(&self) -> Bytes {
         let mut out = [MAGIC, &[WRITABLE]].concat();
-        put_length(&mut out, self.tokens.len());
+        put_number(&mut out, self.tokens.len() as u64);
         for (alias, proto::Token { identifier, password, kind, service }) in &self.tokens {
             put_fields(&mut out, &[alias.as_bytes(), identifier, password, kind.as_bytes(), service.as_bytes()]);
         }
-        put_length(&mut out, self.secrets.len());
+        put_number(&mut out, self.secrets.len() as u64);
         for (alias, secret) in &self.secrets {
             put_fields(&mut out, &[alias.as_bytes(), secret]);
         }
@@ -79,35 +80,12 @@ impl Credentials {
     }
 }
 
-/// Hadoop's varint, for numbers that are not negative: up to 127 in one byte, else `0x90 - n` and then n bytes.
-fn put_length(out: &mut Vec<u8>, length: usize) {
-    if length < 0x80 {
-        out.push(length as u8);
-    } else {
-        let width = length.ilog2() / 8 + 1;
-        out.push(0x90 - width as u8);
-        out.put_uint(length as u64, width as usize);
-    }
-}
-
-fn take_length(input: &mut &[u8]) -> Option<usize> {
-    match input.try_get_u8().ok()? {
-        small @ ..0x80 => Some(small.into()),
-        marker @ 0x8c..0x90 => input.try_get_uint(usize::from(0x90 - marker)).ok()?.try_into().ok(),
-        _ => None,
-    }
-}
-
 fn put_fields(out: &mut Vec<u8>, fields: &[&[u8]]) {
-    for field in fields {
-        put_length(out, field.len());
-        out.extend_from_slice(field);
-    }
+    fields.iter().for_each(|field| put_field(out, field));
 }
 
 fn take_bytes(input: &mut &[u8]) -> Option<Bytes> {
-    let length = take_length(input)?;
-    input.split_off(..length).map(Bytes::copy_from_slice)
+    take_field(input).map(Bytes::copy_from_slice)
 }
 
 fn take_text(input: &mut &[u8]) -> Option<String> {

@@ -10,6 +10,7 @@ pub mod mint;
 pub mod protocols;
 mod server;
 pub mod tokens;
+pub mod writable;
 
 pub use client::{Auth, Client, RpcError};
 pub use convert::{Invalid, decode_resources, encode_resources, required};

@@ -21,7 +21,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use heddle_model::policy::Policy;
-use heddle_model::{Acl, ApplicationId, Caller, Name, Timestamp};
+use heddle_model::{Acl, ApplicationId, Caller, Name, Settings, Timestamp};
 use heddle_scheduler::{AppIx, Cause, Decision, MappingError, QueueView, Reason, ReloadError, Scheduler, TICK};
 
 use self::applications::PendingRelease;
@@ -33,7 +33,6 @@ use crate::effect::Effect;
 use crate::history::{History, Record};
 use crate::node::Nodes;
 use crate::saved::Unstored;
-use crate::settings::Settings;
 use crate::timers::{Timer, Timers};
 
 /// What one step may do. The rest continues in the next.

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use heddle_model::{NodeId, Resources};
+use heddle_model::{Decommission, HostLists, NodeId, Resources};
 
 use super::Cluster;
 use crate::address::NodeKey;
 use crate::error::CallError;
-use crate::node::{Decommission, HostLists, NodeState};
+use crate::node::NodeState;
 
 impl Cluster {
     /// Applies new include and exclude files. A draining node that they admit again goes back to work.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use heddle_model::{ContainerId, Name, NodeId, Timestamp};
+use heddle_model::{ContainerId, Decommission, Name, NodeId, Timestamp};
 use heddle_scheduler::{AbsentNodes, AppIx, RecoveredContainer};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -10,7 +10,7 @@ use super::Cluster;
 use crate::address::NodeKey;
 use crate::application::{Attempt, AttemptEvent, AttemptState, Meter, Restored};
 use crate::container::Completion;
-use crate::node::{Decommission, Health, Node, NodeState, SavedNode};
+use crate::node::{Health, Node, NodeState, SavedNode};
 use crate::saved::{Saved, SavedApplication, SavedState};
 
 /// How many containers that no node has reported a master may release.

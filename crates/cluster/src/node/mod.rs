@@ -1,13 +1,11 @@
 //! Nodes, from registration until they are forgotten.
 
 mod entry;
-mod hosts;
 mod protocol;
 mod state;
 mod table;
 
 pub use entry::{Node, SavedNode};
-pub use hosts::{Decommission, HostLists};
 pub use protocol::{
     ContainerStatus, Heartbeat, HeartbeatReply, MAX_ACTIVE_NODES, NodeOrders, NodeRefusal, NodeRegistration,
     next_response_id,

@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 
-use heddle_model::{Name, NodeId};
+use heddle_model::{HostLists, Name, NodeId};
 use heddle_scheduler::NodeIx;
 use rustc_hash::FxHashMap;
 
 use super::entry::Node;
-use super::hosts::HostLists;
 use super::state::{NodeCounts, NodeState};
 use crate::address::NodeKey;
 

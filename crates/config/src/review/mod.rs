@@ -8,8 +8,8 @@ use crate::finding::Findings;
 use crate::reader::Reader;
 use crate::settings::nodemanager::{MEMORY, VCORES};
 use crate::{
-    Checked, ConfigError, Configuration, Finding, Listener, NodeManagerSettings, NodeSize, Place, RackMapping,
-    RackTable, ResourceManagerSettings, SchedulerSettings, StorePlace,
+    Checked, ConfigError, Configuration, Finding, Listener, NodeManagerSettings, Place, RackMapping, RackTable,
+    ResourceManagerSettings, SchedulerSettings, StorePlace, read_node_sizes,
 };
 
 /// Whose settings to review.
@@ -60,7 +60,7 @@ impl Review {
         if daemons != Daemons::NodeManager {
             review.read_resourcemanager(conf);
             review.scheduler = review.take(SchedulerSettings::read(conf));
-            review.take(NodeSize::read_all(conf));
+            review.take(read_node_sizes(conf));
         }
         if daemons != Daemons::ResourceManager {
             review.read_nodemanager(conf);

@@ -40,37 +40,30 @@ pub struct FileSettings {
     pub patience: Duration,
     pub max_bytes: u64,
     pub max_entries: u64,
-    pub file_systems: FileSystemSettings,
+    pub file_system_properties: BTreeMap<String, String>,
 }
 
 impl FileSettings {
     pub(crate) fn read(reader: &mut Reader) -> Self {
-        let file_systems =
-            FileSystemSettings::read(reader.conf).map_err(|error| reader.findings.extend(error.findings));
+        let properties = reader.conf.file_system_properties().map_err(|error| reader.findings.extend(error.findings));
         Self {
             fetches: reader.get(FETCHES, positive),
             patience: reader.get(PATIENCE, nonzero(millis)),
             max_bytes: reader.get(MAX_SIZE, positive::<u64>).saturating_mul(1 << 20),
             max_entries: reader.get(MAX_ENTRIES, positive),
-            file_systems: file_systems.unwrap_or_default(),
+            file_system_properties: properties.unwrap_or_default(),
         }
     }
 }
 
-/// How to reach Hadoop's file systems.
-#[derive(Clone, Debug, Default)]
-pub struct FileSystemSettings {
-    /// From the site files and `hdfs-site.xml`, expanded and trimmed.
-    pub properties: BTreeMap<String, String>,
-}
-
-impl FileSystemSettings {
-    pub fn read(conf: &Configuration) -> Result<Self, ConfigError> {
-        let conf = conf.clone().with_site_file("hdfs-site.xml")?;
+impl Configuration {
+    /// How to reach Hadoop's file systems: from the site files and `hdfs-site.xml`, expanded and trimmed.
+    pub fn file_system_properties(&self) -> Result<BTreeMap<String, String>, ConfigError> {
+        let conf = self.clone().with_site_file("hdfs-site.xml")?;
         let mut properties = BTreeMap::new();
         for key in CLIENT_KEYS.iter().flat_map(|prefix| conf.keys_under(prefix)) {
             properties.extend(conf.get(key)?.map(|value| (key.to_owned(), value)));
         }
-        Ok(Self { properties })
+        Ok(properties)
     }
 }

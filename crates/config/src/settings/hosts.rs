@@ -1,8 +1,10 @@
 //! The include and exclude files.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use heddle_model::{HostLists, Name};
 
 use crate::key::keys;
 use crate::reader::Reader;
@@ -21,15 +23,6 @@ pub struct HostFiles {
     pub exclude: Option<PathBuf>,
 }
 
-/// Host names or IP addresses, in lower case.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct HostLists {
-    /// Empty allows every host.
-    pub included: BTreeSet<String>,
-    /// Each with its own time to drain, if the file gives one. "For ever" is [`Duration::MAX`].
-    pub excluded: BTreeMap<String, Option<Duration>>,
-}
-
 impl HostFiles {
     pub(crate) fn read(reader: &mut Reader) -> Self {
         Self { include: reader.file(INCLUDE), exclude: reader.file(EXCLUDE) }
@@ -38,22 +31,14 @@ impl HostFiles {
     /// Reads both files as they are now.
     pub fn load(&self) -> Result<HostLists, ConfigError> {
         let load = |path: &Option<PathBuf>| path.as_deref().map_or_else(|| Ok(BTreeMap::new()), read_hosts);
-        Ok(HostLists { included: load(&self.include)?.into_keys().collect(), excluded: load(&self.exclude)? })
+        Ok(HostLists { include: load(&self.include)?.into_keys().collect(), exclude: load(&self.exclude)? })
     }
 }
 
-impl HostLists {
-    /// Whether a node may join, given all that it is known by: its host name and its IP address.
-    pub fn allows(&self, names: &[&str]) -> bool {
-        let names = || names.iter().map(|name| name.to_lowercase());
-        (self.included.is_empty() || names().any(|name| self.included.contains(&name)))
-            && !names().any(|name| self.excluded.contains_key(&name))
-    }
-}
-
-fn read_hosts(path: &Path) -> Result<BTreeMap<String, Option<Duration>>, Finding> {
+fn read_hosts(path: &Path) -> Result<BTreeMap<Name, Option<Duration>>, Finding> {
     let mut hosts = BTreeMap::new();
-    let mut add = |names: &str, timeout| hosts.extend(value::items(names).map(|name| (name.to_lowercase(), timeout)));
+    let mut add =
+        |names: &str, timeout| hosts.extend(value::items(names).map(|name| (name.to_lowercase().into(), timeout)));
     if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xml")) {
         text::read_words(path)?.iter().flat_map(|(_, words)| words).for_each(|word| add(word, None));
         return Ok(hosts);

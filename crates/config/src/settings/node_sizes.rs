@@ -1,5 +1,9 @@
 //! `dynamic-resources.xml`: sizes that the ResourceManager gives to nodes, whatever they report.
 
+use std::collections::HashMap;
+
+use heddle_model::{NodeId, Resources};
+
 use super::Address;
 use super::resources::whole_amount;
 use crate::key::keys;
@@ -15,26 +19,16 @@ keys! {
     "<node>.overcommittimeout", "-1", Unsupported, "A node that shrinks keeps its containers until they end.";
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeSize {
-    pub node: Address,
-    pub memory_mb: i64,
-    pub vcores: i64,
-}
-
-impl NodeSize {
-    /// Reads the file as it is now.
-    pub fn read_all(conf: &Configuration) -> Result<Checked<Vec<Self>>, ConfigError> {
-        Reader::run(&conf.clone().with_site_file("dynamic-resources.xml")?, |reader| {
-            reader.review(KEYS);
-            let addresses = reader.get(NODES, list_of(|text| Address::parse(text, 0)));
-            let nodes = addresses.into_iter().zip(reader.get(NODES, list_of(string)));
-            let size = |(node, name): (Address, String)| Self {
-                node,
-                memory_mb: reader.get(&MEMORY.of(&name), whole_amount),
-                vcores: reader.get(&VCORES.of(&name), whole_amount),
-            };
-            nodes.map(size).collect()
-        })
-    }
+/// The memory and vcores of each listed node, as the file is now.
+pub fn read_node_sizes(conf: &Configuration) -> Result<Checked<HashMap<NodeId, Resources>>, ConfigError> {
+    Reader::run(&conf.clone().with_site_file("dynamic-resources.xml")?, |reader| {
+        reader.review(KEYS);
+        let addresses = reader.get(NODES, list_of(|text| Address::parse(text, 0)));
+        let nodes = addresses.into_iter().zip(reader.get(NODES, list_of(string)));
+        let size = |(Address { host, port }, name): (Address, String)| {
+            let [memory_mb, vcores] = [MEMORY, VCORES].map(|key| reader.get(&key.of(&name), whole_amount));
+            (NodeId { host: host.into(), port }, Resources::new(memory_mb, vcores))
+        };
+        nodes.map(size).collect()
+    })
 }

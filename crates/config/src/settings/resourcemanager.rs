@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use heddle_model::Settings;
 use heddle_security::Authentication;
 
 use super::client::{self, for_id};
@@ -65,22 +66,13 @@ pub struct ResourceManagerSettings {
     pub store: StoreSettings,
     pub aggregation: AggregationSettings,
     pub ha: Option<HaSettings>,
-    pub node_expiry: Duration,
-    pub master_expiry: Duration,
-    pub allocation_expiry: Duration,
-    pub node_heartbeat: Duration,
+    /// What a term decides is left at its default: the epoch, the timestamp, the store and the ACLs.
+    pub core: Settings,
     /// For AMRM tokens.
     pub master_key_roll: Duration,
     pub container_key_roll: Duration,
     /// For NM tokens.
     pub node_key_roll: Duration,
-    pub default_max_attempts: u32,
-    pub global_max_attempts: u32,
-    /// Zero if masters avoid no hosts.
-    pub master_blacklist_fraction: f64,
-    pub auto_update_containers: bool,
-    pub max_completed_applications: usize,
-    pub recovery_pause: Duration,
     /// For delegation tokens.
     pub token_renewal: Duration,
     pub token_lifetime: Duration,
@@ -111,8 +103,6 @@ impl ResourceManagerSettings {
         let [client, scheduler, tracker, admin, web] =
             [client::CLIENT, client::SCHEDULER, client::TRACKER, client::ADMIN, client::WEB]
                 .map(|key| Listener::read(reader, &authentication, &for_id(key, id), &hostname, BIND_HOST));
-        let default_max_attempts = reader.get(MAX_ATTEMPTS, positive);
-        let avoided_fraction = reader.get(AVOIDED_FRACTION, non_negative);
         Self {
             client,
             scheduler,
@@ -125,19 +115,10 @@ impl ResourceManagerSettings {
             aggregation: AggregationSettings::read_with(reader),
             authentication,
             state_dir: reader.get(STATE_DIR, absolute_path),
-            node_expiry: reader.get(NODE_EXPIRY, nonzero(millis)),
-            master_expiry: reader.get(MASTER_EXPIRY, nonzero(millis)),
-            allocation_expiry: reader.get(ALLOCATION_EXPIRY, nonzero(millis)),
-            node_heartbeat: reader.get(HEARTBEAT, nonzero(millis)),
+            core: read_core(reader),
             master_key_roll: reader.get(MASTER_KEY_ROLL, nonzero(seconds)),
             container_key_roll: reader.get(CONTAINER_KEY_ROLL, nonzero(seconds)),
             node_key_roll: reader.get(NODE_KEY_ROLL, nonzero(seconds)),
-            default_max_attempts,
-            global_max_attempts: reader.optional(GLOBAL_MAX_ATTEMPTS, positive).unwrap_or(default_max_attempts),
-            master_blacklist_fraction: if reader.get(AVOID_FAILED_HOSTS, flag) { avoided_fraction } else { 0.0 },
-            auto_update_containers: reader.get(AUTO_UPDATE, flag),
-            max_completed_applications: reader.get(MAX_COMPLETED, count),
-            recovery_pause: reader.get(RECOVERY_PAUSE, millis),
             token_renewal: reader.get(TOKEN_RENEWAL, millis),
             token_lifetime: reader.get(TOKEN_LIFETIME, millis),
             max_tags: reader.get(MAX_TAGS, count),
@@ -148,5 +129,23 @@ impl ResourceManagerSettings {
             users: UserSettings::read(reader),
             resources: ResourceSettings::read_with(reader),
         }
+    }
+}
+
+fn read_core(reader: &mut Reader) -> Settings {
+    let default_attempts = reader.get(MAX_ATTEMPTS, positive);
+    let avoided_fraction = reader.get(AVOIDED_FRACTION, non_negative);
+    Settings {
+        node_expiry: reader.get(NODE_EXPIRY, nonzero(millis)),
+        master_expiry: reader.get(MASTER_EXPIRY, nonzero(millis)),
+        container_expiry: reader.get(ALLOCATION_EXPIRY, nonzero(millis)),
+        heartbeat_interval: reader.get(HEARTBEAT, nonzero(millis)),
+        default_attempts,
+        max_attempts: reader.optional(GLOBAL_MAX_ATTEMPTS, positive).unwrap_or(default_attempts),
+        master_blacklist_fraction: if reader.get(AVOID_FAILED_HOSTS, flag) { avoided_fraction } else { 0.0 },
+        auto_update_containers: reader.get(AUTO_UPDATE, flag),
+        max_finished_applications: reader.get(MAX_COMPLETED, count),
+        recovery_pause: reader.get(RECOVERY_PAUSE, millis),
+        ..Settings::default()
     }
 }

@@ -59,7 +59,7 @@ pub struct ZooKeeperGrant {
 }
 
 impl ZooKeeperGrant {
-    fn everything(scheme: &str, id: impl ToString) -> Self {
+    pub fn everything(scheme: &str, id: impl ToString) -> Self {
         Self { scheme: scheme.to_owned(), id: id.to_string(), permissions: "rwcda".to_owned() }
     }
 }

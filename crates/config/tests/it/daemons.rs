@@ -2,9 +2,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use heddle_config::{
-    Checked, ClientSettings, ConfigError, NodeManagerSettings, NodeSize, RackMapping, RackTable,
-    ResourceManagerSettings,
+    Checked, ClientSettings, ConfigError, NodeManagerSettings, RackMapping, RackTable, ResourceManagerSettings,
+    read_node_sizes,
 };
+use heddle_model::Resources;
 
 use crate::site::{Site, assert_only, assert_refused, properties};
 
@@ -72,9 +73,9 @@ fn numbers_and_times_take_hadoops_spellings() {
          yarn.resourcemanager.nodemanager-graceful-decommission-timeout-secs=-1",
     );
     let settings = settings.unwrap().value;
-    assert_eq!(settings.max_completed_applications, 29);
-    assert_eq!(settings.node_expiry, Duration::from_secs(120));
-    assert!(std::time::Instant::now().checked_add(settings.master_expiry).is_some());
+    assert_eq!(settings.core.max_finished_applications, 29);
+    assert_eq!(settings.core.node_expiry, Duration::from_secs(120));
+    assert!(std::time::Instant::now().checked_add(settings.core.master_expiry).is_some());
     assert_eq!(settings.decommission_timeout, None);
 }
 
@@ -131,9 +132,9 @@ fn host_files_are_text_or_xml() {
             .file("out.xml", exclude);
     let files = ResourceManagerSettings::read(&site.conf()).unwrap().value.host_files;
     let lists = files.load().unwrap();
-    assert_eq!(["a", "b", "retired"].map(|host| lists.allows(&[host])), [true, false, false]);
-    assert!(lists.allows(&["other", "192.0.2.1"]));
-    assert_eq!([lists.excluded["c"], lists.excluded["d"]], [Some(Duration::from_secs(60)), None]);
+    assert_eq!(["a", "b", "retired"].map(|host| lists.admits(&host.into(), &[])), [true, false, false]);
+    assert!(lists.admits(&"other".into(), &["192.0.2.1".into()]));
+    assert_eq!([lists.exclude["c"], lists.exclude["d"]], [Some(Duration::from_secs(60)), None]);
 
     let _site = site.file("out.xml", "<hosts><host><name>b</name>\n<timeout>soon</timeout></host></hosts>");
     assert_refused(files.load(), "out.xml:2: timeout: cannot use `soon`");
@@ -179,6 +180,6 @@ fn users_have_static_groups_and_proxies() {
 #[test]
 fn nodes_are_resized_by_a_file() {
     let sizes = properties("yarn.resource.dynamic.", "nodes=n1:45\nn1:45.memory=2048");
-    let sizes = NodeSize::read_all(&Site::new().file("dynamic-resources.xml", sizes).conf()).unwrap().value;
-    assert_eq!((sizes[0].node.to_string(), sizes[0].memory_mb, sizes[0].vcores), ("n1:45".to_owned(), 2048, 8));
+    let sizes = read_node_sizes(&Site::new().file("dynamic-resources.xml", sizes).conf()).unwrap().value;
+    assert_eq!(sizes[&"n1:45".parse().unwrap()], Resources::new(2048, 8));
 }

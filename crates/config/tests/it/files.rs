@@ -132,11 +132,9 @@ fn broken_files_name_their_line_and_cause() {
 }
 
 #[test]
-fn a_written_site_file_reads_back_the_same() {
-    let awkward = "a<b>&amp; ]]> \"c\"\r\n\té";
-    let xml = Configuration::from_pairs([("k<", awkward)]).to_site_xml().unwrap();
-    assert_eq!(get(&site(xml).conf(), "k<"), awkward);
-    assert_refused(Configuration::from_pairs([("k", "\u{1b}")]).to_site_xml(), "k: holds a character");
+fn escapes_in_names_and_values_are_read() {
+    let xml = "<configuration><property><name>k&lt;</name><value>a&lt;b&gt;&amp;amp; ]]&gt; \"c\"&#13;\n\té</value></property></configuration>";
+    assert_eq!(get(&site(xml).conf(), "k<"), "a<b>&amp; ]]> \"c\"\r\n\té");
 }
 
 #[test]

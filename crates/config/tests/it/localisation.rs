@@ -36,7 +36,7 @@ fn a_rule_that_does_not_do_what_it_seems_to_is_named() {
 fn hdfs_clients_get_their_own_keys_expanded_and_no_secrets() {
     let site = Site::yarn("fs.s3a.secret.key=x\nfs.default.name=hdfs://main\nhost=one")
         .file("hdfs-site.xml", properties("", "dfs.namenode.rpc-address.main= ${host}:8020"));
-    let properties = NodeManagerSettings::read(&site.conf()).unwrap().value.files.file_systems.properties;
+    let properties = NodeManagerSettings::read(&site.conf()).unwrap().value.files.file_system_properties;
     let pairs: Vec<_> = properties.iter().map(|(key, value)| format!("{key}={value}")).collect();
     assert_eq!(pairs, ["dfs.namenode.rpc-address.main=one:8020", "fs.defaultFS=hdfs://main"]);
 }

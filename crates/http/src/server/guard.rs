@@ -7,9 +7,9 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use heddle_config::WebSettings;
 use heddle_model::Name;
-use heddle_security::{Admission, Authentication, Identity, Proof, short_name};
+use heddle_security::{Admission, Authentication, Identity, Proof, own_user, short_name};
 use heddle_wire::Peer;
-use nix::unistd::{User, geteuid, gethostname};
+use nix::unistd::gethostname;
 
 use super::Token;
 use crate::call::{Call, Query};
@@ -35,9 +35,8 @@ impl Guard {
     pub fn new(own_hosts: &[&str], authentication: &Authentication, settings: &WebSettings) -> Self {
         let mut hosts = settings.allowed_hosts.clone();
         hosts.extend(own_hosts.iter().chain(&["localhost"]).map(ToString::to_string).chain([machine_name()]));
-        let own_user = User::from_uid(geteuid()).ok().flatten().map_or_else(|| geteuid().to_string(), |user| user.name);
         let authentication = authentication.clone();
-        Self { token: None, reads_do_as: false, authentication, hosts, own_user: own_user.into() }
+        Self { token: None, reads_do_as: false, authentication, hosts, own_user: own_user().into() }
     }
 
     pub fn check(&self, peer: &Peer, request: &Request) -> Answer<Call> {

@@ -65,7 +65,7 @@ impl LogAggregator {
             disks: Arc::clone(disks),
             workers: Arc::new(Workers {
                 program: workers.program.clone(),
-                file_systems: heddle_logs::file_systems(settings.files.file_systems.properties.clone()),
+                file_systems: heddle_logs::file_systems(settings.files.file_system_properties.clone()),
             }),
             permits: Semaphore::new(own.uploads_at_once),
             has_root: AtomicBool::new(false),

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use std::{fmt, io};
 
 use nix::fcntl::OFlag;
-use nix::unistd::{self, User};
+use nix::unistd;
 use rustix::thread::{Gid, Uid, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,7 @@ use super::is_isolation_id;
 static DAEMON: LazyLock<Account> = LazyLock::new(|| {
     let (uid, gid) = (unistd::geteuid(), unistd::getegid());
     let groups = unistd::getgroups().unwrap_or_default().into_iter().map(unistd::Gid::as_raw).collect();
-    let name = User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name);
+    let name = heddle_security::own_user();
     Account { name: name.into(), unix_user: Arc::new(UnixUser { uid: uid.as_raw(), gid: gid.as_raw(), groups }) }
 });
 

@@ -17,7 +17,6 @@ use super::leadership::{DesiredRole, Leadership};
 use crate::ports::{ActivePorts, Ports};
 use crate::role;
 use crate::term::{Term, TermError};
-use crate::zookeeper::session_options;
 
 const PAUSE: Duration = Duration::from_millis(200);
 const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(5);
@@ -35,8 +34,7 @@ pub(crate) struct Elector {
 impl Elector {
     /// Returns when it is stopped, or on a fault that trying again would not cure.
     pub async fn run(&self, zookeeper: &ZooKeeperSettings) -> Result<(), TermError> {
-        let options = session_options(zookeeper);
-        while let Some(session) = self.stop.run_until_cancelled(Session::connect(&options)).await {
+        while let Some(session) = self.stop.run_until_cancelled(Session::connect(zookeeper)).await {
             match session {
                 Ok(session) => self.use_session(&session).await?,
                 Err(error) => self.back_off(error.into()).await?,

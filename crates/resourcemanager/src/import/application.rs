@@ -172,7 +172,7 @@ impl<'a> Application<'a> {
 
     fn attempt_limit(&self) -> usize {
         let asked = Some(self.submission.max_attempts).filter(|&asked| asked > 0);
-        asked.unwrap_or(self.settings.default_max_attempts).min(self.settings.global_max_attempts) as usize
+        asked.unwrap_or(self.settings.core.default_attempts).min(self.settings.core.max_attempts) as usize
     }
 
     fn usage(&self, attempts: &[Attempt]) -> UsageReport {

@@ -118,7 +118,7 @@ struct Plan<'a> {
 impl<'a> Plan<'a> {
     fn new(site: Site<'a>, options: &'a ImportOptions) -> Result<Self, ImportError> {
         let (policy, now) = (SchedulerSettings::read(site.conf)?.value.policy, jiff::Timestamp::now().as_millisecond());
-        let scheduler = Scheduler::new(policy, site.settings.node_heartbeat, Timestamp(now));
+        let scheduler = Scheduler::new(policy, site.settings.core.heartbeat_interval, Timestamp(now));
         let imported = Imported { to: site.settings.store.place.to_string(), ..Imported::default() };
         Ok(Self { site, options, scheduler, now, changes: Vec::new(), imported })
     }

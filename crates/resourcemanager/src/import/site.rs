@@ -4,19 +4,16 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use heddle_config::{
-    Address, Configuration, FileSystemSettings, ResourceManagerSettings, StockState, StorePlace, ZooKeeperSettings,
-};
+use heddle_config::{Address, Configuration, ResourceManagerSettings, StockState, StorePlace};
 use heddle_filesystem::{FileSystems, Location};
-use heddle_store::{Entries, Session, Store, StoreError};
+use heddle_security::{hadoop_user, own_user};
+use heddle_store::{Entries, Session, Store};
 use nix::unistd::geteuid;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::error::ImportError;
 use super::source::Source;
-use crate::users;
-use crate::zookeeper::session_options;
 
 const TMP_DIR: &str = "hadoop.tmp.dir";
 const FILE_ROOT: &str = "FSRMStateRoot";
@@ -39,7 +36,7 @@ impl Site<'_> {
         let mut stock = self.settings.store.stock.clone();
         if asks_for_recovery && self.conf.get(TMP_DIR)?.is_none() {
             let mut conf = self.conf.clone();
-            let tmp = format!("/tmp/hadoop-{}", own_name());
+            let tmp = format!("/tmp/hadoop-{}", own_user());
             conf.set(TMP_DIR, &*tmp);
             stock = ResourceManagerSettings::read(&conf)?.value.store.stock;
             if matches!(&stock, StockState::Directory(root) if root.starts_with(&tmp)) {
@@ -50,7 +47,7 @@ impl Site<'_> {
             StockState::Directory(root) => Some(Source::Local(root)),
             StockState::Remote(url) if asks_for_recovery => Some(self.files_at(&url)?),
             StockState::LevelDb(path) if path.exists() => return Err(ImportError::LevelDb(path)),
-            StockState::ZooKeeper(servers, root) => Some(Source::ZooKeeper(connect(&servers).await?, root)),
+            StockState::ZooKeeper(servers, root) => Some(Source::ZooKeeper(Session::connect(&servers).await?, root)),
             StockState::Nowhere | StockState::Remote(_) | StockState::LevelDb(_) => None,
         })
     }
@@ -65,7 +62,7 @@ impl Site<'_> {
         if let Some(url) = self.conf.get("yarn.node-labels.fs-store.root-dir")?.filter(|url| !url.is_empty()) {
             return self.files_at(&url);
         }
-        let tmp = PathBuf::from(format!("/tmp/hadoop-yarn-{}", own_name()));
+        let tmp = PathBuf::from(format!("/tmp/hadoop-yarn-{}", own_user()));
         check_owner(&tmp).map(|()| Source::Local(tmp.join("node-labels")))
     }
 
@@ -80,14 +77,15 @@ impl Site<'_> {
     }
 
     fn files_at(&self, url: &str) -> Result<Source, ImportError> {
-        let user = std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty()).unwrap_or_else(own_name);
-        Source::of_url(url, &FileSystems::new(FileSystemSettings::read(self.conf)?.properties), &user)
+        Source::of_url(url, &FileSystems::new(self.conf.file_system_properties()?), &hadoop_user())
     }
 
     pub(super) async fn open_store(&self) -> Result<(Store, Entries), ImportError> {
         Ok(match &self.settings.store.place {
             StorePlace::Directory(dir) => Store::open_directory(dir).await?,
-            StorePlace::ZooKeeper(servers, root) => Store::open_zookeeper(&connect(servers).await?, root).await?,
+            StorePlace::ZooKeeper(servers, root) => {
+                Store::open_zookeeper(&Session::connect(servers).await?, root).await?
+            }
             StorePlace::Nowhere => return Err(ImportError::NoStore),
         })
     }
@@ -102,16 +100,12 @@ impl Site<'_> {
             return Err(ImportError::Answers(address.to_string()));
         }
         let Some(ha) = ha else { return Ok(()) };
-        match held_node(connect(&ha.zookeeper).await?.client(), &ha.election_path).await {
+        match held_node(Session::connect(&ha.zookeeper).await?.client(), &ha.election_path).await {
             Ok(Some(node)) => Err(ImportError::Elected(node)),
             Ok(None) | Err(zookeeper_client::Error::NoNode) => Ok(()),
             Err(cause) => Err(ImportError::unreadable(format_args!("ZooKeeper's {}", ha.election_path), cause)),
         }
     }
-}
-
-async fn connect(servers: &ZooKeeperSettings) -> Result<Session, StoreError> {
-    Session::connect(&session_options(servers)).await
 }
 
 async fn answers(address: &Address) -> bool {
@@ -141,8 +135,4 @@ fn check_owner(dir: &Path) -> Result<(), ImportError> {
         }
         _ => Ok(()),
     }
-}
-
-fn own_name() -> String {
-    users::own_name().unwrap_or_else(|| geteuid().to_string())
 }

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_config::{AggregationSettings, Configuration, FileSystemSettings, LogPlace, LogRetention};
+use heddle_config::{AggregationSettings, Configuration, LogPlace, LogRetention};
 use heddle_logs::{Store, find_expired};
 use heddle_model::{ApplicationId, Caller, Timestamp};
+use heddle_security::own_name;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use super::status::LogStatuses;
 use crate::inbox::Core;
 use crate::reload::Reloader;
-use crate::users::own_name;
 
 const TIME_BETWEEN_PRUNINGS: Duration = Duration::from_mins(1);
 
@@ -63,7 +63,7 @@ async fn delete_expired(
     let now = core.clock.to_wire(core.clock.now());
     let cutoff = Timestamp(now - retention.age.as_millis() as i64);
     let search = move || -> Result<_, Failure> {
-        let file_systems = heddle_logs::file_systems(FileSystemSettings::read(&conf)?.properties);
+        let file_systems = heddle_logs::file_systems(conf.file_system_properties()?);
         let store = Store::open(&file_systems, &place.root, &own_name().ok_or("the daemon's user has no name")?)?;
         let (mut expired, mut outcome) = (Vec::new(), Ok(()));
         find_expired(&store, &place.suffix, cutoff, |found| match found {

@@ -158,7 +158,7 @@ impl TrackerService {
         let present = heartbeat.containers.iter().map(|container| container.id.application());
         self.encoder.log_statuses.record(&heartbeat.node, present, &request.log_aggregation_reports_for_apps);
         let mut response = proto::NodeHeartbeatResponse {
-            next_heart_beat_interval: self.settings.node_heartbeat.as_millis().try_into().ok(),
+            next_heart_beat_interval: self.settings.core.heartbeat_interval.as_millis().try_into().ok(),
             ..Default::default()
         };
         let (action, diagnostics) = match self.core.run(move |cluster| cluster.heartbeat(&heartbeat)).await {

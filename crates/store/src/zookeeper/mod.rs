@@ -8,5 +8,5 @@ mod writer;
 
 pub use claim::{Claim, Lease};
 pub use election::{Election, Leader};
-pub use session::{Grant, Session, SessionOptions};
+pub use session::Session;
 pub(crate) use writer::Writer;

@@ -3,38 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use heddle_config::{ZooKeeperGrant, ZooKeeperSettings};
 use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, CreateOptions, Error, Permission, SessionState};
 
 use crate::error::StoreError;
-
-#[derive(Clone)]
-pub struct SessionOptions {
-    /// `host:port,...`, and perhaps a root path.
-    pub servers: String,
-    pub timeout: Duration,
-    /// Each is `user:password`, for the digest scheme.
-    pub logins: Vec<String>,
-    /// For the nodes that are heddle's alone.
-    pub acl: Vec<Grant>,
-    /// For missing nodes above them.
-    pub shared_acl: Vec<Grant>,
-}
-
-#[derive(Clone)]
-pub struct Grant {
-    pub scheme: String,
-    pub id: String,
-    /// Some of the letters `rwcda`.
-    pub permissions: String,
-}
-
-impl Grant {
-    fn to_acl(&self) -> Acl {
-        let all = [Permission::READ, Permission::WRITE, Permission::CREATE, Permission::DELETE, Permission::ADMIN];
-        let given = "rwcda".chars().zip(all).filter(|(letter, _)| self.permissions.contains(*letter));
-        Acl::new(given.fold(Permission::NONE, |sum, (_, one)| sum | one), AuthId::new(&self.scheme, &self.id))
-    }
-}
 
 /// It outlives a broken connection if that is mended in time, and is closed when its last clone is dropped.
 #[derive(Clone)]
@@ -47,15 +19,15 @@ pub struct Session {
 
 impl Session {
     /// Tries the servers for as long as the session's timeout.
-    pub async fn connect(options: &SessionOptions) -> Result<Self, StoreError> {
-        let connector = Client::connector().with_session_timeout(options.timeout);
-        let connector = options.logins.iter().fold(connector, |to, login| to.with_auth("digest", login.as_bytes()));
-        let client = connector.connect(&options.servers).await;
+    pub async fn connect(settings: &ZooKeeperSettings) -> Result<Self, StoreError> {
+        let connector = Client::connector().with_session_timeout(settings.session_timeout);
+        let connector = settings.logins.iter().fold(connector, |to, login| to.with_auth("digest", login.0.as_bytes()));
+        let client = connector.connect(&settings.servers).await;
         Ok(Self {
-            client: client.map_err(|error| failure(format!("ZooKeeper at {}", options.servers), error))?,
-            acl: options.acl.iter().map(Grant::to_acl).collect(),
-            shared_acl: options.shared_acl.iter().map(Grant::to_acl).collect(),
-            servers: options.servers.as_str().into(),
+            client: client.map_err(|error| failure(format!("ZooKeeper at {}", settings.servers), error))?,
+            acl: settings.acl.iter().map(acl_of).collect(),
+            shared_acl: settings.shared_acl.iter().map(acl_of).collect(),
+            servers: settings.servers.as_str().into(),
         })
     }
 
@@ -117,6 +89,12 @@ impl Session {
     pub(super) fn at<'a, E: Into<Error>>(&'a self, path: &'a str) -> impl Fn(E) -> StoreError + Copy + 'a {
         move |error| failure(self.place(path), error.into())
     }
+}
+
+fn acl_of(grant: &ZooKeeperGrant) -> Acl {
+    let all = [Permission::READ, Permission::WRITE, Permission::CREATE, Permission::DELETE, Permission::ADMIN];
+    let given = "rwcda".chars().zip(all).filter(|(letter, _)| grant.permissions.contains(*letter));
+    Acl::new(given.fold(Permission::NONE, |sum, (_, one)| sum | one), AuthId::new(&grant.scheme, &grant.id))
 }
 
 fn failure(place: String, error: Error) -> StoreError {

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use heddle_store::{Change, Election, Entries, Grant, Leader, Session, SessionOptions, Store, StoreError};
+use heddle_config::{ZooKeeperGrant, ZooKeeperLogin, ZooKeeperSettings};
+use heddle_store::{Change, Election, Entries, Leader, Session, Store, StoreError};
 use heddle_testkit::{ZooKeeper, jvm_turn};
 use zookeeper_client::{Acls, CreateMode};
 
@@ -9,16 +10,14 @@ use crate::{apply, commit, random_commit};
 const ROOT: &str = "/rmstore/HeddleStateRoot";
 
 async fn session_as(zookeeper: &ZooKeeper, login: &str) -> Session {
-    let grant =
-        |scheme: &str, id: &str| vec![Grant { scheme: scheme.into(), id: id.into(), permissions: "rwcda".into() }];
-    let options = SessionOptions {
+    let settings = ZooKeeperSettings {
         servers: zookeeper.address().to_string(),
-        timeout: Duration::from_secs(60),
-        logins: vec![login.to_owned()],
-        acl: grant("auth", ""),
-        shared_acl: grant("world", "anyone"),
+        session_timeout: Duration::from_secs(60),
+        logins: vec![ZooKeeperLogin(login.to_owned())],
+        acl: vec![ZooKeeperGrant::everything("auth", "")],
+        shared_acl: vec![ZooKeeperGrant::everything("world", "anyone")],
     };
-    Session::connect(&options).await.unwrap()
+    Session::connect(&settings).await.unwrap()
 }
 
 async fn session(zookeeper: &ZooKeeper) -> Session {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use futures::{StreamExt, stream};
-use heddle_config::{AggregationSettings, Configuration, FileSystemSettings, LogPlace};
+use heddle_config::{AggregationSettings, Configuration, LogPlace};
 use heddle_logs::{ApplicationDir, Entry, LogReader, NodeFile, Store, StoreError};
 use heddle_model::ApplicationId;
 use tokio::task::{block_in_place, spawn_blocking};
@@ -72,7 +72,7 @@ impl Archive {
         id: ApplicationId,
         owner: Option<&str>,
     ) -> anyhow::Result<(Store, Vec<NodeFile>)> {
-        let file_systems = heddle_logs::file_systems(FileSystemSettings::read(&self.conf)?.properties);
+        let file_systems = heddle_logs::file_systems(self.conf.file_system_properties()?);
         let store = Store::open(&file_systems, &place.root, &self.caller).context("cannot read aggregated logs")?;
         let files_of = |user: &str| -> Result<Vec<NodeFile>, StoreError> {
             let older =

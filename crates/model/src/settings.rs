@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use heddle_model::{Acl, ContainerId};
+use crate::{Acl, ContainerId};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -34,7 +34,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn first_container_number(&self) -> i64 {
+    pub fn first_container_number(&self) -> i64 {
         self.epoch << ContainerId::EPOCH_SHIFT
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use heddle_model::{Name, Timestamp};
+use crate::{Name, Timestamp};
 
-/// The include and exclude files.
+/// The include and exclude files: host names or IP addresses, in lower case.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HostLists {
     /// Empty includes every host.
@@ -22,7 +22,7 @@ impl HostLists {
     }
 
     /// The start and the deadline of a host's graceful decommission. A new limit counts from when that began.
-    pub(crate) fn drain_from(
+    pub fn drain_from(
         &self,
         since: Timestamp,
         host: &Name,

@@ -1,7 +1,9 @@
-//! The little of Hadoop's `Writable` encoding that the shuffle needs.
+//! The little of Hadoop's `Writable` encoding that credentials and the shuffle need.
 
-/// Appends a variable-length integer. -1 is the only negative one that the protocol has.
-pub(crate) fn put_number(out: &mut Vec<u8>, number: u64) {
+use bytes::Buf;
+
+/// Hadoop's varint, for numbers that are not negative: up to 127 in one byte, else `0x90 - n` and then n bytes.
+pub fn put_number(out: &mut Vec<u8>, number: u64) {
     if number < 0x80 {
         return out.push(number as u8);
     }
@@ -10,32 +12,33 @@ pub(crate) fn put_number(out: &mut Vec<u8>, number: u64) {
     out.extend_from_slice(&number.to_be_bytes()[skipped..]);
 }
 
-pub(crate) fn number_bytes(number: u64) -> u64 {
+pub fn number_bytes(number: u64) -> u64 {
     if number < 0x80 { 1 } else { 9 - u64::from(number.leading_zeros()) / 8 }
 }
 
-pub(crate) const MINUS_ONE: u8 = 0xff;
+pub const MINUS_ONE: u8 = 0xff;
 
-pub(crate) fn put_text(out: &mut Vec<u8>, text: &str) {
-    put_number(out, text.len() as u64);
-    out.extend_from_slice(text.as_bytes());
+pub fn put_field(out: &mut Vec<u8>, field: &[u8]) {
+    put_number(out, field.len() as u64);
+    out.extend_from_slice(field);
 }
 
 /// The second field of a token, if it is not empty.
-pub(crate) fn token_password(mut token: &[u8]) -> Option<&[u8]> {
+pub fn token_password(mut token: &[u8]) -> Option<&[u8]> {
     take_field(&mut token)?;
     take_field(&mut token).filter(|password| !password.is_empty())
 }
 
-fn take_field<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = match *input.split_off_first()? {
-        short @ ..0x80 => usize::from(short),
-        marker @ 0x8c..0x90 => {
-            let digits = input.split_off(..usize::from(0x90 - marker))?;
-            digits.iter().fold(0, |length, digit| length << 8 | usize::from(*digit))
-        }
-        _ => return None,
-    };
+pub(crate) fn take_length(input: &mut &[u8]) -> Option<usize> {
+    match input.try_get_u8().ok()? {
+        small @ ..0x80 => Some(small.into()),
+        marker @ 0x8c..0x90 => input.try_get_uint(usize::from(0x90 - marker)).ok()?.try_into().ok(),
+        _ => None,
+    }
+}
+
+pub(crate) fn take_field<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = take_length(input)?;
     input.split_off(..length)
 }
 
@@ -57,8 +60,8 @@ mod tests {
     #[test]
     fn a_password_is_found_only_in_a_whole_token() {
         let mut token = Vec::new();
-        put_text(&mut token, &"i".repeat(300));
-        put_text(&mut token, "secret");
+        put_field(&mut token, &[7; 300]);
+        put_field(&mut token, b"secret");
         assert_eq!(token_password(&token), Some(&b"secret"[..]));
         assert!((0..token.len()).all(|length| token_password(&token[..length]).is_none()));
         assert_eq!(token_password(b"\x01i\x00"), None);
