@@ -70,7 +70,6 @@ pub struct Warning {
     pub id: ContainerId,
     pub size: Resources,
     pub priority: i32,
-    pub kill_at: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

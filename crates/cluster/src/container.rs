@@ -2,35 +2,12 @@
 
 use std::sync::Arc;
 
-use heddle_model::{ContainerId, Name, Resources, Timestamp};
+use heddle_model::{ContainerId, Name, Resources, Timestamp, exit_status};
 use heddle_scheduler::{ContainerIx, Scheduler};
 use rustc_hash::FxHashMap;
 
 use crate::address::{NodeAddress, NodeKey};
 use crate::submission::Identity;
-
-/// YARN's exit statuses that are not a process's own.
-pub mod exit_status {
-    pub const ABORTED: i32 = -100;
-    pub const DISKS_FAILED: i32 = -101;
-    pub const PREEMPTED: i32 = -102;
-    pub const EXCEEDED_VIRTUAL_MEMORY: i32 = -103;
-    pub const EXCEEDED_PHYSICAL_MEMORY: i32 = -104;
-    pub const KILLED_BY_MASTER: i32 = -105;
-    pub const KILLED_BY_RESOURCE_MANAGER: i32 = -106;
-    pub const KILLED_AFTER_APPLICATION: i32 = -107;
-    pub const UNSET: i32 = -1000;
-
-    /// Whether a master's end with this status counts against the limit on attempts.
-    pub fn is_masters_fault(status: i32) -> bool {
-        !matches!(status, ABORTED | DISKS_FAILED | PREEMPTED | KILLED_BY_RESOURCE_MANAGER)
-    }
-
-    /// Whether a container went wrong, as opposed to finishing or being stopped.
-    pub(crate) fn is_failure(status: i32) -> bool {
-        status > 0 || matches!(status, EXCEEDED_VIRTUAL_MEMORY | EXCEEDED_PHYSICAL_MEMORY | UNSET | -1)
-    }
-}
 
 /// All that a container's token says.
 #[derive(Clone, Debug)]

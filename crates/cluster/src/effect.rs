@@ -40,7 +40,6 @@ pub struct MasterLaunch {
     /// [`crate::Submission::launch`].
     pub launch: Bytes,
     pub submitted: Timestamp,
-    pub max_attempts: u32,
     /// The record that must be stored first, or zero.
     pub record: u64,
 }

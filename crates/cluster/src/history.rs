@@ -3,11 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use heddle_model::{Caller, Name, Resources, Timestamp};
+use heddle_model::{Caller, Name, Resources, Timestamp, exit_status};
 use heddle_scheduler::{AppIx, AskError, AskRow, Container, Place, Scheduler};
 use smallvec::SmallVec;
 
-use crate::container::exit_status;
 use crate::submission::Submission;
 
 const MAX_RECORDS: usize = 10_000;

@@ -31,10 +31,10 @@ pub use application::{
     Registered, Summary, UsageReport, capped,
 };
 pub use cluster::{Cluster, Holder, Holders, NodeWhy, Page, QueueWhy, Waiters, Why};
-pub use container::{Completion, ContainerReport, Grant, LogSource, exit_status};
+pub use container::{Completion, ContainerReport, Grant, LogSource};
 pub use effect::{Effect, MasterLaunch, Notice};
 pub use error::CallError;
-pub use heddle_model::{Decommission, HostLists, Settings};
+pub use heddle_model::{Decommission, HostLists, Settings, exit_status};
 pub use heddle_scheduler::{
     AdmissionError, ApplicationCounts, AskError, AskKey, AskRow, Cause, LabelError, LabelView, MappingError,
     PartitionView, Place, QueueRights, QueueState, QueueView, Reason, RecoveredContainer, ReloadError, Remedy,

@@ -56,10 +56,6 @@ impl ApplicationDir {
         Ok(store.list("")?.into_iter().filter(|item| item.is_dir()).map(|item| item.name()).collect())
     }
 
-    pub fn url(&self) -> String {
-        self.store.url(&self.path)
-    }
-
     /// By node, and then the oldest first. Hidden files hold the checksums of Hadoop's local file system.
     pub fn files(&self) -> Result<Vec<NodeFile>, StoreError> {
         let items = self.store.list(&self.path)?.into_iter().map(|item| (item.name(), item.modified));

@@ -1,6 +1,7 @@
 //! Ids, resources, the queue policy and the core's settings: the words that everything else uses.
 
 mod access;
+pub mod exit_status;
 mod hosts;
 mod ids;
 pub mod policy;

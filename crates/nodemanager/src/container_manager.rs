@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use heddle_model::ContainerId;
+use heddle_model::{ContainerId, exit_status};
 use heddle_security::{Identity, Password};
 use heddle_wire::protocols::containers::Call;
 use heddle_wire::{Exception, Invalid, Reply, Service, proto, required};
@@ -42,7 +42,7 @@ impl Service for ContainerManager {
         let answer = match call {
             Call::Start(request, reply) => reply.with(self.start(caller, request).await?),
             Call::Stop(request, reply) => {
-                let reason = Exit::new(Exit::STOPPED_BY_MASTER, "Container killed by the ApplicationMaster.");
+                let reason = Exit::new(exit_status::KILLED_BY_MASTER, "Container killed by the ApplicationMaster.");
                 let stop = |id| self.containers.stop(id, reason.clone()).map(|()| id.into());
                 reply.with(Answers::for_each(caller, request, stop)?.into())
             }

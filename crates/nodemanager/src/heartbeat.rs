@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::OptionFuture;
 use heddle_config::NodeManagerSettings;
-use heddle_model::{ApplicationId, NodeId, ResourceTypes, Resources};
+use heddle_model::{ApplicationId, NodeId, ResourceTypes, Resources, exit_status};
 use heddle_wire::proto::{self, NodeAction};
 use heddle_wire::protocols::tracker::{HEARTBEAT, REGISTER};
 use heddle_wire::{Exception, Invalid, decode_resources, encode_resources};
@@ -77,7 +77,7 @@ impl Heartbeat {
             if !self.keeps_work_on_resync {
                 let reason = "Container killed as its node must register again, and work is not to be preserved.";
                 self.verifier.begin_registration();
-                self.containers.end_all(&Exit::new(Exit::ABORTED, reason)).await;
+                self.containers.end_all(&Exit::new(exit_status::ABORTED, reason)).await;
             }
             sleep(PAUSE_BEFORE_RESYNC).await;
         }
@@ -175,7 +175,7 @@ impl Heartbeat {
     fn handle_response(&mut self, answer: &proto::NodeHeartbeatResponse) {
         let Self { containers, verifier, .. } = &*self;
         verifier.roll_keys(answer);
-        let reason = Exit::new(Exit::STOPPED_BY_RESOURCE_MANAGER, "Container killed by the ResourceManager.");
+        let reason = Exit::new(exit_status::KILLED_BY_RESOURCE_MANAGER, "Container killed by the ResourceManager.");
         for_each(&answer.containers_to_cleanup, |&id| {
             containers.revoke(id.try_into()?, reason.clone(), now());
             Ok(())

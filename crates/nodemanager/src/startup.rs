@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use heddle_config::NodeManagerSettings;
 use heddle_filesystem::FileSystems;
-use heddle_model::NodeId;
+use heddle_model::{NodeId, exit_status};
 use heddle_wire::Server;
 use nix::unistd::gethostname;
 
@@ -228,6 +228,6 @@ fn restore(
     }
     if has_moved {
         let reason = "Container killed as its NodeManager has restarted with another address.";
-        containers.stop_all(&Exit::new(Exit::ABORTED, reason));
+        containers.stop_all(&Exit::new(exit_status::ABORTED, reason));
     }
 }

@@ -36,11 +36,10 @@ mod web;
 use std::sync::Arc;
 
 use heddle_config::{
-    Address, ConfigError, Configuration, HaSettings, ResourceManagerSettings, SchedulerSettings, StorePlace,
-    ZooKeeperSettings,
+    Address, Configuration, HaSettings, ResourceManagerSettings, SchedulerSettings, StorePlace, ZooKeeperSettings,
 };
 use heddle_store::{Lease, Store};
-use heddle_wire::{BindError, Server};
+use heddle_wire::Server;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -52,16 +51,6 @@ use ha::{AdminPort, Elector, Leadership};
 use ports::ActivePorts;
 use term::Term;
 use web::WebServer;
-
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error(transparent)]
-    Config(#[from] ConfigError),
-    #[error(transparent)]
-    Bind(#[from] BindError),
-    #[error(transparent)]
-    Term(#[from] TermError),
-}
 
 pub struct ResourceManager {
     conf: Configuration,
@@ -81,7 +70,7 @@ enum Mode {
 
 impl ResourceManager {
     /// What a store in a directory holds is recovered by the time it returns.
-    pub async fn bind(conf: &Configuration) -> Result<Self, StartError> {
+    pub async fn bind(conf: &Configuration) -> Result<Self, TermError> {
         let mut conf = conf.clone();
         HaSettings::identify(&mut conf)?;
         let settings = ResourceManagerSettings::read(&conf)?.value;
@@ -115,9 +104,7 @@ impl ResourceManager {
                 settings.host_files.load()?;
                 Mode::ZooKeeper(zookeeper.clone())
             }
-            (None, StorePlace::Directory(dir)) => {
-                standalone(Some(Store::open_directory(dir).await.map_err(TermError::Store)?)).await?
-            }
+            (None, StorePlace::Directory(dir)) => standalone(Some(Store::open_directory(dir).await?)).await?,
             (None, StorePlace::Nowhere) => standalone(None).await?,
         };
         Ok(Self { conf, leadership, addresses, admin, web, mode })

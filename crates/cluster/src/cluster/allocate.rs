@@ -133,7 +133,7 @@ impl Cluster {
         let grants = deliveries.into_iter().map(|delivery| self.acquire_all(delivery, &mut token_nodes)).collect();
         let warning = |container| {
             let Container { id, size, priority, kill_at, .. } = *self.scheduler.container(container);
-            Some(Warning { id, size, priority, kill_at: kill_at? })
+            kill_at.map(|_| Warning { id, size, priority })
         };
         let warnings = self.scheduler.warned_containers(ix).filter_map(warning).collect();
         let (resized, headroom) = (self.take_resized(ix), self.scheduler.headroom(ix));

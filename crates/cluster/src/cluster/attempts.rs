@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use heddle_model::{AttemptId, Name};
+use heddle_model::{AttemptId, Name, exit_status};
 use heddle_scheduler::{AppIx, ContainerIx};
 
 use super::Cluster;
 use super::applications::PendingRelease;
 use crate::application::{ApplicationState, Attempt, AttemptEvent, AttemptState, FinalState, capped};
-use crate::container::{Completion, End, EndKind, exit_status};
+use crate::container::{Completion, End, EndKind};
 use crate::effect::{Effect, MasterLaunch, Notice};
 use crate::error::CallError;
 use crate::timers::Timer;
@@ -49,7 +49,6 @@ impl Cluster {
         let grant = self.describe_grant(container);
         let ix = self.scheduler.container(container).app.expect("a master was placed for a live application");
         self.scheduler.clear_blacklist(ix);
-        let max_attempts = self.attempt_limit(ix);
         let app = &mut self.applications[ix];
         app.attempt.apply(AttemptEvent::Allocate);
         app.attempt.master = Some((grant.id, grant.node.clone()));
@@ -57,7 +56,7 @@ impl Cluster {
         let (launch, submitted) = (app.submission.launch.clone(), app.submitted);
         self.save_progress(ix);
         let record = self.unstored.last_record_of(grant.id.application());
-        let launch = MasterLaunch { grant, launch, submitted, max_attempts, record };
+        let launch = MasterLaunch { grant, launch, submitted, record };
         self.effects.push(Effect::LaunchMaster(Box::new(launch)));
         self.arm_attempt(ix);
     }

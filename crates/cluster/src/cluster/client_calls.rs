@@ -1,11 +1,10 @@
 //! What clients may do to an application that exists.
 
-use heddle_model::{Acl, ApplicationId, AttemptId, Caller, ContainerId, Timestamp};
+use heddle_model::{Acl, ApplicationId, AttemptId, Caller, ContainerId, Timestamp, exit_status};
 use heddle_scheduler::AppIx;
 
 use super::Cluster;
 use crate::application::{AttemptState, Entry, FinalState};
-use crate::container::exit_status;
 use crate::error::CallError;
 use crate::submission::Description;
 use crate::timers::Timer;

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use heddle_model::{Name, Resources};
+use heddle_model::{Name, Resources, exit_status};
 use heddle_scheduler::{Container, ContainerIx, NodeIx};
 
 use super::Cluster;
 use crate::address::NodeAddress;
-use crate::container::{Completion, Delivered, End, EndKind, Grant, LogSource, exit_status};
+use crate::container::{Completion, Delivered, End, EndKind, Grant, LogSource};
 use crate::effect::{Effect, Notice};
 
 impl Cluster {

@@ -70,11 +70,6 @@ impl Listener {
         listener
     }
 
-    /// The key that chose the host.
-    pub fn key(&self) -> &str {
-        &self.origin.key
-    }
-
     /// The address to bind. This looks the host up, and refuses one beyond loopback unless networks are trusted.
     pub fn resolve(&self) -> Result<SocketAddr, ConfigError> {
         let Address { host, port } = &self.bind;

@@ -1,6 +1,6 @@
 //! What the node knows of one container, and how it reports that.
 
-use heddle_model::ResourceTypes;
+use heddle_model::{ResourceTypes, exit_status};
 use heddle_wire::{encode_resources, proto};
 
 use super::localisation::LocalisationProgress;
@@ -41,7 +41,7 @@ impl Totals {
     pub(super) fn count(&mut self, exit: &Exit) {
         match exit.status {
             0 => self.completed += 1,
-            Exit::APPLICATION_OVER..=Exit::ABORTED => self.killed += 1,
+            exit_status::KILLED_AFTER_APPLICATION..=exit_status::ABORTED => self.killed += 1,
             _ => self.failed += 1,
         }
     }
@@ -65,8 +65,8 @@ impl Container {
         use proto::{ContainerState as State, ContainerSubState as SubState};
         // A ResourceManager takes every state but RUNNING for finished.
         let (state, sub_state, exit_status, diagnostics) = match &self.phase {
-            Phase::Localising => (State::Running, SubState::Scheduled, Exit::UNSET, ""),
-            Phase::Running => (State::Running, SubState::Running, Exit::UNSET, ""),
+            Phase::Localising => (State::Running, SubState::Scheduled, exit_status::UNSET, ""),
+            Phase::Running => (State::Running, SubState::Running, exit_status::UNSET, ""),
             Phase::Ended(exit) => (State::Complete, SubState::Done, exit.status, &*exit.diagnostics),
         };
         proto::ContainerStatus {

@@ -12,7 +12,7 @@ mod state;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_model::{ApplicationId, ContainerId, Name, ResourceTypes, Timestamp};
+use heddle_model::{ApplicationId, ContainerId, Name, ResourceTypes, Timestamp, exit_status};
 use heddle_wire::proto;
 use nix::sys::signal::Signal;
 use prost::Message;
@@ -163,7 +163,10 @@ impl Containers {
         let own: Vec<_> = state.containers.keys().copied().filter(|id| id.application() == application).collect();
         for id in own {
             if let Some(handle) = state.live.get(&id) {
-                handle.stop.set(Exit::new(Exit::APPLICATION_OVER, "Container killed as its application has ended."));
+                handle.stop.set(Exit::new(
+                    exit_status::KILLED_AFTER_APPLICATION,
+                    "Container killed as its application has ended.",
+                ));
             }
             state.remove(id, &self.shared.store);
         }
@@ -236,7 +239,7 @@ impl Containers {
     /// Stops every container, refuses new ones, and waits until their processes are gone.
     pub async fn close(&self) {
         self.refuse_starts();
-        self.end_all(&Exit::new(Exit::ABORTED, "Container killed as its NodeManager is shutting down.")).await;
+        self.end_all(&Exit::new(exit_status::ABORTED, "Container killed as its NodeManager is shutting down.")).await;
     }
 
     /// Refuses new containers, and returns how many are running.

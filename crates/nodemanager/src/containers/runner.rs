@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::future::{BoxFuture, OptionFuture};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use heddle_model::exit_status;
 use tokio::sync::mpsc;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
@@ -79,7 +80,7 @@ impl ContainerRunner {
 
     /// Waits out the pause before it.
     async fn should_relaunch(&mut self, &Exit { status, .. }: &Exit) -> bool {
-        if status == 0 || status == Exit::ABORTED || KILLED.contains(&status) {
+        if status == 0 || status == exit_status::ABORTED || KILLED.contains(&status) {
             return false;
         }
         let (id, now, RunState { context, retries, previous, .. }) = (self.dirs.id, now(), &mut self.run);
@@ -131,7 +132,7 @@ impl ContainerRunner {
             self.shared.first_heartbeat.wait().await;
         }
         if !self.dirs.application.has_room() {
-            return Err(Exit::new(Exit::DISKS_FAILED, "The node has no good local or log directory left."));
+            return Err(Exit::new(exit_status::DISKS_FAILED, "The node has no good local or log directory left."));
         }
         let context = &self.run.context;
         self.report(&context.files, None);
@@ -151,7 +152,7 @@ impl ContainerRunner {
             let location = resource.location.clone();
             let fetch = self.shared.cache.localise(resource, &self.dirs.application, credentials);
             async move {
-                let failure = |cause| Exit::new(Exit::UNSET, format!("Cannot localise {location}: {cause}."));
+                let failure = |cause| Exit::new(exit_status::UNSET, format!("Cannot localise {location}: {cause}."));
                 Ok((name, fetch.await.map_err(failure)?))
             }
         };
@@ -171,11 +172,11 @@ impl ContainerRunner {
         let _ = spawn_blocking(move || limits.close(has_ended && status != Some(0))).await;
         Some(match has_ended.then_some(status)? {
             Some(0) => Exit::new(0, ""),
-            Some(Exit::ABORTED) => {
-                Exit::new(Exit::ABORTED, "Container killed as its NodeManager stayed away too long.")
+            Some(exit_status::ABORTED) => {
+                Exit::new(exit_status::ABORTED, "Container killed as its NodeManager stayed away too long.")
             }
             Some(status) => Exit::new(status, self.examine_failure(status).await),
-            None => Exit::new(Exit::ABORTED, "The container vanished while its NodeManager was down."),
+            None => Exit::new(exit_status::ABORTED, "The container vanished while its NodeManager was down."),
         })
     }
 
@@ -249,7 +250,7 @@ impl ContainerRunner {
         self.additions.spawn(async move {
             let id = dirs.id;
             let link = move |links: Links| {
-                let failure = |cause| Exit::new(Exit::UNSET, format!("Cannot link it: {cause}."));
+                let failure = |cause| Exit::new(exit_status::UNSET, format!("Cannot link it: {cause}."));
                 add_links(&dirs, &links).map(|()| links).map_err(failure)
             };
             let fetched = fetch.await;
@@ -305,5 +306,5 @@ fn localisation_result(links: &Result<Links, Exit>) -> Result<(), String> {
 }
 
 fn not_launched(cause: impl std::fmt::Display) -> Exit {
-    Exit::new(Exit::NOT_LAUNCHED, format!("The container could not be launched: {cause}."))
+    Exit::new(exit_status::NOT_LAUNCHED, format!("The container could not be launched: {cause}."))
 }

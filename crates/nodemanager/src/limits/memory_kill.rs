@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::fmt::Write;
 
+use heddle_model::exit_status;
+
 use super::usage::ProcessUse;
 use crate::exit::Exit;
 
@@ -104,10 +106,10 @@ impl UsageSnapshot {
         }
         match cause {
             KillCause::Virtual { .. } => Exit::new(
-                Exit::OVER_VIRTUAL_MEMORY,
+                exit_status::EXCEEDED_VIRTUAL_MEMORY,
                 text + "\nRaise yarn.nodemanager.vmem-pmem-ratio, or turn yarn.nodemanager.vmem-check-enabled off.",
             ),
-            _ => Exit::new(Exit::OVER_MEMORY, format!("{text}\nRaise {}.", self.setting())),
+            _ => Exit::new(exit_status::EXCEEDED_PHYSICAL_MEMORY, format!("{text}\nRaise {}.", self.setting())),
         }
     }
 

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::process;
 use std::time::Instant;
 
+use heddle_model::exit_status;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl;
@@ -23,7 +24,6 @@ use super::status_file::StatusFile;
 use super::supervisor::{KILL_ROUND, KILL_TIMEOUT, ended_child, supervise_container};
 use super::system;
 use crate::cgroups::remove_if_unused;
-use crate::exit::Exit;
 use crate::process_table::kill_children;
 
 /// Room for a user in thousands of groups.
@@ -125,7 +125,7 @@ impl ForkServer {
             }
             Err(cause) => {
                 let _ = writeln!(File::from(stderr), "heddle: cannot start a process: {}", cause.desc());
-                let _ = status_file.set_status(Exit::NOT_LAUNCHED);
+                let _ = status_file.set_status(exit_status::NOT_LAUNCHED);
             }
         }
         self

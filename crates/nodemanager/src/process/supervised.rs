@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use heddle_model::exit_status;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
 use nix::sys::signal::Signal;
@@ -19,7 +20,6 @@ use super::fork_client::ForkClient;
 use super::request::{Request, STOP};
 use super::status_file::StatusFile;
 use super::supervisor::status_of_signal;
-use crate::exit::Exit;
 use crate::process_table::kill_session;
 use crate::runtime::{ContainerProcess, ContainerRuntime, ProcessSpec, RecoveryFiles};
 
@@ -98,7 +98,7 @@ impl ContainerProcess for Process {
             if let Some(status) = self.status_file.status() {
                 return Some(status);
             }
-            let Some(session) = self.status_file.supervisor() else { return Some(Exit::NOT_LAUNCHED) };
+            let Some(session) = self.status_file.supervisor() else { return Some(exit_status::NOT_LAUNCHED) };
             let _ = tokio::task::spawn_blocking(move || kill_session(session)).await;
             Some(status_of_signal(Signal::SIGKILL as i32))
         })

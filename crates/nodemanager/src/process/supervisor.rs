@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::time::{Duration, Instant};
 use std::{env, fs, process};
 
+use heddle_model::exit_status;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawnp};
 use nix::sys::prctl;
@@ -21,7 +22,6 @@ use rustix::process::WaitOptions;
 use super::request::{Request, STOP};
 use super::status_file::StatusFile;
 use super::system;
-use crate::exit::Exit;
 use crate::process_table::signal_descendants;
 
 pub(super) const NAME: &str = "heddle-supervisor";
@@ -103,7 +103,7 @@ pub(super) fn supervise_container(request: &Request, control: OwnedFd, status_fi
         }
         Err(cause) => {
             print_error(&format!("cannot start a process: {cause}"));
-            (true, Exit::NOT_LAUNCHED)
+            (true, exit_status::NOT_LAUNCHED)
         }
     };
     let _ = status_file.set_status(status);
@@ -185,7 +185,11 @@ impl<'a> Supervisor<'a> {
     }
 
     fn final_status(&self) -> i32 {
-        if self.is_abandoned { Exit::ABORTED } else { self.status.unwrap_or(status_of_signal(Signal::SIGKILL as i32)) }
+        if self.is_abandoned {
+            exit_status::ABORTED
+        } else {
+            self.status.unwrap_or(status_of_signal(Signal::SIGKILL as i32))
+        }
     }
 
     /// Says whether they are all gone.

@@ -14,14 +14,13 @@ use heddle_http::call::Call;
 use heddle_http::document::Document;
 use heddle_http::error::{Answer, Failure};
 use heddle_http::{BUILD, HADOOP_VERSION, words};
-use heddle_model::{ApplicationId, ContainerId, Name};
+use heddle_model::{ApplicationId, ContainerId, Name, exit_status};
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
 use super::logs::{Excerpt, LogFile, containers_with_logs, position};
 use super::site::{Shared, Site};
 use crate::containers::{Container, Phase};
-use crate::exit::Exit;
 use crate::grant::Grant;
 
 /// An application is on a node only while it is `RUNNING`.
@@ -111,7 +110,7 @@ async fn file_names(site: &Site, call: &Call, id: ContainerId) -> Vec<String> {
 
 fn describe(document: &mut Document, site: &Site, container: &Container, files: Vec<String>) {
     let Container { grant: Grant { id, user, resources: size, .. }, phase, .. } = container;
-    let (status, diagnostics) = phase.exit().map_or((Exit::UNSET, ""), |exit| (exit.status, &exit.diagnostics));
+    let (status, diagnostics) = phase.exit().map_or((exit_status::UNSET, ""), |exit| (exit.status, &exit.diagnostics));
     document.text("id", id).text("state", phase.name()).plain("exitCode", status);
     document.text("diagnostics", diagnostics).text("user", user).text("nodeId", &site.id);
     document.plain("totalMemoryNeededMB", size.memory_mb()).plain("totalVCoresNeeded", size.vcores());

@@ -18,7 +18,6 @@ pub struct LabelView {
     pub name: Name,
     pub exclusive: bool,
     pub total: Resources,
-    pub nodes: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,7 +50,6 @@ impl Scheduler {
             name: partition.label.clone(),
             exclusive: partition.exclusive,
             total: self.nodes.partition(ix).total,
-            nodes: self.nodes.partition(ix).count,
         };
         self.partitions.iter().map(view).collect()
     }

@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use heddle_config::{Configuration, Daemons};
 use heddle_nodemanager::{Host, NodeManager};
-use heddle_resourcemanager::{Ports, ResourceManager, StartError};
+use heddle_resourcemanager::{Ports, ResourceManager, TermError};
 use tokio_util::sync::CancellationToken;
 
 use super::home::Home;
@@ -21,7 +21,7 @@ impl Cluster {
         site::write(home, ports)?;
         let conf = Configuration::load(&home.conf)?;
         let resource_manager = match ResourceManager::bind(&conf).await {
-            Err(StartError::Bind(error)) if error.is_port_in_use() => Err(anyhow!(
+            Err(TermError::Bind(error)) if error.is_port_in_use() => Err(anyhow!(
                 "{} is in use, perhaps by another YARN; stop that, or add --any-port to take free ports",
                 error.address
             )),
