@@ -78,6 +78,8 @@ impl StockCluster {
             .set("yarn.nodemanager.resource.cpu-vcores", 8)
             .set("yarn.nodemanager.vmem-check-enabled", false)
             .set("yarn.nodemanager.disk-health-checker.enable", false)
+            // Even so, stock starts no container on a disk that is fuller than this.
+            .set("yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage", 100)
             .with(settings);
         site.write(conf.join("yarn-site.xml"));
         Site::default().write(conf.join("core-site.xml"));

@@ -7,10 +7,11 @@ mod fair;
 mod queue_info;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use heddle_testkit::{JvmTurn, jvm_turn};
 use heddle_wire::proto::Resource;
+use serde_json::Value;
 
 use crate::scripted::{Files, HEARTBEAT_KEY, Kind, ScriptedCluster, size};
 
@@ -33,6 +34,7 @@ struct Pair {
     workload: &'static str,
     /// The largest container of the workload, which is the tolerance.
     largest: [i64; 2],
+    asked_mb: BTreeMap<String, i64>,
     faults: Vec<String>,
     _turn: JvmTurn,
 }
@@ -50,12 +52,20 @@ impl Pair {
     fn start(files: &Files, quiet_time: Duration) -> Self {
         let _turn = jvm_turn();
         let clusters = [Kind::Stock, Kind::Heddle].map(|kind| ScriptedCluster::start(kind, files));
-        Self { clusters, quiet_time, workload: "", largest: [0; 2], faults: Vec::new(), _turn }
+        Self {
+            clusters,
+            quiet_time,
+            workload: "",
+            largest: [0; 2],
+            asked_mb: BTreeMap::new(),
+            faults: Vec::new(),
+            _turn,
+        }
     }
 
     /// The nodes are silent until the first settling, so the applications that come before it start level.
     async fn begin(&mut self, workload: &'static str) {
-        (self.workload, self.largest) = (workload, [0; 2]);
+        (self.workload, self.largest, self.asked_mb) = (workload, [0; 2], BTreeMap::new());
         for cluster in &mut self.clusters {
             cluster.clear().await;
             cluster.add_nodes(6, size(20, 20)).await;
@@ -68,6 +78,28 @@ impl Pair {
         self.largest = [0, 1].map(|i| self.largest[i].max(amounts(&size)[i]));
         for cluster in &mut self.clusters {
             cluster.add_master(queue, user).await.ask(count, size.clone());
+        }
+        *self.asked_mb.entry(queue.to_owned()).or_default() += count as i64 * size.memory();
+        if self.clusters[0].nodes.iter().all(|node| node.running.is_empty()) {
+            self.wait_for_stocks_demand(queue).await;
+        }
+    }
+
+    /// Stock's Fair scheduler counts demand on a timer. While it has counted only some of the applications, it gives
+    /// them all that it can.
+    async fn wait_for_stocks_demand(&mut self, queue: &str) {
+        let (stock, deadline) = (&mut self.clusters[0], Instant::now() + Duration::from_secs(60));
+        stock.masters.last_mut().unwrap().allocate().await;
+        loop {
+            let document: Value = stock.server.cluster().rest("/ws/v1/cluster/scheduler").await.unwrap();
+            let path = format!("root.{queue}");
+            let Some(found) = fair_queue(&document["scheduler"]["schedulerInfo"]["rootQueue"], &path) else { return };
+            let demand = &found["demandResources"]["memory"];
+            if *demand == self.asked_mb[queue] || *demand == found["maxResources"]["memory"] {
+                return;
+            }
+            assert!(Instant::now() < deadline, "stock never counted the demand of {found}");
+            tokio::time::sleep(Duration::from_millis(10)).await;
         }
     }
 
@@ -150,6 +182,11 @@ impl Pair {
     fn conclude(self) {
         assert!(self.faults.is_empty(), "these did not settle as expected:\n{}", self.faults.join("\n"));
     }
+}
+
+fn fair_queue<'a>(queue: &'a Value, path: &str) -> Option<&'a Value> {
+    let below = || queue["childQueues"]["queue"].as_array()?.iter().find_map(|child| fair_queue(child, path));
+    if queue["queueName"] == path { Some(queue) } else { below() }
 }
 
 fn assert_documented(row: &str) {
