@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use heddle_client::{ResourceManager, Submission};
-use heddle_testkit::{Site, stock_yarn};
+use heddle_testkit::{Site, heddle_command, stock_yarn};
 
 use crate::setup::{self, Setup};
 use crate::trial::ManagerUnderTest;
@@ -35,7 +35,7 @@ async fn measure(setup: Setup, heddle: &Path) -> anyhow::Result<[Duration; 2]> {
         let (id, _) = resource_manager.new_application().await?;
         resource_manager.submit_unmanaged(id, &Submission { name: "listed", kind: "YARN", queue: Some(queue) }).await?;
     }
-    let commands = [stock_yarn(&conf, &ARGUMENTS), setup::heddle_command(heddle, &ARGUMENTS, &conf)];
+    let commands = [stock_yarn(&conf, &ARGUMENTS), heddle_command(heddle, &conf, &ARGUMENTS)];
     let mut series = commands.map(|command| (command, Vec::new()));
     for _ in 0..=RUNS {
         for (command, times) in &mut series {

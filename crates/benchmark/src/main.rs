@@ -17,7 +17,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use clap::{Parser, value_parser};
 use heddle_load::Workload;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use heddle_testkit::allow_many_open_files;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::results::Series;
@@ -83,8 +83,7 @@ async fn main() -> ExitCode {
 }
 
 async fn run(args: Args) -> anyhow::Result<()> {
-    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+    allow_many_open_files();
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     // Dropping the comparison kills the daemon that it was running.
     tokio::select! {

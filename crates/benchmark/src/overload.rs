@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use heddle_client::{Cluster, Master, ResourceManager, Submission};
-use heddle_testkit::{Site, resident_kilobytes};
+use heddle_testkit::Site;
 use heddle_wire::protocols::admin;
 use heddle_wire::{Auth, Client, proto};
 use nix::sys::signal::{Signal, kill};
@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::setup::{self, Setup};
-use crate::trial::{ManagerUnderTest, processor_seconds};
+use crate::trial::{ManagerUnderTest, processor_seconds, status_mb};
 
 const PERIOD: Duration = Duration::from_secs(15);
 const THROTTLED_PERIODS: usize = 6;
@@ -34,7 +34,7 @@ const SETTLING_TIME_LIMIT: Duration = Duration::from_secs(30);
 
 impl ManagerUnderTest {
     fn resident_mb(&self) -> f64 {
-        resident_kilobytes(self.daemon.pid()) as f64 / 1024.0
+        status_mb(self.daemon.pid(), "VmRSS").expect("the ResourceManager is running")
     }
 
     /// How long a user's listing and an operator's question take together.

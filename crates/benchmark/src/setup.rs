@@ -5,10 +5,9 @@ use std::path::Path;
 use std::process::Command;
 
 use clap::ValueEnum;
-use heddle_testkit::{Site, StockDaemon};
+use heddle_testkit::{Site, StockDaemon, heddle_command};
 
 const QUEUES: usize = 20;
-const FAIR_SCHEDULER: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
 /// Tried in this order, until a run ends without running out of memory.
 const SMALL_HEAPS: [&str; 7] = ["128m", "256m", "512m", "768m", "1g", "2g", "4g"];
 
@@ -41,12 +40,6 @@ pub fn queue(number: usize) -> String {
     format!("q{}", number % QUEUES)
 }
 
-pub fn heddle_command(heddle: &Path, arguments: &[&str], conf: &Path) -> Command {
-    let mut command = Command::new(heddle);
-    command.args(arguments).env("HADOOP_CONF_DIR", conf).env_remove("YARN_CONF_DIR");
-    command
-}
-
 impl Setup {
     pub fn name(self) -> String {
         self.to_possible_value().expect("no setup is hidden").get_name().to_owned()
@@ -77,7 +70,7 @@ impl Setup {
         let conf = dir.join("conf");
         let mut site = if self.is_heddle() { Site::on_loopback(dir) } else { Site::for_stock(dir) };
         if self.is_fair() {
-            site = site.set("yarn.resourcemanager.scheduler.class", FAIR_SCHEDULER);
+            site = site.with(&Site::fair_scheduler());
         }
         if self.is_fair() && self.is_tuned() {
             site = (site.set("yarn.scheduler.fair.assignmultiple", true))
@@ -99,16 +92,10 @@ impl Setup {
     }
 
     fn capacity_file(self) -> Site {
-        let key = |suffix: &str| format!("yarn.scheduler.capacity.{suffix}");
-        let mut file = Site::default().set(&key("root.queues"), queues().join(","));
-        for queue in queues() {
-            file = file.set(&key(&format!("root.{queue}.capacity")), 100 / QUEUES);
-        }
-        if self.is_tuned() {
-            file = (file.set(&key("schedule-asynchronously.enable"), false))
-                .set(&key("per-node-heartbeat.maximum-offswitch-assignments"), 100);
-        }
-        file
+        let shares: String = queues().iter().map(|queue| format!("root.{queue}.capacity={} ", 100 / QUEUES)).collect();
+        let file = Site::default().set_capacity(&format!("root.queues={} {shares}", queues().join(",")));
+        let tuning = "schedule-asynchronously.enable=false per-node-heartbeat.maximum-offswitch-assignments=100";
+        if self.is_tuned() { file.set_capacity(tuning) } else { file }
     }
 
     /// Stock logs each container's every step at INFO, to a rolling file.
@@ -128,7 +115,7 @@ impl Setup {
     pub fn command(self, dir: &Path, heap: Option<&str>, heddle: &Path) -> Command {
         let conf = dir.join("conf");
         if self.is_heddle() {
-            return heddle_command(heddle, &["resourcemanager"], &conf);
+            return heddle_command(heddle, &conf, &["resourcemanager"]);
         }
         let mut flags = vec!["-XX:+ExitOnOutOfMemoryError".to_owned()];
         flags.extend(self.is_tuned().then(|| "-XX:+UseParallelGC".to_owned()));

@@ -61,10 +61,7 @@ pub async fn compare(heddle: &Path, setups: &[Setup], warm_up: impl Fn(Setup) ->
 
 async fn measure(setup: Setup, class: &str, heddle: &Path, warm_up: Duration) -> anyhow::Result<Figures> {
     let zookeeper = (class == "ZKRMStateStore").then(ZooKeeper::start);
-    let mut site = Site::default().set("yarn.resourcemanager.recovery.enabled", true).set(
-        "yarn.resourcemanager.store.class",
-        format!("org.apache.hadoop.yarn.server.resourcemanager.recovery.{class}"),
-    );
+    let mut site = Site::store(class).set("yarn.resourcemanager.recovery.enabled", true);
     if let Some(zookeeper) = &zookeeper {
         site = site.set("hadoop.zk.address", zookeeper.address()).set("hadoop.zk.acl", "world:anyone:rwcda");
     }

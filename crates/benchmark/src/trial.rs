@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 use heddle_client::{Cluster, ResourceManager};
 use heddle_config::{ClientSettings, Configuration};
 use heddle_load::{Load, Report, Workload};
-use heddle_testkit::{Daemon, Site};
+use heddle_testkit::{Daemon, Site, status_kilobytes};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
@@ -65,7 +65,7 @@ impl Trial<'_> {
         let cores = (processor_seconds(pid)? - before) / report.seconds;
         ensure!(report.containers > 0 || self.workload.masters == 0, "no container finished");
         ensure!(report.heartbeat_ms.is_some(), "no heartbeat was answered");
-        Ok(Figures { load: report, heap, cores, peak_mb: status_mb(pid, "VmHWM:")?, start_ms })
+        Ok(Figures { load: report, heap, cores, peak_mb: status_mb(pid, "VmHWM")?, start_ms })
     }
 }
 
@@ -128,7 +128,5 @@ pub fn processor_seconds(pid: u32) -> anyhow::Result<f64> {
 
 /// One of the sizes in `/proc/PID/status`.
 pub fn status_mb(pid: u32, field: &str) -> anyhow::Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let kilobytes = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
-    Ok(kilobytes.context("the daemon has ended")?.trim().parse::<f64>()? / 1024.0)
+    Ok(status_kilobytes(pid, field).context("the daemon has ended")? as f64 / 1024.0)
 }

@@ -2,6 +2,7 @@
 //!
 //! Everything here panics with the cause when it cannot do its job, so a test whose peer is missing fails.
 
+mod files;
 mod fuzz;
 mod hdfs;
 mod java;
@@ -13,13 +14,15 @@ mod stock;
 mod turns;
 mod zookeeper;
 
+pub use files::{SmallDisk, set_mode, write_file};
 pub use fuzz::Fuzzer;
 pub use hdfs::Hdfs;
 pub use java::{java_classes, java_program, stock_class, stock_yarn};
 pub use network::{Host, Network};
 pub use peers::{FRUGAL, Hadoop, examples_jar, flink_jars, hadoop_jars, java_home, python_peer, spark_home, tez_jars};
 pub use process::{
-    Daemon, descendants, is_alive, is_fork_server, output_of, resident_kilobytes, stdout_of, wait_for, wait_until,
+    Daemon, allow_many_open_files, descendants, heddle_command, is_alive, is_fork_server, output_of, refusal_of,
+    status_kilobytes, stdout_of, wait_for, wait_until,
 };
 pub use site::Site;
 pub use stock::{StockCluster, StockDaemon};

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::net::Ipv4Addr;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::rc::Rc;
@@ -17,6 +17,7 @@ use nix::sched::{CloneFlags, setns, unshare};
 use nix::unistd::{geteuid, sethostname};
 use tempfile::NamedTempFile;
 
+use crate::files::set_mode;
 use crate::process::{Daemon, kill_together, pids, stdout_of, wait_until};
 
 /// A bridge, and the hosts on it.
@@ -34,7 +35,6 @@ pub struct Network {
 pub struct Host(Rc<Machine>);
 
 struct Machine {
-    name: String,
     ip: Ipv4Addr,
     namespaces: [File; 2],
 }
@@ -50,7 +50,7 @@ impl Network {
         unshare(CloneFlags::CLONE_NEWNS).expect("cannot make a mount namespace");
         let names = NamedTempFile::new().unwrap();
         fs::write(&names, "127.0.0.1 localhost\n").unwrap();
-        fs::set_permissions(&names, PermissionsExt::from_mode(0o644)).unwrap();
+        set_mode(names.path(), 0o644);
         mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_SLAVE, None::<&str>).unwrap();
         mount(Some(names.path()), "/etc/hosts", None::<&str>, MsFlags::MS_BIND, None::<&str>).unwrap();
 
@@ -83,7 +83,7 @@ impl Network {
         sethostname(name).unwrap();
         let ip = Ipv4Addr::new(192, 0, 2, u8::try_from(self.hosts.len() + 1).unwrap());
         writeln!(File::options().append(true).open(&self.names).unwrap(), "{ip} {name}").unwrap();
-        let host = Host(Rc::new(Machine { name: name.to_owned(), ip, namespaces: ["net", "uts"].map(namespace) }));
+        let host = Host(Rc::new(Machine { ip, namespaces: ["net", "uts"].map(namespace) }));
         self.hosts.push(host.clone());
         host
     }
@@ -105,10 +105,6 @@ impl Drop for Network {
 }
 
 impl Host {
-    pub fn name(&self) -> &str {
-        &self.0.name
-    }
-
     pub fn ip(&self) -> Ipv4Addr {
         self.0.ip
     }

@@ -6,6 +6,7 @@ use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -43,6 +44,22 @@ pub fn stdout_of(command: &mut Command) -> String {
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success(), "{command:?}: {}\n--- stdout\n{stdout}\n--- stderr\n{stderr}", output.status);
     stdout.into_owned()
+}
+
+/// Runs `command`, which must end with `status`, and returns its stderr.
+#[track_caller]
+pub fn refusal_of(command: &mut Command, status: i32) -> String {
+    let output = output_of(command);
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(status), "{command:?}: {stderr}");
+    stderr
+}
+
+/// heddle's binary, or a link to it, with the site files in `conf`.
+pub fn heddle_command(binary: impl AsRef<Path>, conf: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new(binary.as_ref());
+    command.args(arguments).env("HADOOP_CONF_DIR", conf).env_remove("YARN_CONF_DIR");
+    command
 }
 
 /// A process in the background. Dropping it kills it and its descendants, and shows its log if the test is failing.
@@ -87,6 +104,11 @@ impl Daemon {
 
     pub fn wait(&mut self) -> ExitStatus {
         wait_for("a process to end", || self.exit_status())
+    }
+
+    pub fn stop(&mut self, signal: Signal) -> ExitStatus {
+        self.signal(signal);
+        self.wait()
     }
 
     /// Like [`wait_until`], but fails at once if this process ends first.
@@ -163,8 +185,14 @@ pub fn descendants(ancestor: u32) -> Vec<u32> {
     family.split_off(1)
 }
 
-pub fn resident_kilobytes(pid: u32) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB")?.trim().parse().ok());
-    resident.unwrap_or_else(|| panic!("the process {pid} has ended"))
+/// One of the sizes in `/proc/PID/status`, such as `VmRSS`, unless the process has ended.
+pub fn status_kilobytes(pid: u32, field: &str) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.strip_suffix("kB")?.trim().parse().ok())
+}
+
+/// A thousand nodes need more sockets than a shell usually allows.
+pub fn allow_many_open_files() {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
 }

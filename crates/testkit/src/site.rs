@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::fs;
 use std::path::Path;
 
+use crate::files::write_file;
 use crate::peers::{FRUGAL, Hadoop};
 use crate::turns::free_port;
 
@@ -34,10 +34,18 @@ impl Site {
 
     /// A `capacity-scheduler.xml` with one queue, `default`, which masters may fill.
     pub fn one_capacity_queue() -> Self {
-        Self::default()
-            .set("yarn.scheduler.capacity.root.queues", "default")
-            .set("yarn.scheduler.capacity.root.default.capacity", 100)
-            .set("yarn.scheduler.capacity.maximum-am-resource-percent", 1)
+        Self::default().set_capacity("root.queues=default root.default.capacity=100 maximum-am-resource-percent=1")
+    }
+
+    pub fn fair_scheduler() -> Self {
+        let class = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
+        Self::default().set("yarn.resourcemanager.scheduler.class", class)
+    }
+
+    /// A ResourceManager's store, such as `ZKRMStateStore`.
+    pub fn store(class: &str) -> Self {
+        let class = format!("org.apache.hadoop.yarn.server.resourcemanager.recovery.{class}");
+        Self::default().set("yarn.resourcemanager.store.class", class)
     }
 
     /// A MapReduce job on YARN, in containers of 512 MB, in which no task runs twice without cause.
@@ -66,6 +74,13 @@ impl Site {
         self
     }
 
+    /// Sets `key=value` words, each named from below `yarn.scheduler.capacity.`.
+    #[must_use]
+    pub fn set_capacity(self, words: &str) -> Self {
+        let pairs = words.split_whitespace().map(|word| word.split_once('=').expect(word));
+        pairs.fold(self, |site, (key, value)| site.set(&format!("yarn.scheduler.capacity.{key}"), value))
+    }
+
     /// These properties, replaced by those that `other` sets.
     #[must_use]
     pub fn with(mut self, other: &Self) -> Self {
@@ -81,15 +96,16 @@ impl Site {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    /// Writes the file, and its directory if need be.
-    pub fn write(&self, file: impl AsRef<Path>) {
-        let file = file.as_ref();
+    pub fn to_xml(&self) -> String {
         let properties: String = (self.0.iter())
             .map(|(key, value)| (escape(key), escape(value)))
             .map(|(key, value)| format!("  <property><name>{key}</name><value>{value}</value></property>\n"))
             .collect();
-        fs::create_dir_all(file.parent().unwrap()).unwrap();
-        fs::write(file, format!("<?xml version=\"1.0\"?>\n<configuration>\n{properties}</configuration>\n")).unwrap();
+        format!("<?xml version=\"1.0\"?>\n<configuration>\n{properties}</configuration>\n")
+    }
+
+    pub fn write(&self, file: impl AsRef<Path>) {
+        write_file(file.as_ref(), self.to_xml());
     }
 }
 

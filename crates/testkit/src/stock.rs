@@ -87,17 +87,35 @@ impl StockCluster {
         Self { daemons: Vec::new(), site, dir }
     }
 
+    #[must_use]
+    pub fn with_file(self, name: &str, content: &str) -> Self {
+        fs::write(self.conf().join(name), content).unwrap();
+        self
+    }
+
+    /// Rewrites `capacity-scheduler.xml` as one queue, with the changes of [`Site::set_capacity`].
+    pub fn write_queues(&self, words: &str) {
+        Site::one_capacity_queue().set_capacity(words).write(self.conf().join("capacity-scheduler.xml"));
+    }
+
     /// Starts `kinds` side by side, and waits until each listens.
     pub fn start_daemons(&mut self, kinds: &[StockDaemon]) {
-        let start = |kind: &StockDaemon| {
-            Daemon::start(&mut kind.command(&self.conf(), FRUGAL), &self.dir().join(format!("{kind:?}.log")))
-        };
-        let mut started: Vec<_> = kinds.iter().map(start).collect();
+        let mut started: Vec<_> = kinds.iter().map(|&kind| self.spawn(kind)).collect();
         for (kind, daemon) in kinds.iter().zip(&mut started) {
-            let listens = |key: &&str| TcpStream::connect(self.site.get(key)).is_ok();
-            daemon.wait_until(&format!("stock's {kind:?} to listen"), |_| kind.addresses().iter().all(listens));
+            self.wait_for_ports(daemon, kind.addresses());
         }
         self.daemons.append(&mut started);
+    }
+
+    /// One of stock's daemons, for the caller to wait for and to end.
+    pub fn spawn(&self, kind: StockDaemon) -> Daemon {
+        Daemon::start(&mut kind.command(&self.conf(), FRUGAL), &self.dir().join(format!("{kind:?}.log")))
+    }
+
+    /// Waits until `daemon` accepts connections at the address of each key.
+    pub fn wait_for_ports(&self, daemon: &mut Daemon, keys: &[&str]) {
+        let listens = |key: &&str| TcpStream::connect(self.site.get(key)).is_ok();
+        daemon.wait_until(&format!("{keys:?} to be open"), |_| keys.iter().all(listens));
     }
 
     /// The directory for `HADOOP_CONF_DIR`.

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heddle_testkit::{Daemon, Site, StockDaemon, descendants};
+use heddle_testkit::{Daemon, Site, StockDaemon, descendants, heddle_command};
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 use tokio::task::spawn_blocking;
@@ -16,7 +16,6 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::fetchers::{Outputs, Shape, TOKEN};
 use super::master::{APPLICATION, Master, USER, WINDOW};
 use super::tracker::Tracker;
-use crate::setup::heddle_command;
 use crate::trial::{processor_seconds, status_mb, with_log};
 
 /// How long a node rests before its memory is read.
@@ -107,7 +106,7 @@ impl NodeUnderTest {
 /// The RSS of the daemon and of its helpers, added up. A page that they share counts for each.
 async fn memory_at_rest(daemon: &Daemon) -> anyhow::Result<f64> {
     sleep(REST).await;
-    descendants(daemon.pid()).into_iter().chain([daemon.pid()]).map(|pid| status_mb(pid, "VmRSS:")).sum()
+    descendants(daemon.pid()).into_iter().chain([daemon.pid()]).map(|pid| status_mb(pid, "VmRSS")).sum()
 }
 
 fn configure(dir: &Path, tracker: &str, heddle: Option<&Path>) -> anyhow::Result<Command> {
@@ -125,5 +124,5 @@ fn configure(dir: &Path, tracker: &str, heddle: Option<&Path>) -> anyhow::Result
     ["yarn-site.xml", "mapred-site.xml"].iter().for_each(|file| site.write(conf.join(file)));
     fs::write(conf.join("core-site.xml"), "<configuration/>")?;
     let Some(heddle) = heddle else { return Ok(StockDaemon::NodeManager.command(&conf, &STOCK_FLAGS)) };
-    Ok(heddle_command(heddle, &["nodemanager"], &conf))
+    Ok(heddle_command(heddle, &conf, &["nodemanager"]))
 }

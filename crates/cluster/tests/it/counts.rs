@@ -35,11 +35,11 @@ fn a_count_is_not_net_of_grants_delivered_before_it() {
 
 #[test]
 fn an_undelivered_grant_that_is_lost_or_blacklisted_is_replaced_silently() {
-    let mishaps: [fn(&mut World, App); 2] =
+    let faults: [fn(&mut World, App); 2] =
         [|w, _| w.cluster.unregister_node(&node_id("n1")), |w, app| drop(w.call(app, blacklisting(&["n1"], &[])))];
-    for mishap in mishaps {
+    for fault in faults {
         let (mut w, app) = undelivered();
-        mishap(&mut w, app);
+        fault(&mut w, app);
         w.add_nodes(1, 8);
         w.pass(2);
         assert_eq!((w.master(app).completions.len(), w.hosts(app)), (0, vec!["n2"; 2]));
@@ -84,8 +84,8 @@ fn a_smaller_priority_number_is_served_first() {
 fn a_call_out_of_sequence_or_with_a_foreign_release_changes_nothing() {
     let mut w = World::of(whole(""), 1, 8);
     let apps = [w.run("a", 1), w.run("a", 1)];
-    let theft = AllocateRequest { asks: vec![row(1, gb(1))], ..releasing(&w.containers(apps[1])) };
-    assert!(matches!(w.try_call(apps[0], theft), Err(CallError::ForeignRelease(_))));
+    let foreign = AllocateRequest { asks: vec![row(1, gb(1))], ..releasing(&w.containers(apps[1])) };
+    assert!(matches!(w.try_call(apps[0], foreign), Err(CallError::ForeignRelease(_))));
     w.master(apps[0]).response_id += 5;
     assert!(matches!(w.try_call(apps[0], asking([row(1, gb(1))])), Err(CallError::WrongResponseId { .. })));
     assert_eq!(w.have(apps), [1, 1]);

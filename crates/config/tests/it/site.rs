@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use heddle_config::{Checked, ConfigError, Configuration, Environment, Finding, SchedulerSettings};
 use heddle_model::policy::{Mapping, MappingAction, PathPart, Policy, QueuePolicy};
+use heddle_testkit::write_file;
 use tempfile::TempDir;
 
 pub struct Site(TempDir);
@@ -19,8 +20,7 @@ impl Site {
     }
 
     pub fn file(self, name: &str, content: impl AsRef<[u8]>) -> Self {
-        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        std::fs::write(self.path(name), content).unwrap();
+        write_file(&self.path(name), content);
         self
     }
 

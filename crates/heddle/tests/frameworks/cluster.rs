@@ -1,8 +1,6 @@
 //! HDFS, two hosts for ResourceManagers and two for NodeManagers, on a private network.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,8 +9,8 @@ use std::thread;
 use heddle_client::{ClientError, ResourceManager};
 use heddle_config::{ClientSettings, Configuration};
 use heddle_testkit::{
-    Daemon, FRUGAL, Hadoop, Hdfs, Host, JvmTurn, Network, Site, StockDaemon, hadoop_jars, java_home, jvm_turn,
-    output_of, wait_for, wait_until,
+    Daemon, FRUGAL, Hadoop, Hdfs, Host, JvmTurn, Network, Site, StockDaemon, hadoop_jars, heddle_command, java_home,
+    jvm_turn, output_of, set_mode, wait_for, wait_until,
 };
 use heddle_wire::proto::NodeState;
 use nix::sys::signal::Signal;
@@ -58,7 +56,7 @@ impl Cluster {
         assert_containers_can_read(&[hadoop_jars(), java_home()]);
         let hosts = MANAGERS.into_iter().chain(NODES).map(|name| (name, network.add_host(name))).collect();
         let dir = LogDir(tempfile::Builder::new().prefix("heddle-frameworks-").tempdir().unwrap());
-        fs::set_permissions(dir.0.path(), PermissionsExt::from_mode(0o755)).unwrap();
+        set_mode(dir.0.path(), 0o755);
         let hdfs = Hdfs::start_at(network.hub().ip(), &Site::default());
         let mut cluster =
             Self { daemons: BTreeMap::new(), hosts, site: Site::default(), hdfs, network, dir, _turn: turn };
@@ -131,8 +129,7 @@ impl Cluster {
 
     /// A subcommand of `heddle`, with the settings of `host`.
     pub fn heddle_on(&self, host: &str, subcommand: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_heddle"));
-        command.arg(subcommand).env("HADOOP_CONF_DIR", self.conf_of(host)).env_remove("YARN_CONF_DIR");
+        let mut command = heddle_command(env!("CARGO_BIN_EXE_heddle"), &self.conf_of(host), &[subcommand]);
         command.env("JAVA_HOME", java_home());
         command
     }
@@ -154,8 +151,7 @@ impl Cluster {
     /// `kill -9` for the daemon alone. Returns its kind.
     pub fn kill_daemon(&mut self, host: &str) -> Kind {
         let (kind, mut daemon) = self.daemons.remove(host).unwrap();
-        daemon.signal(Signal::SIGKILL);
-        daemon.wait();
+        daemon.stop(Signal::SIGKILL);
         kind
     }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
-use heddle_testkit::{FRUGAL, Hadoop, Site, flink_jars};
+use heddle_testkit::{FRUGAL, Hadoop, Site, flink_jars, write_file};
 
 use crate::cluster::{Cluster, other_node};
 use crate::gate::Gate;
@@ -46,9 +46,8 @@ fn small_lib(cluster: &Cluster) -> PathBuf {
 fn as_root_flink_outlives_a_node_that_runs_its_task() {
     let mut cluster = Cluster::for_node_loss(768 + 2 * 1024, &Site::default());
     let (conf, gate) = (cluster.dir().join("flink"), Gate::new(cluster.dir().join("gate"), 0));
-    fs::create_dir(&conf).unwrap();
-    fs::write(conf.join("config.yaml"), CONFIG).unwrap();
-    fs::write(conf.join("log4j.properties"), LOGGING).unwrap();
+    write_file(&conf.join("config.yaml"), CONFIG);
+    write_file(&conf.join("log4j.properties"), LOGGING);
     let lib = small_lib(&cluster);
     let mut command = Hadoop::default().jvm(&cluster.conf(), Some(&lib.join("*")), FRUGAL);
     command.env("FLINK_CONF_DIR", conf).env("FLINK_LIB_DIR", lib);

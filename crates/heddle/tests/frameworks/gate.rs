@@ -1,10 +1,10 @@
 //! Holding a job in mid-run, for as long as a test likes.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use heddle_testkit::java_home;
+use heddle_testkit::{java_home, set_mode, write_file};
 
 /// Tasks that come to a gate are numbered as they arrive, and wait until the test admits that many.
 pub struct Gate(PathBuf);
@@ -12,9 +12,8 @@ pub struct Gate(PathBuf);
 impl Gate {
     pub fn new(dir: PathBuf, admitted: usize) -> Self {
         let gate = Self(dir);
-        fs::create_dir_all(gate.0.join("bin")).unwrap();
-        fs::create_dir(gate.0.join("tickets")).unwrap();
-        fs::set_permissions(gate.0.join("tickets"), PermissionsExt::from_mode(0o1777)).unwrap();
+        fs::create_dir_all(gate.0.join("tickets")).unwrap();
+        set_mode(&gate.0.join("tickets"), 0o1777);
         write_program(&gate.program(), include_str!("gate.sh"));
         let java =
             format!("#!/bin/sh\n'{}' && exec '{}/bin/java' \"$@\"\n", gate.program().display(), java_home().display());
@@ -51,6 +50,6 @@ impl Gate {
 }
 
 fn write_program(path: &Path, text: &str) {
-    fs::write(path, text).unwrap();
-    fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+    write_file(path, text);
+    set_mode(path, 0o755);
 }

@@ -88,15 +88,11 @@ fn as_root_jobs_outlive_the_resource_manager_then_the_node_managers_then_all_at_
 
 /// Stock's keys for a ResourceManager that keeps its state in ZooKeeper.
 fn stored_in(zookeeper: &ZooKeeper) -> Site {
-    Site::default()
+    Site::store("ZKRMStateStore")
         .set("hadoop.zk.address", zookeeper.address())
         .set("hadoop.zk.acl", "world:anyone:rwcda")
         .set("hadoop.zk.timeout-ms", 6000)
         .set("yarn.resourcemanager.recovery.enabled", true)
-        .set(
-            "yarn.resourcemanager.store.class",
-            "org.apache.hadoop.yarn.server.resourcemanager.recovery.ZKRMStateStore",
-        )
         .set("yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms", 2000)
 }
 

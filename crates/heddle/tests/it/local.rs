@@ -1,12 +1,13 @@
 //! A cluster from `heddle up`, for the tests that need one.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 
 use heddle_client::{Cluster, ResourceManager};
 use heddle_config::{ClientSettings, Configuration};
-use heddle_testkit::{Daemon, stdout_of};
+use heddle_testkit::{Daemon, heddle_command, output_of, stdout_of};
 use heddle_wire::proto;
 use tempfile::TempDir;
 
@@ -14,6 +15,19 @@ pub fn heddle(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_heddle"));
     command.args(arguments).env_remove("HADOOP_CONF_DIR").env_remove("YARN_CONF_DIR");
     command
+}
+
+pub fn heddle_in(conf: &Path, arguments: &[&str]) -> Command {
+    heddle_command(env!("CARGO_BIN_EXE_heddle"), conf, arguments)
+}
+
+/// Runs a line of stock's syntax through a link named `yarn`, which it makes in `dir`.
+pub fn yarn(dir: &Path, conf: &Path, line: &str) -> Output {
+    let link = dir.join("yarn");
+    if !link.exists() {
+        symlink(env!("CARGO_BIN_EXE_heddle"), &link).unwrap();
+    }
+    output_of(&mut heddle_command(link, conf, &Vec::from_iter(line.split(' '))))
 }
 
 pub fn up_in(dir: &Path, arguments: &[&str]) -> Command {
@@ -58,8 +72,8 @@ impl LocalCluster {
 
     /// Runs `script` in `count` containers, and waits until each has printed a line. Returns those too.
     pub fn run_in_background(&self, name: &str, count: usize, memory: &str, script: &str) -> (Daemon, Vec<String>) {
-        let mut command = heddle(&["run", "-n", &count.to_string(), "--memory", memory, "--", "bash", "-c", script]);
-        let mut job = Daemon::start(command.env("HADOOP_CONF_DIR", self.conf()), &self.dir.path().join(name));
+        let arguments = ["run", "-n", &count.to_string(), "--memory", memory, "--", "bash", "-c", script];
+        let mut job = Daemon::start(&mut heddle_in(&self.conf(), &arguments), &self.dir.path().join(name));
         let said = |job: &Daemon| -> Vec<String> {
             job.log().lines().filter_map(|line| Some(line.split_once("said ")?.1.to_owned())).collect()
         };
@@ -74,6 +88,7 @@ pub fn cluster_of(conf: &Path) -> Cluster {
     Cluster::new(ClientSettings::read(&Configuration::load(conf).unwrap()).unwrap().value)
 }
 
+/// On this thread, so that its sockets are this thread's user's.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
 }

@@ -15,7 +15,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use crate::local::{LocalCluster, allocated_mb, applications, heddle, running_nodes};
+use crate::local::{LocalCluster, allocated_mb, applications, heddle, heddle_in, running_nodes};
+use crate::resourcemanager::start_daemon;
 use crate::web::browse;
 
 const JOB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/word_count.py");
@@ -181,7 +182,7 @@ fn a_killed_application_leaves_no_process_no_memory_and_no_files() {
     assert_eq!(allocated_mb(&conf), 1408 + 2 * 896);
 
     let id = spark_id(&conf).to_string();
-    stdout_of(heddle(&["application", "-kill", &id]).env("HADOOP_CONF_DIR", &conf));
+    stdout_of(&mut heddle_in(&conf, &["application", "-kill", &id]));
     assert_eq!(spark_report(&conf).yarn_application_state(), ApplicationState::Killed);
     assert_becomes_idle(&cluster.daemon, &conf);
     assert!(processes.into_iter().all(|pid| !is_alive(pid) || is_fork_server(pid)));
@@ -229,7 +230,7 @@ fn heddles_node_runs_spark_for_stocks_resource_manager() {
     let _turn = jvm_turn();
     let mut stock = StockCluster::configure(&Site::default());
     let conf = stock.conf();
-    let mut node = Daemon::start(heddle(&["nodemanager"]).env("HADOOP_CONF_DIR", &conf), &stock.dir().join("node.log"));
+    let mut node = start_daemon(&stock, "nodemanager");
     stock.start_daemons(&[StockDaemon::ResourceManager]);
     node.wait_for_log("registered with the ResourceManager");
 
@@ -237,7 +238,6 @@ fn heddles_node_runs_spark_for_stocks_resource_manager() {
     job.wait_for_executors(2);
     job.finish(&conf);
     assert_becomes_idle(&node, &conf);
-    node.signal(Signal::SIGTERM);
-    assert!(node.wait().success());
+    assert!(node.stop(Signal::SIGTERM).success());
     wait_until("stock to see the node leave", || running_nodes(&conf).is_empty());
 }

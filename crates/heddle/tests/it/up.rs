@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use heddle_testkit::{Daemon, is_alive, output_of, stdout_of, wait_until};
+use heddle_testkit::{Daemon, is_alive, output_of, refusal_of, stdout_of, wait_until, write_file};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
@@ -17,12 +17,6 @@ const STUBBORN: &str =
 
 fn ids(lines: &[String]) -> Vec<u32> {
     lines.iter().flat_map(|line| line.split(' ')).map(|id| id.parse().unwrap()).collect()
-}
-
-fn refusal(command: &mut Command) -> String {
-    let output = output_of(command);
-    assert_eq!(output.status.code(), Some(1));
-    String::from_utf8(output.stderr).unwrap()
 }
 
 #[test]
@@ -40,11 +34,9 @@ fn the_status_and_the_output_are_the_commands_own() {
         let output = output_of(heddle(&["up", "--"]).args(command));
         assert_eq!((output.status.code(), &*output.stdout, &*output.stderr), (Some(status), &[][..], &[][..]));
     }
-    let failed = refusal(&mut heddle(&["up", "--", "heddle", "run", "--", "false"]));
+    let failed = refusal_of(&mut heddle(&["up", "--", "heddle", "run", "--", "false"]), 1);
     assert!(failed.ends_with("`heddle up --dir DIR` keeps them\n"), "{failed}");
-    let missing = output_of(&mut heddle(&["up", "--", "no-such-program"]));
-    assert_eq!(missing.status.code(), Some(127));
-    assert!(String::from_utf8(missing.stderr).unwrap().contains("cannot run \"no-such-program\""));
+    assert!(refusal_of(&mut heddle(&["up", "--", "no-such-program"]), 127).contains("cannot run \"no-such-program\""));
 }
 
 #[test]
@@ -52,8 +44,7 @@ fn no_container_outlives_the_cluster_however_it_is_stopped() {
     for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGKILL] {
         let mut cluster = LocalCluster::start(&[]);
         let (_job, said) = cluster.run_in_background("job", 2, "128m", STUBBORN);
-        cluster.daemon.signal(signal);
-        let status = cluster.daemon.wait();
+        let status = cluster.daemon.stop(signal);
         if signal == Signal::SIGKILL {
             wait_until("the supervisors to notice", || !ids(&said).into_iter().any(is_alive));
         } else {
@@ -93,7 +84,7 @@ fn no_umask_lets_others_change_the_clusters_files() {
 #[test]
 fn a_second_cluster_in_the_same_directory_is_refused() {
     let cluster = LocalCluster::start(&[]);
-    assert!(refusal(&mut up_in(cluster.dir.path(), &["--", "true"])).contains("already up in"));
+    assert!(refusal_of(&mut up_in(cluster.dir.path(), &["--", "true"]), 1).contains("already up in"));
     assert_eq!(running_nodes(&cluster.conf()).len(), 1);
 }
 
@@ -101,7 +92,7 @@ fn a_second_cluster_in_the_same_directory_is_refused() {
 #[test]
 fn a_port_in_use_is_named_with_the_way_out() {
     let (_held, dir) = (TcpListener::bind("127.0.0.1:8032"), tempfile::tempdir().unwrap());
-    let message = refusal(&mut up_in(dir.path(), &[]));
+    let message = refusal_of(&mut up_in(dir.path(), &[]), 1);
     assert!(message.contains("127.0.0.1:8032") && message.contains("--any-port"), "{message}");
 }
 
@@ -110,10 +101,7 @@ fn the_users_files_and_settings_are_kept() {
     let scratch = tempfile::tempdir().unwrap();
     let dir = scratch.path().join("Ada's files, <old> & ${new}");
     let own = ["notes", "logs/application_1_0001/log", "filecache/data", "conf/spark-defaults.conf"];
-    for file in own.map(|name| dir.join(name)) {
-        fs::create_dir_all(file.parent().unwrap()).unwrap();
-        fs::write(file, "mine").unwrap();
-    }
+    own.iter().for_each(|name| write_file(&dir.join(name), "mine"));
     assert_eq!(stdout_of(&mut up_in(&dir, &["--", "heddle", "run", "--", "echo", "woven"])), "woven\n");
 
     edit_site(&dir, &[("yarn.nodemanager.admin-env.LOOM", "jacquard")]);
@@ -128,8 +116,7 @@ fn the_users_files_and_settings_are_kept() {
 fn another_clusters_site_file_is_neither_used_nor_replaced() {
     let dir = tempfile::tempdir().unwrap();
     let site = dir.path().join("conf/yarn-site.xml");
-    fs::create_dir(dir.path().join("conf")).unwrap();
-    fs::write(&site, "<configuration/>").unwrap();
-    assert!(refusal(&mut up_in(dir.path(), &["--", "true"])).contains("was not written by `heddle up`"));
+    write_file(&site, "<configuration/>");
+    assert!(refusal_of(&mut up_in(dir.path(), &["--", "true"]), 1).contains("was not written by `heddle up`"));
     assert_eq!(fs::read_to_string(site).unwrap(), "<configuration/>");
 }

@@ -8,8 +8,6 @@ use heddle_model::{ApplicationId, ContainerId, NodeId};
 use heddle_nodemanager::{Host, NodeError, NodeManager};
 use heddle_wire::protocols::containers;
 use heddle_wire::{Auth, Client, Exception, RpcError, proto, tokens};
-use nix::mount::{MntFlags, MsFlags, mount, umount2};
-use nix::sched::{CloneFlags, unshare};
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -66,35 +64,6 @@ pub fn bind(dir: &Path, tracker: &str, settings: &[(&str, &str)]) -> Result<Node
         supervisor: env!("CARGO_BIN_EXE_heddle-supervisor").into(),
     };
     NodeManager::bind(&NodeManagerSettings::read(&conf).unwrap().value, host)
-}
-
-/// A file system that only this thread, and what it starts, can see.
-pub struct SmallDisk(TempDir);
-
-impl SmallDisk {
-    pub fn of(size: &str) -> Self {
-        let (dir, options) = (tempfile::tempdir().unwrap(), format!("size={size},mode=755"));
-        unshare(CloneFlags::CLONE_NEWNS).expect("mounting a small disk needs root");
-        mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>).unwrap();
-        mount(Some("small"), dir.path(), Some("tmpfs"), MsFlags::empty(), Some(&*options)).unwrap();
-        Self(dir)
-    }
-
-    pub fn remount(&self, flags: MsFlags) {
-        // A check's own file keeps the disk busy for a moment.
-        let remount = || mount(None::<&str>, self.path(), None::<&str>, MsFlags::MS_REMOUNT | flags, None::<&str>);
-        heddle_testkit::wait_until("the remount", || remount().is_ok());
-    }
-
-    pub fn path(&self) -> &Path {
-        self.0.path()
-    }
-}
-
-impl Drop for SmallDisk {
-    fn drop(&mut self) {
-        let _ = umount2(self.path(), MntFlags::MNT_DETACH);
-    }
 }
 
 pub struct Cluster {

@@ -1,9 +1,10 @@
 use std::fs;
 
+use heddle_testkit::SmallDisk;
 use heddle_wire::proto::NodeHealthStatus;
 use nix::mount::MsFlags;
 
-use crate::harness::{Cluster, SmallDisk, container, eventually, shell};
+use crate::harness::{Cluster, container, eventually, shell};
 
 pub const QUICK_CHECKS: (&str, &str) = ("yarn.nodemanager.disk-health-checker.interval-ms", "20");
 
@@ -77,9 +78,9 @@ async fn a_disk_that_fills_or_turns_read_only_is_left_and_taken_back_as_root() {
     cluster.finish_application().await;
     cluster.reports(true, "").await;
 
-    fs::write(disk.path().join("ballast"), vec![1; 960 << 10]).unwrap();
+    fs::write(disk.path().join("filler"), vec![1; 960 << 10]).unwrap();
     cluster.reports(false, "% full, and may be 90%").await;
-    fs::remove_file(disk.path().join("ballast")).unwrap();
+    fs::remove_file(disk.path().join("filler")).unwrap();
     disk.remount(MsFlags::MS_RDONLY);
     cluster.reports(false, "cannot be written: Read-only file system").await;
     disk.remount(MsFlags::empty());

@@ -2,11 +2,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use heddle_testkit::is_alive;
+use heddle_testkit::{SmallDisk, is_alive, write_file};
 use heddle_wire::proto;
 
-use crate::files::jobs::create;
-use crate::harness::{Cluster, SmallDisk, container, shell, until};
+use crate::harness::{Cluster, container, shell, until};
 use crate::restartable::RestartableNode;
 
 type Setting<'a> = (&'a str, &'a str);
@@ -270,14 +269,14 @@ async fn heartbeats_report_processor_time() {
     assert!(cluster.rm.script().heartbeats.last().unwrap().node_utilization.unwrap().pmem() > 0);
 }
 
-/// A directory that looks like version 2. The tests play the kernel's part.
+/// A directory that looks like version 2. The tests write what the kernel would.
 struct Tree(tempfile::TempDir);
 
 impl Tree {
     fn new() -> Self {
         let root = tempfile::tempdir().unwrap();
         for dir in [root.path().to_owned(), root.path().join("yarn")] {
-            create(&dir.join("cgroup.controllers"), "cpu memory\n");
+            write_file(&dir.join("cgroup.controllers"), "cpu memory\n");
         }
         Self(root)
     }

@@ -1,4 +1,4 @@
-//! A real NodeManager, between a ResourceManager that the tests script and a master that they play.
+//! A real NodeManager, between a ResourceManager that the tests script and a master whose calls they make.
 
 mod aggregation;
 mod files;

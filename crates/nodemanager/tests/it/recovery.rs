@@ -3,7 +3,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use heddle_model::ContainerId;
-use heddle_testkit::is_alive;
+use heddle_testkit::{SmallDisk, is_alive, write_file};
 use heddle_wire::class;
 use heddle_wire::proto::LocalResourceVisibility::Private;
 use heddle_wire::proto::{self, ContainerRetryPolicy, ContainerState};
@@ -13,10 +13,8 @@ use nix::unistd::mkfifo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
-use crate::files::jobs::{create, local, resource, with_files};
-use crate::harness::{
-    APPLICATION, APPLICATION_DIR, NO_SIGKILL, SmallDisk, assert_refused, bind, container, shell, until,
-};
+use crate::files::jobs::{local, resource, with_files};
+use crate::harness::{APPLICATION, APPLICATION_DIR, NO_SIGKILL, assert_refused, bind, container, shell, until};
 use crate::relaunch::retrying;
 use crate::restartable::RestartableNode;
 
@@ -267,7 +265,7 @@ async fn a_newer_or_damaged_store_or_a_taken_port_is_refused_and_nothing_is_lost
     let process = node.launch_waiting(container(1), 6).await;
     node.kill();
     let stock = node.path("local/yarn-nm-state/CURRENT");
-    create(&stock, "LevelDB");
+    write_file(&stock, "LevelDB");
     let record = node.path(STORED).join(container(1).to_string());
     let title = "heddle NodeManager state, format ".len();
     for (path, at, cause) in [
@@ -283,9 +281,9 @@ async fn a_newer_or_damaged_store_or_a_taken_port_is_refused_and_nothing_is_lost
         assert_eq!(fs::read(&path).unwrap(), changed);
         fs::write(&path, whole).unwrap();
     }
-    let squatter = TcpListener::bind(("127.0.0.1", node.node.port)).await.unwrap();
+    let port_holder = TcpListener::bind(("127.0.0.1", node.node.port)).await.unwrap();
     assert!(node.refusal().contains("the port that it had before"), "{}", node.refusal());
-    drop(squatter);
+    drop(port_holder);
 
     node.start_daemon().await;
     assert!(is_alive(process));

@@ -1,13 +1,12 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use heddle_security::MasterKey;
-use heddle_testkit::{FRUGAL, hadoop_jars, is_alive, java_classes, jvm_turn};
+use heddle_testkit::{FRUGAL, hadoop_jars, is_alive, java_classes, jvm_turn, set_mode};
 use heddle_wire::protocols::containers;
 use heddle_wire::{class, proto};
 use nix::sys::signal::{Signal, kill};
@@ -88,7 +87,8 @@ async fn a_service_that_cannot_run_fails_only_the_containers_that_name_it() {
 
 /// A node with the services `recorder` and `absent`. Under root their JVM is another user's, who may not reach the peers.
 async fn with_java(options: &str) -> Cluster {
-    let dir = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o755)).tempdir().unwrap();
+    let dir = tempfile::tempdir().unwrap();
+    set_mode(dir.path(), 0o755);
     let share = |source: &Path, name: &str| {
         fs::create_dir(dir.path().join(name)).unwrap();
         for file in fs::read_dir(source).unwrap().map(Result::unwrap) {

@@ -12,6 +12,7 @@ use heddle_config::{ShuffleDialect, ShuffleSettings};
 use heddle_model::ApplicationId;
 use heddle_security::MasterKey;
 use heddle_shuffle::{Owner, Shuffle};
+use heddle_testkit::write_file;
 use tempfile::TempDir;
 
 pub const APPLICATION: ApplicationId = ApplicationId { cluster_timestamp: 17, sequence: 3 };
@@ -65,10 +66,8 @@ impl Node {
             offset += length;
         }
         index.extend(u64::from(crc32fast::hash(&index)).to_be_bytes());
-        for (disk, name, content) in [(0, "file.out", partitions.concat()), (1, "file.out.index", index)] {
-            fs::create_dir_all(self.path(disk, output)).unwrap();
-            fs::write(self.path(disk, output).join(name), content).unwrap();
-        }
+        write_file(&self.path(0, output).join("file.out"), partitions.concat());
+        write_file(&self.path(1, output).join("file.out.index"), index);
     }
 
     pub fn connect(&self) -> Fetcher {

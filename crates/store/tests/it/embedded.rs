@@ -1,10 +1,10 @@
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, lchown, symlink};
+use std::os::unix::fs::{FileExt, MetadataExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 
 use heddle_store::{Change, Entries, Store, StoreError};
-use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use heddle_testkit::{SmallDisk, set_mode};
 use tempfile::TempDir;
 
 use crate::{apply, commit, random_commit};
@@ -115,35 +115,19 @@ async fn a_torn_last_write_is_not_damage() {
     }
 }
 
-struct SmallDisk(TempDir);
-
-impl SmallDisk {
-    fn new() -> Self {
-        let dir = tempfile::tempdir().unwrap();
-        mount(Some("tmpfs"), dir.path(), Some("tmpfs"), MsFlags::empty(), Some("size=32m")).expect("this needs root");
-        Self(dir)
-    }
-
-    fn fill(&self) -> PathBuf {
-        let path = self.0.path().join("filler");
-        let mut file = File::options().append(true).create(true).open(&path).unwrap();
-        while file.write_all(&[1; 1 << 16]).is_ok() {}
-        path
-    }
-}
-
-impl Drop for SmallDisk {
-    fn drop(&mut self) {
-        umount2(self.0.path(), MntFlags::MNT_DETACH).unwrap();
-    }
+fn fill(disk: &SmallDisk) -> PathBuf {
+    let path = disk.path().join("filler");
+    let mut file = File::options().append(true).create(true).open(&path).unwrap();
+    while file.write_all(&[1; 1 << 16]).is_ok() {}
+    path
 }
 
 #[tokio::test]
 async fn a_full_disk_takes_small_records_and_works_again_with_room_as_root() {
-    let disk = SmallDisk::new();
-    let dir = disk.0.path().join("store");
+    let disk = SmallDisk::of("32m");
+    let dir = disk.path().join("store");
     let (mut store, mut expected) = Store::open_directory(&dir).await.unwrap();
-    let filler = disk.fill();
+    let filler = fill(&disk);
     let large = |number: u8| [Change::put(format!("large/{number}"), vec![number; 2 << 20])];
     commit(&mut store, &mut expected, &large(0)).await;
     assert!(store.is_on_reserve());
@@ -153,7 +137,7 @@ async fn a_full_disk_takes_small_records_and_works_again_with_room_as_root() {
     assert!(entries == expected && store.is_on_reserve());
     let huge = [Change::put("huge", vec![1; 10 << 20])];
     assert!(store.commit(&huge).await.unwrap_err().is_full());
-    disk.fill();
+    fill(&disk);
     for number in 0..1000 {
         let small = [Change::put(format!("small/{number}"), vec![2; 1000])];
         commit(&mut store, &mut expected, &small).await;
@@ -187,7 +171,7 @@ async fn a_store_that_is_deleted_while_in_use_is_written_anew() {
 async fn as_root_a_path_through_what_another_user_planted_is_refused() {
     let open = tempfile::tempdir().unwrap();
     let at = |name: &str| open.path().join(name);
-    fs::set_permissions(&open, fs::Permissions::from_mode(0o1777)).unwrap();
+    set_mode(open.path(), 0o1777);
     ["theirs", "target"].into_iter().for_each(|name| fs::create_dir(at(name)).unwrap());
     symlink(at("target"), at("link")).unwrap();
     for (planted, store) in [("theirs", "theirs/system/heddle"), ("link", "link")] {

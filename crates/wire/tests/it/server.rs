@@ -57,7 +57,7 @@ impl Fixture {
         Self { address, echo }
     }
 
-    fn impatient() -> Self {
+    fn with_short_timeout() -> Self {
         Self::start(Limits { patience: Duration::from_millis(500), ..Limits::default() })
     }
 
@@ -204,14 +204,14 @@ fn fuzz_the_framing() {
 
 #[tokio::test]
 async fn silence_in_a_handshake_or_a_frame_is_not_awaited_for_ever() {
-    let server = Fixture::impatient();
+    let server = Fixture::with_short_timeout();
     let (silent, unfinished) = (server.send(b"hr").await, server.send_after_greeting(b"\0\x10\0\0abc").await);
     assert!(remainder(silent).await.is_empty() && remainder(unfinished).await.is_empty());
 }
 
 #[tokio::test]
 async fn a_client_that_never_reads_is_dropped() {
-    let server = Fixture::impatient();
+    let server = Fixture::with_short_timeout();
     let mut stream = server.send_after_greeting(&[]).await;
     let flood = async { while stream.write_all(&call(1, "large").repeat(100)).await.is_ok() {} };
     timeout(DEADLINE, flood).await.expect("the connection stayed open");

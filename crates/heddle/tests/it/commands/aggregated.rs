@@ -1,17 +1,19 @@
 //! Aggregated logs, from the node to each reader.
 
 use std::fs;
-use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::symlink;
 
 use heddle_client::Cluster;
 use heddle_logs::{Compression, LogHeader, LogWriter};
 use heddle_model::ApplicationId;
-use heddle_testkit::{Daemon, FRUGAL, Hdfs, Site, StockDaemon, java_program, jvm_turn, output_of, wait_until};
+use heddle_testkit::{
+    Daemon, FRUGAL, Hdfs, Site, StockDaemon, java_program, jvm_turn, output_of, wait_until, write_file,
+};
 use heddle_wire::proto::{AccessType, ApplicationAcl, ApplicationSubmissionContext, LogAggregationContext};
 
 use super::{User, assert_contains};
+use crate::web::request;
 
 const BIG_LINES: usize = 400_000;
 
@@ -74,14 +76,13 @@ impl User {
     /// Writes a node's file where Hadoop 2 did. Each container, given by its attempt and its number, has one log.
     fn finds_uploaded(&self, id: &str, file: &str, log: &str, containers: &[(i32, i64, &str)]) {
         let dir = self.dir.path().join(format!("remote/ada/logs/{id}"));
-        fs::create_dir_all(&dir).unwrap();
         let header = LogHeader { owner: "ada", view_acl: None, modify_acl: None };
         let mut writer = LogWriter::new(Vec::new(), Compression::None, &header).unwrap();
         for (attempt, number, text) in containers {
             let container = id.parse::<ApplicationId>().unwrap().attempt(*attempt).container(*number);
             writer.add(container, log, text.len() as u64, text.as_bytes()).unwrap();
         }
-        fs::write(dir.join(file), writer.finish(b"").unwrap()).unwrap();
+        write_file(&dir.join(file), writer.finish(b"").unwrap());
     }
 
     fn reads_the_rolling_jobs_logs(&self, id: &str) {
@@ -94,13 +95,6 @@ impl User {
     }
 }
 
-fn get(address: &str, path: &str) -> String {
-    let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
-    write!(stream, "GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").unwrap();
-    stream.read_to_string(&mut answer).unwrap();
-    answer
-}
-
 #[test]
 fn logs_are_read_as_they_move_and_outlive_the_cluster() {
     let (user, site) = User::aggregating(&Site::default().set("yarn.log.server.url", "http://history.invalid/logs/"));
@@ -111,14 +105,17 @@ fn logs_are_read_as_they_move_and_outlive_the_cluster() {
         listing[0]["files"].as_array().unwrap().iter().map(|file| format!("{} {}", file["name"], file["aggregated"]));
     assert_eq!(files.collect::<Vec<_>>(), [r#""part" true"#, r#""big" false"#]);
     user.ends_rolling_job(&id, "SUCCEEDED");
-    let rest = get(site.get("yarn.resourcemanager.webapp.address"), &format!("/ws/v1/cluster/apps/{id}"));
+    let get = |key, path: String| request("GET", &format!("http://{}{path}", site.get(key)), &[], "");
+    let rest = get("yarn.resourcemanager.webapp.address", format!("/ws/v1/cluster/apps/{id}")).body;
     assert_contains(&rest, r#""logAggregationStatus":"SUCCEEDED""#);
 
     let [container, node] = ["container", "node"].map(|key| listing[0][key].as_str().unwrap());
-    let pages = site.get("yarn.nodemanager.webapp.address");
+    let pages = "yarn.nodemanager.webapp.address";
     let redirect = format!("Location: http://history.invalid/logs/{node}/{container}/{container}/ada/big");
-    wait_until("the redirect", || get(pages, &format!("/node/containerlogs/{container}/ada/big")).contains(&redirect));
-    assert_contains(&get(pages, &format!("/ws/v1/node/containers/{container}/logs")), "have been aggregated to");
+    wait_until("the redirect", || {
+        get(pages, format!("/node/containerlogs/{container}/ada/big")).head.contains(&redirect)
+    });
+    assert_contains(&get(pages, format!("/ws/v1/node/containers/{container}/logs")).body, "have been aggregated to");
     user.reads_the_rolling_jobs_logs(&id);
 
     drop(daemons);
@@ -202,8 +199,7 @@ fn a_format_that_heddle_lacks_and_a_damaged_file_are_named() {
     assert_contains(&warnings, "heddle writes only TFiles");
     for format in ["ifile", "tfile"] {
         let dir = user.dir.path().join(format!("remote/ada/bucket-logs-{format}/0001/application_1_0001"));
-        fs::create_dir_all(&dir).unwrap();
-        fs::write(dir.join("host_1"), "cut short").unwrap();
+        write_file(&dir.join("host_1"), "cut short");
     }
     let error = user.is_refused(&["logs", "application_1_0001"], 1);
     assert_contains(&error, "host_1 is in the format IFile");

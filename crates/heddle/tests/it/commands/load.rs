@@ -16,8 +16,7 @@ fn is_measured_and_left_clean(user: &User) {
     let mut endless = user.heddle(&[&SMALL[..], &["--duration", "600"]].concat());
     let mut endless = Daemon::start(&mut endless, &user.dir.path().join("load.log"));
     endless.wait_for_log("5 nodes and 2 masters are in");
-    endless.signal(Signal::SIGINT);
-    assert_eq!(endless.wait().code(), Some(130));
+    assert_eq!(endless.stop(Signal::SIGINT).code(), Some(130));
     wait_until("the simulated nodes and masters to leave", is_clean);
 
     // A busy machine may finish no container in so short a time.

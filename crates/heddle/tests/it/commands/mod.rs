@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use heddle_client::{Cluster, ResourceManager};
-use heddle_testkit::{Daemon, Site, StockCluster, jvm_turn, output_of, stdout_of, wait_for, wait_until};
+use heddle_testkit::{Daemon, Site, StockCluster, jvm_turn, output_of, refusal_of, stdout_of, wait_for, wait_until};
 use heddle_wire::proto;
 use heddle_wire::protocols::client::SUBMIT_APPLICATION;
 use tempfile::TempDir;
@@ -34,10 +34,15 @@ impl User {
 
     /// Of a cluster that is configured in the scratch directory, and not started.
     fn with_own_site() -> (Self, Site) {
+        Self::with_settings(&Site::default())
+    }
+
+    fn with_settings(settings: &Site) -> (Self, Site) {
         let dir = tempfile::tempdir().unwrap();
         let site = Site::on_loopback(dir.path())
             .set("yarn.nodemanager.resource.memory-mb", 8192)
-            .set("yarn.nodemanager.resource.cpu-vcores", 8);
+            .set("yarn.nodemanager.resource.cpu-vcores", 8)
+            .with(settings);
         let conf = dir.path().join("conf");
         site.write(conf.join("yarn-site.xml"));
         (Self { conf, dir }, site)
@@ -51,8 +56,8 @@ impl User {
     }
 
     fn heddle(&self, arguments: &[&str]) -> Command {
-        let mut command = local::heddle(arguments);
-        command.env("HADOOP_CONF_DIR", &self.conf).current_dir(&self.dir);
+        let mut command = local::heddle_in(&self.conf, arguments);
+        command.current_dir(&self.dir);
         command
     }
 
@@ -99,6 +104,13 @@ impl User {
         })
     }
 
+    /// Submits a master that sleeps, and waits until it has its container.
+    fn holds(&self, name: &str, memory: i64) -> String {
+        let id = self.submits(name, "default", memory, "exec sleep 600");
+        self.waits_to_see(&["applicationattempt", "-list", &id], "LAUNCHED");
+        id
+    }
+
     /// Repeats a command until it prints `part`, and returns all that it printed then.
     fn waits_to_see(&self, arguments: &[&str], part: &str) -> String {
         wait_for(&format!("`{part}` from {arguments:?}"), || {
@@ -116,10 +128,7 @@ impl User {
 
     /// The stderr of a command that must end with `status`.
     fn is_refused(&self, arguments: &[&str], status: i32) -> String {
-        let output = output_of(&mut self.heddle(arguments));
-        let stderr = String::from_utf8(output.stderr).unwrap();
-        assert_eq!(output.status.code(), Some(status), "{arguments:?}: {stderr}");
-        stderr
+        refusal_of(&mut self.heddle(arguments), status)
     }
 
     /// Starts a job of `count` containers that sleep, and returns it with the processes of the first `running`.

@@ -5,29 +5,19 @@ use nix::sys::signal::Signal;
 
 use super::{User, assert_contains};
 
-fn user_with(changes: &Site) -> User {
-    let (user, site) = User::with_own_site();
-    site.with(changes).write(user.conf.join("yarn-site.xml"));
-    user
-}
-
-fn kill(mut daemon: Daemon) {
-    daemon.signal(Signal::SIGKILL);
-    daemon.wait();
-}
-
 #[test]
 fn a_grant_that_a_restart_has_voided_is_asked_for_again() {
     // A node that is down then goes on getting containers for long enough.
-    let user = user_with(&Site::default().set("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", 10_000));
-    let [manager, node] = user.starts_cluster();
+    let (user, _) =
+        User::with_settings(&Site::default().set("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", 10_000));
+    let [mut manager, mut node] = user.starts_cluster();
     user.sees(&["run", "true"]);
     user.waits_for_an_idle_node();
-    kill(node);
+    node.stop(Signal::SIGKILL);
     let mut command = user.heddle(&["run", "-n", "2", "sh", "-c", "echo $HEDDLE_INDEX in $CONTAINER_ID"]);
     let mut job = Daemon::start(&mut command, &user.dir.path().join("job.log"));
     user.waits_to_see(&["node", "-list"], " 2048/8192 ");
-    kill(manager);
+    manager.stop(Signal::SIGKILL);
     let _daemons = [user.starts("resourcemanager"), user.starts("nodemanager")];
     assert!(job.wait().success(), "{}", job.log());
     assert_eq!(["0 in container_e01_", "1 in container_e01_"].map(|line| job.log().matches(line).count()), [1, 1]);
@@ -35,10 +25,10 @@ fn a_grant_that_a_restart_has_voided_is_asked_for_again() {
 
 #[test]
 fn a_container_that_went_down_with_its_node_during_a_restart_fails_the_job() {
-    let user = user_with(&Site::default().set("yarn.nodemanager.recovery.enabled", false));
+    let (user, _) = User::with_settings(&Site::default().set("yarn.nodemanager.recovery.enabled", false));
     let daemons = user.starts_cluster();
     let (mut job, _) = user.starts_sleepers("1", "1g", 1);
-    daemons.into_iter().for_each(kill);
+    daemons.into_iter().for_each(|mut daemon| _ = daemon.stop(Signal::SIGKILL));
     let _daemons = [user.starts("resourcemanager"), user.starts("nodemanager")];
     assert_eq!(job.wait().code(), Some(1));
     assert_contains(&job.log(), "did not outlast a restart");
@@ -47,7 +37,7 @@ fn a_container_that_went_down_with_its_node_during_a_restart_fails_the_job() {
 #[test]
 fn check_warns_of_a_store_that_does_not_last() {
     for (dir, is_temporary) in [("/tmp/hadoop", true), ("/var/lib/hadoop", false)] {
-        let report = user_with(&Site::default().set("hadoop.tmp.dir", dir)).sees(&["check"]);
+        let report = User::with_settings(&Site::default().set("hadoop.tmp.dir", dir)).0.sees(&["check"]);
         assert_contains(&report, &format!("keeps its state in {dir}/"));
         assert_eq!(report.contains("A reboot"), is_temporary, "{report}");
     }

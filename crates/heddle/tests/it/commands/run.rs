@@ -88,8 +88,7 @@ pub fn an_impossible_job_is_refused_with_the_cause(user: &User) {
 pub fn an_interrupt_leaves_nothing(user: &User) {
     let (mut job, pids) = user.starts_sleepers("3", "4g", 2);
     job.wait_for_log("waits for 1 of 3 containers: ");
-    job.signal(Signal::SIGINT);
-    assert_eq!(job.wait().code(), Some(130));
+    assert_eq!(job.stop(Signal::SIGINT).code(), Some(130));
     wait_until("the containers to die", || !pids.iter().any(|&pid| is_alive(pid)));
     user.finds_ended("KILLED", "KILLED");
 }

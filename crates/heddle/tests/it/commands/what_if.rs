@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use heddle_testkit::{hadoop_jars, java_home, output_of, stdout_of};
+use heddle_testkit::{Site, hadoop_jars, java_home, output_of, stdout_of};
 use serde_json::Value;
 
 use super::User;
@@ -56,8 +56,7 @@ fn no_key_in_stocks_own_defaults_is_called_misspelt_or_unknown() {
 
 #[test]
 fn a_live_cluster_tells_what_a_reload_would_do_and_what_it_ran() {
-    let (user, site) = User::with_own_site();
-    site.set("yarn.acl.enabled", true).write(user.conf.join("yarn-site.xml"));
+    let (user, _) = User::with_settings(&Site::default().set("yarn.acl.enabled", true));
     let daemons = [user.starts("resourcemanager"), user.starts("nodemanager")];
     user.sees(&["run", "-n", "3", "--memory", "2g", "true"]);
     assert!(daemons.iter().all(|daemon| daemon.log().contains("did you mean yarn.acl.enable?")));

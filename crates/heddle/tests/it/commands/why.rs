@@ -15,7 +15,7 @@ struct Setup {
 }
 
 impl Setup {
-    fn with(settings: &[(&str, &str)]) -> Self {
+    fn with(settings: &str) -> Self {
         let (user, site) = User::with_own_site();
         write_queues(&user, settings);
         Self { daemons: user.starts_cluster(), user, site }
@@ -37,25 +37,17 @@ impl Setup {
         let address = self.site.get("yarn.resourcemanager.webapp.address");
         request("GET", &format!("http://{address}{path}"), &[], "").body
     }
-
-    /// Submits a master that sleeps, and waits until it has its container.
-    fn holds(&self, name: &str, memory: i64) -> String {
-        let id = self.user.submits(name, "default", memory, SLEEP);
-        self.user.waits_to_see(&["applicationattempt", "-list", &id], "LAUNCHED");
-        id
-    }
 }
 
-fn write_queues(user: &User, settings: &[(&str, &str)]) {
-    let set = |file: Site, (key, value): &(&str, &str)| file.set(&format!("yarn.scheduler.capacity.{key}"), value);
-    settings.iter().fold(Site::one_capacity_queue(), set).write(user.conf.join("capacity-scheduler.xml"));
+fn write_queues(user: &User, settings: &str) {
+    Site::one_capacity_queue().set_capacity(settings).write(user.conf.join("capacity-scheduler.xml"));
 }
 
 #[test]
 fn the_master_limit_is_named_with_its_line_its_holder_and_a_change_that_works() {
     let key = "maximum-am-resource-percent";
-    let setup = Setup::with(&[(key, "0.25")]);
-    let (user, holder) = (&setup.user, setup.holds("early \u{202e}bird", 2048));
+    let setup = Setup::with(&format!("{key}=0.25"));
+    let (user, holder) = (&setup.user, setup.user.holds("early \u{202e}bird", 2048));
     let waiter = user.submits("late", "default", 1024, SLEEP);
     let answer = setup.waits_for(&waiter, "master-limit");
 
@@ -68,7 +60,7 @@ fn the_master_limit_is_named_with_its_line_its_holder_and_a_change_that_works() 
     assert_contains(&user.sees(&["why", "default"]), &format!("{waiter} waits (master-limit)"));
 
     let value = answer.split_once(&format!("{key} to ")).unwrap().1.split(' ').next().unwrap();
-    write_queues(user, &[(key, value)]);
+    write_queues(user, &format!("{key}={value}"));
     user.sees(&["rmadmin", "-refreshQueues"]);
     user.waits_to_see(&["why", &waiter], "its master has yet to register");
     assert_contains(&user.sees(&["why"]), "Nothing waits");
@@ -76,8 +68,8 @@ fn the_master_limit_is_named_with_its_line_its_holder_and_a_change_that_works() 
 
 #[test]
 fn a_limit_on_running_applications_is_named() {
-    let setup = Setup::with(&[("root.default.max-parallel-apps", "1")]);
-    let holder = setup.holds("first", 1024);
+    let setup = Setup::with("root.default.max-parallel-apps=1");
+    let holder = setup.user.holds("first", 1024);
     let answer = setup.waits_for(&setup.user.submits("second", "default", 1024, SLEEP), "queue-running-limit");
     assert_contains(&answer, "max-parallel-apps to 2");
     assert_contains(&answer, &holder);
@@ -85,7 +77,7 @@ fn a_limit_on_running_applications_is_named() {
 
 #[test]
 fn a_running_application_is_told_of_its_user_limit() {
-    let setup = Setup::with(&[("root.default.user-limit-factor", "0.25")]);
+    let setup = Setup::with("root.default.user-limit-factor=0.25");
     let (_job, _) = setup.user.starts_sleepers("2", "4g", 1);
     let answer = setup.waits_for(&setup.user.newest_application(), "user-limit");
     assert_contains(&answer, "it holds 1 container, 4096 MB");
@@ -94,15 +86,14 @@ fn a_running_application_is_told_of_its_user_limit() {
 
 #[test]
 fn a_full_node_names_its_holders_and_a_stopped_one_leaves_no_nodes() {
-    let mut setup = Setup::with(&[]);
-    let holder = setup.holds("large", 8192);
+    let mut setup = Setup::with("");
+    let holder = setup.user.holds("large", 8192);
     let answer = setup.user.sees(&["why", &setup.user.host_of_the_node()]);
     assert_contains(&answer, "It is full");
     assert_contains(&answer, &holder);
     assert_contains(&setup.user.is_refused(&["why", "nothing/known?"], 1), "no queue or node has that name");
 
-    setup.daemons[1].signal(nix::sys::signal::SIGTERM);
-    setup.daemons[1].wait();
+    setup.daemons[1].stop(nix::sys::signal::SIGTERM);
     assert_contains(&setup.user.sees(&["why", &setup.user.host_of_the_node()]), "was stopped");
     assert_contains(
         &setup.waits_for(&setup.user.submits("late", "default", 1024, SLEEP), "no-nodes"),
@@ -112,7 +103,7 @@ fn a_full_node_names_its_holders_and_a_stopped_one_leaves_no_nodes() {
 
 #[test]
 fn a_failure_is_shown_with_the_end_of_its_log() {
-    let setup = Setup::with(&[]);
+    let setup = Setup::with("");
     let script = r#"{ seq 5000; printf "\033[2Jno such table"; } > $LOG_DIRS/syslog; echo giving up >&2; exit 7"#;
     let id = setup.user.submits("doomed", "default", 1024, script);
     setup.user.finds_ended("FAILED", "FAILED");

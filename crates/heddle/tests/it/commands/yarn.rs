@@ -1,9 +1,8 @@
 //! The link named `yarn`, against stock's classes of that command.
 
-use std::os::unix::fs::symlink;
-use std::process::{Command, Output};
+use std::process::Output;
 
-use heddle_testkit::{Daemon, Site, StockCluster, StockDaemon, java_program, jvm_turn, output_of, stdout_of};
+use heddle_testkit::{Daemon, Site, StockCluster, StockDaemon, java_program, jvm_turn, stdout_of};
 use regex_lite::Regex;
 
 use super::{User, assert_contains, squeezed};
@@ -107,23 +106,15 @@ fn files() -> StockCluster {
     let files = StockCluster::configure(&site);
     let store = format!("file://{}/labels", files.dir().display());
     files.site().clone().set("yarn.node-labels.fs-store.root-dir", store).write(files.conf().join("yarn-site.xml"));
-    (Site::one_capacity_queue().set("yarn.scheduler.capacity.root.queues", "default,etl"))
-        .set("yarn.scheduler.capacity.root.default.capacity", 75)
-        .set("yarn.scheduler.capacity.root.etl.capacity", 25)
-        .set("yarn.scheduler.capacity.root.etl.maximum-capacity", 50)
-        .write(files.conf().join("capacity-scheduler.xml"));
+    files.write_queues(
+        "root.queues=default,etl root.default.capacity=75 root.etl.capacity=25 root.etl.maximum-capacity=50",
+    );
     files
 }
 
 impl User {
     pub(super) fn yarn(&self, line: &str) -> Output {
-        let link = self.dir.path().join("yarn");
-        if !link.exists() {
-            symlink(env!("CARGO_BIN_EXE_heddle"), &link).unwrap();
-        }
-        output_of(
-            Command::new(link).args(line.split(' ')).env("HADOOP_CONF_DIR", &self.conf).env_remove("YARN_CONF_DIR"),
-        )
+        crate::local::yarn(self.dir.path(), &self.conf, line)
     }
 
     fn through_the_link(&self, lines: &[String]) -> String {
@@ -164,11 +155,7 @@ impl Setup {
 
     /// What stock's classes and the link print for each line, with its status.
     fn both_transcripts(&self) -> [Vec<String>; 2] {
-        let [one, other] = ["one", "other"].map(|name| {
-            let id = self.user.submits(name, "default", 1024, "exec sleep 600");
-            self.user.waits_to_see(&["applicationattempt", "-list", &id], "LAUNCHED");
-            id
-        });
+        let [one, other] = ["one", "other"].map(|name| self.user.holds(name, 1024));
         let read = self.user.through_the_link(&self.filled(READS, ""));
         let stock = self.user.through_stocks_classes(&self.filled(&[READS, CHANGES].concat(), &one));
         let changed = self.user.through_the_link(&self.filled(CHANGES, &other)).replace(&other, &one);
@@ -227,10 +214,9 @@ fn stocks_classes_and_the_link_print_the_same_on_either_cluster() {
 #[test]
 fn fair_queues_are_printed_as_stocks_classes_print_them() {
     let _turn = jvm_turn();
-    let fair = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
-    let files = StockCluster::configure(&Site::default().set("yarn.resourcemanager.scheduler.class", fair));
     let queue = "<queue name='etl'><weight>0.5</weight><minResources>1024 mb,1 vcores</minResources></queue>";
-    std::fs::write(files.conf().join("fair-scheduler.xml"), format!("<allocations>{queue}</allocations>")).unwrap();
+    let allocations = format!("<allocations>{queue}</allocations>");
+    let files = StockCluster::configure(&Site::fair_scheduler()).with_file("fair-scheduler.xml", &allocations);
     let user = User::of(&files.conf());
     let _daemon = user.starts("resourcemanager");
     let lines = ["queue -status root.etl", "queue -list all"].map(str::to_owned);

@@ -9,6 +9,7 @@ use heddle_wire::protocols::ha;
 use nix::sys::signal::Signal;
 
 use super::{ACTIVE, Pair, TIMEOUT, cluster_of, submit};
+use crate::local;
 use crate::resourcemanager::audit::hang_up;
 use crate::resourcemanager::start_until;
 use crate::web::{browse, request};
@@ -50,10 +51,7 @@ async fn a_standby_redirects_and_takes_over_and_the_old_leader_leads_again() {
     assert_refused(&pair, "rmadmin -getServiceState rm3", "only rm1, rm2");
 
     // The next leader must read the files anew.
-    let queues = Site::one_capacity_queue()
-        .set("yarn.scheduler.capacity.root.queues", "default,later")
-        .set("yarn.scheduler.capacity.root.later.capacity", 0);
-    queues.write(pair.0[1].conf().join("capacity-scheduler.xml"));
+    pair.0[1].write_queues("root.queues=default,later root.later.capacity=0");
     stdout_of(&mut pair.command(0, &["rmadmin", "-transitionToStandby", "rm1", "--forcemanual"]));
     second.wait_for_log(ACTIVE);
     first.wait_for_log("standing by, as rm2 is active");
@@ -64,8 +62,7 @@ async fn a_standby_redirects_and_takes_over_and_the_old_leader_leads_again() {
     assert_eq!(browse(&pair.url(0, &format!("/proxy/{id}/"))).0, pair.url(1, &format!("/cluster/app/{id}")));
     let later = submit(&mut client).await.unwrap();
 
-    second.signal(Signal::SIGTERM);
-    assert!(second.wait().success());
+    assert!(second.stop(Signal::SIGTERM).success());
     assert!(!second.log().contains("session established"), "ZooKeeper's client is too talkative");
     first.wait_until("it to lead again", |first| first.log().matches(ACTIVE).count() == 2);
     for id in [id, later] {
@@ -104,11 +101,8 @@ fn stocks_rmadmin_and_heddles_fail_over_by_hand() {
     let expected: String = script.iter().map(|(_, output, status)| format!("{output}[status {status}]\n")).collect();
     let all = said.strip_prefix(&expected).unwrap_or_else(|| panic!("{said}"));
 
-    let link = pair.0[0].dir().join("yarn");
-    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_heddle"), &link).unwrap();
     let yarn = |line: &str| {
-        let mut command = std::process::Command::new(&link);
-        let output = output_of(command.env("HADOOP_CONF_DIR", pair.0[0].conf()).arg("rmadmin").args(line.split(' ')));
+        let output = local::yarn(pair.0[0].dir(), &pair.0[0].conf(), &format!("rmadmin {line}"));
         (String::from_utf8(output.stdout).unwrap(), output.status.code().unwrap())
     };
     for (line, output, status) in script {
@@ -148,11 +142,7 @@ fn a_node_and_a_running_job_outlive_their_leader() {
 async fn one_resource_manager_keeps_its_state_in_zookeeper_and_outlives_it() {
     let _turn = jvm_turn();
     let mut zookeeper = ZooKeeper::start();
-    let site = Site::default()
-        .set(
-            "yarn.resourcemanager.store.class",
-            "org.apache.hadoop.yarn.server.resourcemanager.recovery.ZKRMStateStore",
-        )
+    let site = Site::store("ZKRMStateStore")
         .set("hadoop.zk.address", zookeeper.address())
         .set("heddle.security.trusted-networks", "127.0.0.0/8")
         .set(TIMEOUT, 120_000);

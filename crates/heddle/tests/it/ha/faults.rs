@@ -86,9 +86,7 @@ fn a_deposed_leader_never_stores_or_acknowledges_a_write_as_root() {
         .set(TIMEOUT, 2000);
     let pair = Pair([(); 2].map(|()| StockCluster::configure(&site)));
     let mut daemons = [0, 1].map(|member| {
-        let queues =
-            heddle_testkit::Site::one_capacity_queue().set("yarn.scheduler.capacity.maximum-applications", 1_000_000);
-        queues.write(pair.0[member].conf().join("capacity-scheduler.xml"));
+        pair.0[member].write_queues("maximum-applications=1000000");
         hosts[member].start(&mut pair.command(member, &["resourcemanager"]), &pair.0[member].dir().join("log"))
     });
     let runtime = clients.inside(|| Runtime::new().unwrap());

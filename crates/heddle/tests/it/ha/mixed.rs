@@ -1,39 +1,28 @@
 //! heddle and stock never lead side by side, nor by turns.
 
-use heddle_testkit::{Daemon, FRUGAL, Site, StockDaemon, ZooKeeper, jvm_turn};
+use heddle_testkit::{Site, StockDaemon, ZooKeeper, jvm_turn};
 use nix::sys::signal::Signal;
 
 use super::{ACTIVE, Pair, TIMEOUT};
 
-fn start_stock(pair: &Pair) -> Daemon {
-    let mut command = StockDaemon::ResourceManager.command(&pair.0[1].conf(), FRUGAL);
-    let mut stock = Daemon::start(&mut command, &pair.0[1].dir().join("stock.log"));
-    stock.wait_until("stock to listen", |_| pair.open_ports(1)[3..] == [true; 2]);
-    stock
-}
-
 fn keeps_stock_out(uses_curator: bool) -> String {
     let _turn = jvm_turn();
     let zookeeper = ZooKeeper::start();
-    let site = Site::default()
+    let site = Site::store("ZKRMStateStore")
         .set("yarn.resourcemanager.ha.curator-leader-elector.enabled", uses_curator)
         .set("yarn.resourcemanager.recovery.enabled", true)
-        .set(
-            "yarn.resourcemanager.store.class",
-            "org.apache.hadoop.yarn.server.resourcemanager.recovery.ZKRMStateStore",
-        )
         .set(TIMEOUT, 4000);
     let pair = Pair::on_loopback(&zookeeper, &site);
     let heddle = pair.start(0, "resourcemanager", ACTIVE);
-    let mut stock = start_stock(&pair);
+    let mut stock = pair.0[1].spawn(StockDaemon::ResourceManager);
+    stock.wait_until("stock to listen", |_| pair.open_ports(1)[3..] == [true; 2]);
 
     // The second leads only once the first's session has ended, which was stock's chance.
     drop(heddle);
     let mut heddle = pair.start(0, "resourcemanager", ACTIVE);
     assert_eq!(pair.state(1), "standby");
 
-    heddle.signal(Signal::SIGTERM);
-    assert!(heddle.wait().success());
+    assert!(heddle.stop(Signal::SIGTERM).success());
     stock.wait_until("stock to lead", |_| pair.state(1) == "active");
     let mut heddle = pair.start(0, "resourcemanager", "a stock ResourceManager is in the election");
     assert!(!heddle.wait().success() && !heddle.log().contains(ACTIVE));

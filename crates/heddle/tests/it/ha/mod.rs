@@ -9,7 +9,6 @@ use std::process::Command;
 use std::time::Duration;
 
 use heddle_client::{ClientError, Cluster, ResourceManager, Submission};
-use heddle_config::{ClientSettings, Configuration};
 use heddle_model::ApplicationId;
 use heddle_testkit::{Daemon, Site, StockCluster, ZooKeeper, free_port, stdout_of, wait_for};
 
@@ -78,8 +77,7 @@ impl Pair {
 }
 
 fn cluster_of(files: &StockCluster) -> Cluster {
-    let settings = ClientSettings::read(&Configuration::load(&files.conf()).unwrap()).unwrap().value;
-    Cluster { timeout: Duration::from_secs(120), ..Cluster::new(settings) }
+    Cluster { timeout: Duration::from_secs(120), ..crate::local::cluster_of(&files.conf()) }
 }
 
 const IDLE: Submission = Submission { name: "idle", kind: "test", queue: None };

@@ -1,11 +1,10 @@
 //! Who may call: local users, tokens, ACLs and proxy users.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use heddle_testkit::{Site, output_of};
+use heddle_testkit::{Site, output_of, set_mode};
 use heddle_wire::protocols::{admin, client, containers, master};
 use heddle_wire::{Auth, Client, class, proto};
 use nix::unistd::{Uid, geteuid, setfsuid};
@@ -40,7 +39,7 @@ fn as_root_another_local_user_cannot_submit_or_kill() {
     let (dir, conf) = (manager.files.dir(), manager.files.conf());
     fs::copy(env!("CARGO_BIN_EXE_heddle"), dir.join("heddle")).unwrap();
     for path in [dir, &conf, &conf.join("core-site.xml"), &conf.join("yarn-site.xml"), &dir.join("heddle")] {
-        fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
+        set_mode(path, 0o755);
     }
     for arguments in [["run", "--", "true"], ["application", "-kill", &id]] {
         // Through `env`, as another test's fork may hold the fresh copy open for a moment.

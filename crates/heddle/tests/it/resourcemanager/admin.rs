@@ -1,9 +1,10 @@
 //! What operators change while it runs: queues, nodes, racks and labels.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 
-use heddle_testkit::{Site, StockCluster, jvm_turn, output_of, stdout_of, stock_yarn, wait_until};
+use heddle_testkit::{
+    Site, StockCluster, jvm_turn, output_of, set_mode, stdout_of, stock_yarn, wait_until, write_file,
+};
 use heddle_wire::proto::{self, NodeAction, NodeState};
 use heddle_wire::protocols::{admin, client};
 
@@ -23,13 +24,8 @@ fn stocks_commands_refresh_queues_and_move_an_application() {
     let _turn = jvm_turn();
     let manager = Manager::start(&Site::default().set("yarn.cluster.max-application-priority", 5));
     let application = manager.submit(user("ann"), manager.context()).unwrap().application_id;
-    let write_queues = |etl: u32| {
-        Site::one_capacity_queue()
-            .set("yarn.scheduler.capacity.root.queues", "default,etl")
-            .set("yarn.scheduler.capacity.root.default.capacity", 60)
-            .set("yarn.scheduler.capacity.root.etl.capacity", etl)
-            .write(manager.file("capacity-scheduler.xml"));
-    };
+    let queues = "root.queues=default,etl root.default.capacity=60";
+    let write_queues = |etl: u32| manager.files.write_queues(&format!("{queues} root.etl.capacity={etl}"));
     write_queues(70);
     let refused = output_of(&mut stock_yarn(&manager.files.conf(), &["rmadmin", "-refreshQueues"]));
     let complaint = String::from_utf8_lossy(&refused.stderr);
@@ -55,9 +51,7 @@ fn stocks_rmadmin_labels_resizes_and_drains_a_node() {
         .set("yarn.node-labels.enabled", true)
         .set("yarn.resourcemanager.nodes.exclude-path", "excluded")
         .set("hadoop.user.group.static.mapping.overrides", "ann=eng,ops");
-    let files = StockCluster::configure(&settings);
-    fs::write(files.conf().join("excluded"), "").unwrap();
-    let manager = Manager::start_on(files);
+    let manager = Manager::start_on(StockCluster::configure(&settings).with_file("excluded", ""));
     manager.register_node("127.0.0.2", 4096).unwrap();
 
     assert_eq!(yarn(&manager, &["rmadmin", "-getGroups", "ann"]), "ann : eng ops\n");
@@ -79,8 +73,7 @@ fn stocks_rmadmin_labels_resizes_and_drains_a_node() {
 
 #[test]
 fn the_fair_file_is_reloaded_when_it_changes_unless_it_is_broken() {
-    let class = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
-    let files = StockCluster::configure(&Site::default().set("yarn.resourcemanager.scheduler.class", class));
+    let files = StockCluster::configure(&Site::fair_scheduler());
     let file = files.conf().join("fair-scheduler.xml");
     let write = |weight: &str| {
         fs::write(&file, format!("<allocations><queue name='etl'><weight>{weight}</weight></queue></allocations>"))
@@ -98,9 +91,8 @@ fn the_fair_file_is_reloaded_when_it_changes_unless_it_is_broken() {
 fn racks_come_from_a_script_whose_failure_is_logged() {
     let files = StockCluster::configure(&Site::default().set("net.topology.script.file.name", "racks.sh"));
     let script = files.conf().join("racks.sh");
-    fs::write(&script, "#!/bin/sh\nrack=$(cat \"$0.rack\") && for host; do echo \"$rack-${host##*.}\"; done\n")
-        .unwrap();
-    fs::set_permissions(&script, Permissions::from_mode(0o755)).unwrap();
+    write_file(&script, "#!/bin/sh\nrack=$(cat \"$0.rack\") && for host; do echo \"$rack-${host##*.}\"; done\n");
+    set_mode(&script, 0o755);
     let manager = Manager::start_on(files);
     manager.register_node("127.0.0.2", 4096).unwrap();
     fs::write(manager.file("racks.sh.rack"), "/row").unwrap();
@@ -114,9 +106,7 @@ fn a_table_gives_racks_and_a_file_gives_sizes() {
     let settings = Site::default()
         .set("net.topology.node.switch.mapping.impl", "org.apache.hadoop.net.TableMapping")
         .set("net.topology.table.file.name", "racks");
-    let files = StockCluster::configure(&settings);
-    fs::write(files.conf().join("racks"), "127.0.0.2 /east\n").unwrap();
-    let manager = Manager::start_on(files);
+    let manager = Manager::start_on(StockCluster::configure(&settings).with_file("racks", "127.0.0.2 /east\n"));
     manager.register_node("127.0.0.2", 4096).unwrap();
     Site::default()
         .set("yarn.resource.dynamic.nodes", "127.0.0.2:1")

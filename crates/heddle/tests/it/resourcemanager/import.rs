@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 
 use heddle_model::{ApplicationId, ContainerId};
 use heddle_testkit::{
-    Daemon, FRUGAL, Hdfs, Site, StockCluster, StockDaemon, ZooKeeper, free_port, java_program, jvm_turn, output_of,
+    Daemon, Hdfs, Site, StockCluster, StockDaemon, ZooKeeper, free_port, java_program, jvm_turn, output_of, refusal_of,
     stdout_of, wait_for, wait_until,
 };
 use heddle_wire::proto::{self, ApplicationState, FinalStatus};
@@ -19,22 +18,19 @@ use zookeeper_client::{Acls, CreateMode};
 
 use super::{ADMIN, CLIENT, MASTER, Manager, block_on, heddle_on, size, start_until, user};
 
-const STORE_CLASS: &str = "yarn.resourcemanager.store.class";
-const STORES: &str = "org.apache.hadoop.yarn.server.resourcemanager.recovery";
-
 type Id = Option<proto::ApplicationId>;
 
 #[test]
 fn applications_carry_on_from_stocks_files_and_back_again() {
     let _turn = jvm_turn();
-    let mut cluster = Migration::start(&Site::default().set(STORE_CLASS, format!("{STORES}.FileSystemRMStateStore")));
+    let mut cluster = Migration::start(&Site::store("FileSystemRMStateStore"));
     cluster.manager.files.start_daemons(&[StockDaemon::NodeManager]);
     let work = cluster.fill();
     assert!(cluster.refusal(&["import"]).contains("still answers at 127.0.0.1:"));
     let dry_run = cluster.import(&["--dry-run"]);
     assert!(dry_run.contains("2 unfinished, 2 finished") && dry_run.contains("root.team.batch"), "{dry_run}");
 
-    cluster.stop(Signal::SIGTERM);
+    cluster.manager.daemon.stop(Signal::SIGTERM);
     let (state, labels) = (cluster.path("tmp/yarn/system/rmstore/FSRMStateRoot"), cluster.path("tmp/labels"));
     let before = [&state, &labels].map(|dir| files_in(dir));
     assert!(cluster.refusal(&["resourcemanager"]).contains("run `heddle import`"));
@@ -47,13 +43,13 @@ fn applications_carry_on_from_stocks_files_and_back_again() {
     cluster.start_heddle();
     assert_eq!(cluster.grow(1).epoch(), 1001);
     cluster.check(&work, 3);
-    assert!(cluster.stop(Signal::SIGTERM));
+    assert!(cluster.manager.daemon.stop(Signal::SIGTERM).success());
     assert_eq!([&state, &labels].map(|dir| files_in(dir)), before);
 
     cluster.manager.daemon = start_stock(&cluster.manager.files);
     // It has a master's number, and must be adopted all the same.
     assert!(cluster.grow(2).to_string().ends_with("_01_000001"));
-    cluster.stop(Signal::SIGKILL);
+    cluster.manager.daemon.stop(Signal::SIGKILL);
     assert!(cluster.refusal(&["resourcemanager"]).contains("run `heddle import --replace`"));
     cluster.import(&["--replace"]);
     cluster.start_heddle();
@@ -70,7 +66,7 @@ fn applications_carry_on_from_a_stock_pair_in_zookeeper() {
     let _node = cluster.manager.start_node();
     let work = cluster.fill();
 
-    cluster.stop(Signal::SIGKILL);
+    cluster.manager.daemon.stop(Signal::SIGKILL);
     let before = nodes_in(&zookeeper, "/rmstore/ZKRMStateRoot");
     assert!(before.keys().any(|path| path.contains("/HIERARCHIES/2/application_")), "{:?}", before.keys());
     assert!(before.keys().any(|path| path.contains("/1/RMDelegationToken_")), "{:?}", before.keys());
@@ -87,7 +83,7 @@ fn applications_carry_on_from_a_stock_pair_in_zookeeper() {
     assert_eq!(cluster.grow(1).epoch(), 1001);
     cluster.check(&work, 3);
     cluster.finish(&work);
-    assert!(cluster.stop(Signal::SIGTERM));
+    assert!(cluster.manager.daemon.stop(Signal::SIGTERM).success());
     assert!(nodes_in(&zookeeper, "/rmstore/ZKRMStateRoot") == before, "stock's nodes have changed");
 }
 
@@ -118,8 +114,7 @@ fn an_import_is_refused_while_the_election_is_held() {
 
 /// The other member never starts.
 fn one_of_a_pair(zookeeper: &ZooKeeper) -> Site {
-    let mut site = Site::default()
-        .set(STORE_CLASS, format!("{STORES}.ZKRMStateStore"))
+    let mut site = Site::store("ZKRMStateStore")
         .set("hadoop.zk.address", zookeeper.address())
         .set("yarn.resourcemanager.zk-address", zookeeper.address())
         .set("hadoop.zk.acl", "world:anyone:rwcda")
@@ -159,16 +154,10 @@ impl Migration {
             .set("yarn.node-labels.enabled", true)
             .set("yarn.node-labels.fs-store.root-dir", "file://${hadoop.tmp.dir}/labels");
         let files = StockCluster::configure(&site.with(store));
-        let queues = [
-            ("root.queues", "default,team"),
-            ("root.default.capacity", "20"),
-            ("root.team.capacity", "80"),
-            ("root.team.queues", "batch"),
-            ("root.team.batch.capacity", "100"),
-            ("root.team.batch.max-parallel-apps", "1"),
-        ];
-        let set = |file: Site, (key, value)| file.set(&format!("yarn.scheduler.capacity.{key}"), value);
-        queues.into_iter().fold(Site::one_capacity_queue(), set).write(files.conf().join("capacity-scheduler.xml"));
+        files.write_queues(
+            "root.queues=default,team root.default.capacity=20 root.team.capacity=80
+             root.team.queues=batch root.team.batch.capacity=100 root.team.batch.max-parallel-apps=1",
+        );
         Self { manager: Manager { daemon: start_stock(&files), files } }
     }
 
@@ -181,15 +170,7 @@ impl Migration {
     }
 
     fn refusal(&self, arguments: &[&str]) -> String {
-        let output = output_of(&mut heddle_on(&self.manager.files, arguments));
-        assert_eq!(output.status.code(), Some(1), "{output:?}");
-        String::from_utf8_lossy(&output.stderr).into_owned()
-    }
-
-    /// Returns whether its status was 0.
-    fn stop(&mut self, signal: Signal) -> bool {
-        self.manager.daemon.signal(signal);
-        self.manager.daemon.wait().success()
+        refusal_of(&mut heddle_on(&self.manager.files, arguments), 1)
     }
 
     fn start_heddle(&mut self) {
@@ -343,10 +324,8 @@ fn lasting(report: &proto::ApplicationReport) -> impl PartialEq + std::fmt::Debu
 }
 
 fn start_stock(files: &StockCluster) -> Daemon {
-    let mut stock =
-        Daemon::start(&mut StockDaemon::ResourceManager.command(&files.conf(), FRUGAL), &files.dir().join("stock.log"));
-    let listens = |(_, key): (_, &str)| TcpStream::connect(files.site().get(key)).is_ok();
-    stock.wait_until("stock to lead", |_| [CLIENT, MASTER, ADMIN].into_iter().all(listens));
+    let mut stock = files.spawn(StockDaemon::ResourceManager);
+    files.wait_for_ports(&mut stock, &[CLIENT.1, MASTER.1, ADMIN.1]);
     stock
 }
 

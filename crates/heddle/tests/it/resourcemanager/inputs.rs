@@ -2,10 +2,9 @@
 
 use std::net::{TcpListener, TcpStream};
 
-use heddle_testkit::{Daemon, Site, StockCluster, resident_kilobytes};
+use heddle_testkit::{Daemon, Site, StockCluster, allow_many_open_files, status_kilobytes};
 use heddle_wire::protocols::master;
 use heddle_wire::{Auth, class, proto};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::{CLIENT, MASTER, Manager, assert_refused, heddle_on, size, start_daemon, user};
 
@@ -24,7 +23,7 @@ fn a_daemon_that_logs_only_errors_still_serves() {
     let files = StockCluster::configure(&Site::default());
     let log = files.dir().join("quiet.log");
     let mut daemon = Daemon::start(heddle_on(&files, &["resourcemanager"]).env("HEDDLE_LOG", "error"), &log);
-    daemon.wait_until("it to listen", |_| TcpStream::connect(files.site().get(CLIENT.1)).is_ok());
+    files.wait_for_ports(&mut daemon, &[CLIENT.1]);
     let manager = Manager { daemon, files };
     assert_eq!(manager.submit(user("ann"), manager.context()).unwrap().user(), "ann");
 }
@@ -85,16 +84,15 @@ fn impossible_nodes_are_turned_away() {
 #[test]
 fn thousands_of_idle_connections_cost_little_and_block_no_one() {
     const CONNECTIONS: u64 = 3000;
-    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
-    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files).unwrap();
+    allow_many_open_files();
     let manager = Manager::start(&Site::default());
     manager.context();
-    let before = resident_kilobytes(manager.daemon.pid());
+    let before = status_kilobytes(manager.daemon.pid(), "VmRSS").unwrap();
 
     let address = manager.files.site().get(CLIENT.1);
     let connect = |_| TcpStream::connect(address).expect("this test needs a `ulimit -Hn` of 4096");
     let _idle: Vec<_> = (0..CONNECTIONS).map(connect).collect();
     manager.context();
-    let each = resident_kilobytes(manager.daemon.pid()).saturating_sub(before) / CONNECTIONS;
+    let each = status_kilobytes(manager.daemon.pid(), "VmRSS").unwrap().saturating_sub(before) / CONNECTIONS;
     assert!(each <= 8, "{each} kB for each connection");
 }

@@ -10,7 +10,6 @@ mod restarts;
 mod service;
 mod stock_clients;
 
-use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -18,13 +17,12 @@ use heddle_testkit::{Daemon, Site, StockCluster};
 use heddle_wire::protocols::{admin as admin_protocol, client, master, tracker};
 use heddle_wire::{Auth, Client, Method, Protocol, RpcError, proto};
 use prost::Message;
-use tokio::runtime::Builder;
 
-use crate::local::heddle;
+use crate::local::{block_on, heddle_in};
 
-const CLIENT: (&Protocol, &str) = (&client::PROTOCOL, "yarn.resourcemanager.address");
-const MASTER: (&Protocol, &str) = (&master::PROTOCOL, "yarn.resourcemanager.scheduler.address");
-const TRACKER: (&Protocol, &str) = (&tracker::PROTOCOL, "yarn.resourcemanager.resource-tracker.address");
+pub const CLIENT: (&Protocol, &str) = (&client::PROTOCOL, "yarn.resourcemanager.address");
+pub const MASTER: (&Protocol, &str) = (&master::PROTOCOL, "yarn.resourcemanager.scheduler.address");
+pub const TRACKER: (&Protocol, &str) = (&tracker::PROTOCOL, "yarn.resourcemanager.resource-tracker.address");
 const ADMIN: (&Protocol, &str) = (&admin_protocol::PROTOCOL, "yarn.resourcemanager.admin.address");
 const STARTED: &str = "the ResourceManager has started";
 
@@ -45,8 +43,7 @@ impl Manager {
 
     fn start_node(&self) -> Daemon {
         let mut node = start_daemon(&self.files, "nodemanager");
-        let address = self.files.site().get("yarn.nodemanager.address");
-        node.wait_until("the node to listen", |_| TcpStream::connect(address).is_ok());
+        self.files.wait_for_ports(&mut node, &["yarn.nodemanager.address"]);
         node
     }
 
@@ -132,12 +129,10 @@ impl Manager {
 }
 
 pub fn heddle_on(files: &StockCluster, arguments: &[&str]) -> Command {
-    let mut command = heddle(arguments);
-    command.env("HADOOP_CONF_DIR", files.conf());
-    command
+    heddle_in(&files.conf(), arguments)
 }
 
-fn start_daemon(files: &StockCluster, command: &str) -> Daemon {
+pub fn start_daemon(files: &StockCluster, command: &str) -> Daemon {
     Daemon::start(&mut heddle_on(files, &[command]), &files.dir().join(format!("{command}.log")))
 }
 
@@ -146,11 +141,6 @@ pub fn start_until(files: &StockCluster, command: &str, words: &str) -> Daemon {
     let mut daemon = start_daemon(files, command);
     daemon.wait_for_log(words);
     daemon
-}
-
-/// On this thread, so that its sockets are this thread's user's.
-pub fn block_on<T>(work: impl Future<Output = T>) -> T {
-    Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
 }
 
 fn user(name: &str) -> Auth {

@@ -21,8 +21,7 @@ fn start_as_service(files: &StockCluster, command: &str) -> Daemon {
 }
 
 fn assert_stops(daemon: &mut Daemon) {
-    daemon.signal(Signal::SIGTERM);
-    assert_eq!(daemon.wait().code(), Some(0));
+    assert_eq!(daemon.stop(Signal::SIGTERM).code(), Some(0));
 }
 
 #[test]

@@ -38,10 +38,8 @@ fn a_change_needs_the_token_unless_names_are_trusted() {
 
 #[test]
 fn acls_hold_for_reports_changes_and_logs() {
-    let files = StockCluster::configure(&Site::default().set("yarn.acl.enable", true).set("yarn.admin.acl", "boss"));
-    let queues = Site::one_capacity_queue().set("yarn.scheduler.capacity.root.acl_administer_queue", "boss");
-    queues.write(files.conf().join("capacity-scheduler.xml"));
-    let cluster = Cluster::start_on(files);
+    let acls = Site::default().set("yarn.acl.enable", true).set("yarn.admin.acl", "boss");
+    let cluster = Cluster::with_queues(&acls, "root.acl_administer_queue=boss");
     let (id, container) = cluster.run("secret", "echo private > stdout");
 
     cluster.get("apps?user.name=ann").assert_says(200, &container);

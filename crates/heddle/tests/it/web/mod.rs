@@ -24,7 +24,7 @@ const JSON: (&str, &str) = ("Content-Type", "application/json");
 
 pub struct Reply {
     pub status: u16,
-    head: String,
+    pub head: String,
     pub body: String,
 }
 
@@ -88,6 +88,13 @@ struct Cluster {
 impl Cluster {
     fn start(settings: &Site) -> Self {
         Self::start_on(StockCluster::configure(settings))
+    }
+
+    /// `queues` change the one queue of `capacity-scheduler.xml`.
+    fn with_queues(settings: &Site, queues: &str) -> Self {
+        let files = StockCluster::configure(settings);
+        files.write_queues(queues);
+        Self::start_on(files)
     }
 
     fn start_on(files: StockCluster) -> Self {

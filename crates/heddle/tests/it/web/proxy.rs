@@ -9,7 +9,7 @@ use heddle_wire::protocols::master;
 use heddle_wire::{Auth, Client, Credentials, proto};
 
 use super::{Cluster, NM, RM, browse, request};
-use crate::resourcemanager::block_on;
+use crate::local::block_on;
 
 /// Starts an application, and registers in its master's name. Returns its id and its tracking URL.
 fn with_pages_at(cluster: &Cluster, url: &str) -> (String, String) {

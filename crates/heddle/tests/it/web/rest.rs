@@ -9,10 +9,7 @@ use crate::resourcemanager::{heddle_on, start_until};
 
 #[test]
 fn rest_pages_and_rpc_give_one_reason() {
-    let files = StockCluster::configure(&Site::default());
-    let queues = Site::one_capacity_queue().set("yarn.scheduler.capacity.maximum-am-resource-percent", 0.1);
-    queues.write(files.conf().join("capacity-scheduler.xml"));
-    let cluster = Cluster::start_on(files);
+    let cluster = Cluster::with_queues(&Site::default(), "maximum-am-resource-percent=0.1");
     let (holder, _) = cluster.run("holder", "true");
     let waiter = cluster.submit("waiter", 1024, "true");
 
@@ -31,11 +28,10 @@ fn rest_pages_and_rpc_give_one_reason() {
 
 #[test]
 fn an_application_is_submitted_in_xml_and_changed() {
-    let files = StockCluster::configure(&Site::default().set("yarn.cluster.max-application-priority", 9));
-    let set = |site: Site, (key, value)| site.set(&format!("yarn.scheduler.capacity.root.{key}"), value);
-    let queues = [("queues", "default,other"), ("default.capacity", "50"), ("other.capacity", "50")];
-    queues.into_iter().fold(Site::default(), set).write(files.conf().join("capacity-scheduler.xml"));
-    let (cluster, xml) = (Cluster::start_on(files), ("Content-Type", "application/xml"));
+    let settings = Site::default().set("yarn.cluster.max-application-priority", 9);
+    let queues =
+        "root.queues=default,other root.default.capacity=50 root.other.capacity=50 maximum-am-resource-percent=0.1";
+    let (cluster, xml) = (Cluster::with_queues(&settings, queues), ("Content-Type", "application/xml"));
     let (id, out) = (cluster.new_id(), cluster.files.dir().join("out"));
     let body = format!(
         "<application-submission-context><application-id>{id}</application-id>\

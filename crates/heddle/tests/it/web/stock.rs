@@ -103,12 +103,8 @@ fn survey(cluster: &Cluster) -> Fields {
 /// `differences` are parts of the paths whose values differ under this scheduler. docs/differences.md explains them all.
 fn compare(settings: &Site, differences: &[&str]) {
     let _turn = jvm_turn();
-    let files = || {
-        let files = StockCluster::configure(settings);
-        let allocations = "<allocations><queue name='default'/></allocations>";
-        std::fs::write(files.conf().join("fair-scheduler.xml"), allocations).unwrap();
-        files
-    };
+    let allocations = "<allocations><queue name='default'/></allocations>";
+    let files = || StockCluster::configure(settings).with_file("fair-scheduler.xml", allocations);
     let ours = survey(&Cluster::start_on(files()));
     let mut files = files();
     files.start_daemons(&[StockDaemon::ResourceManager, StockDaemon::NodeManager]);
@@ -136,8 +132,7 @@ fn rest_matches_stocks_under_the_capacity_scheduler() {
 #[test]
 fn rest_matches_stocks_under_the_fair_scheduler() {
     let differences = ["crossPartitionMetricsAvailable", "ContainersAcrossPartition", "[root.default]/amMaxResources"];
-    let class = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
-    compare(&Site::default().set("yarn.resourcemanager.scheduler.class", class), &differences);
+    compare(&Site::fair_scheduler(), &differences);
 }
 
 #[test]

@@ -1,11 +1,10 @@
 //! Containers of any user and application, with files from anywhere.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use heddle_filesystem::Location;
 use heddle_model::{ApplicationId, ContainerId};
+use heddle_testkit::set_mode;
 use heddle_wire::Exception;
 use heddle_wire::proto::{self, LocalResourceType as Type, LocalResourceVisibility as Visibility};
 use tempfile::TempDir;
@@ -17,15 +16,6 @@ pub fn open_dir() -> TempDir {
     let dir = tempfile::tempdir_in("/tmp").unwrap();
     set_mode(dir.path(), 0o755);
     dir
-}
-
-pub fn set_mode(path: &Path, mode: u32) {
-    fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
-}
-
-pub fn create(path: &Path, content: &str) {
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(path, content).unwrap();
 }
 
 pub fn resource(url: &str, timestamp: i64, visibility: Visibility) -> proto::LocalResource {

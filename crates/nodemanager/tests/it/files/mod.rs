@@ -8,11 +8,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use heddle_testkit::{SmallDisk, write_file};
 use heddle_wire::proto;
 use heddle_wire::proto::LocalResourceVisibility::Application;
 
-use crate::harness::{APPLICATION_DIR, Cluster, SmallDisk, bind, container, shell, until};
-use jobs::{Job, assert_not_localised, create, local, resource, with_files};
+use crate::harness::{APPLICATION_DIR, Cluster, bind, container, shell, until};
+use jobs::{Job, assert_not_localised, local, resource, with_files};
 
 fn needing(files: &[(&str, &Path)], script: &str) -> proto::ContainerLaunchContext {
     with_files(files.iter().map(|&(name, path)| (name, local(path, Application))), script)
@@ -22,8 +23,8 @@ fn needing(files: &[(&str, &Path)], script: &str) -> proto::ContainerLaunchConte
 async fn files_are_linked_under_their_names_and_copied_once() {
     let cluster = Cluster::start().await;
     let (tool, lib) = (cluster.path("source/my tool"), cluster.path("source/lib"));
-    create(&tool, "#!/bin/sh\necho ran");
-    create(&lib.join("a.jar"), "jar\n");
+    write_file(&tool, "#!/bin/sh\necho ran");
+    write_file(&lib.join("a.jar"), "jar\n");
     let context = needing(&[("bin/$(x) y", &tool), ("lib/*", &lib)], "'bin/$(x) y'; cat a.jar; readlink bin/*");
     for number in 1..=8 {
         cluster.launch(container(number), context.clone()).await;
@@ -40,7 +41,7 @@ async fn files_are_linked_under_their_names_and_copied_once() {
 async fn no_link_is_made_outside_the_working_directory() {
     let cluster = Cluster::start().await;
     let (file, directory, outside) = (cluster.path("source/file"), cluster.path("source"), cluster.path("planted"));
-    create(&file, "x");
+    write_file(&file, "x");
     for (number, (files, cause)) in (1..).zip([
         (vec![("../planted", &*file)], "leads out of its directory"),
         (vec![(outside.to_str().unwrap(), &*file)], "leads out of its directory"),
@@ -57,7 +58,7 @@ async fn no_link_is_made_outside_the_working_directory() {
 async fn a_file_that_cannot_be_had_fails_only_its_container() {
     let cluster = Cluster::start().await;
     let (mut job, path) = (Job::new(&cluster, 1, "ada"), cluster.path("source/file"));
-    create(&path, "text");
+    write_file(&path, "text");
     let submitted = local(&path, Application);
     File::open(&path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
     assert_not_localised(job.cat(submitted).await, "changed since it was submitted");
@@ -72,8 +73,8 @@ async fn as_root_a_download_that_fills_the_disk_fails_and_gives_the_room_back() 
     let unchecked = ("yarn.nodemanager.disk-health-checker.enable", "false");
     let cluster = Cluster::with(&[("yarn.nodemanager.local-dirs", disk.path().to_str().unwrap()), unchecked]).await;
     let (mut job, large, small) = (Job::new(&cluster, 1, "ada"), cluster.path("large"), cluster.path("small"));
-    create(&large, &"x".repeat(3 << 20));
-    create(&small, &"x".repeat(1 << 20));
+    write_file(&large, "x".repeat(3 << 20));
+    write_file(&small, "x".repeat(1 << 20));
     assert_not_localised(job.cat(local(&large, Application)).await, "No space left on device");
     let copies = disk.path().join(APPLICATION_DIR.trim_start_matches("local/")).join("filecache");
     until("the part to go", || fs::read_dir(&copies).unwrap().count() == 0).await;
@@ -84,7 +85,7 @@ async fn as_root_a_download_that_fills_the_disk_fails_and_gives_the_room_back() 
 async fn directories_are_private_and_go_with_their_container_or_application() {
     let cluster = Cluster::start().await;
     let kept = cluster.path("source/kept");
-    create(&kept, "mine");
+    write_file(&kept, "mine");
     let script = format!(
         "echo $(stat -c %a . container_tokens .. $LOG_DIRS/..); touch $LOCAL_DIRS/shuffle
          ln -s {} door; mkdir -p locked/in; chmod 0 locked",
@@ -120,7 +121,7 @@ async fn a_start_clears_an_earlier_daemons_leftovers_and_nothing_else() {
     let stale =
         ["local/usercache/ada/x", "local/filecache/1/x", "local/usercache_DEL_5/x", "logs/application_1_0001/c/out"];
     let kept = ["local/notes", "logs/notes/old", "logs/application_1_0002/c/out"];
-    stale.iter().chain(&kept).for_each(|name| create(&dir.path().join(name), "x"));
+    stale.iter().chain(&kept).for_each(|name| write_file(&dir.path().join(name), "x"));
     let old_paths =
         ["application_1_0001/c/out", "application_1_0001/c", "application_1_0001", "application_1_0002", "notes"];
     for old in old_paths {

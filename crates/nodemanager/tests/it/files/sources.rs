@@ -1,4 +1,4 @@
-//! Localisation through workers, from servers that the tests play.
+//! Localisation through workers, from servers that the tests run.
 
 use std::collections::HashSet;
 use std::fs;

@@ -6,11 +6,12 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
+use heddle_testkit::{set_mode, write_file};
 use heddle_wire::class;
 use heddle_wire::proto::LocalResourceVisibility::{Application, Private, Public};
 use nix::unistd::{Group, User, geteuid};
 
-use super::jobs::{Job, assert_not_localised, create, local, open_dir, set_mode, with_files};
+use super::jobs::{Job, assert_not_localised, local, open_dir, with_files};
 use crate::harness::{Cluster, assert_refused, bind, eventually, shell, until};
 
 const LINUX_EXECUTOR: (&str, &str) = ("yarn.nodemanager.container-executor.class", "a.b.LinuxContainerExecutor");
@@ -32,8 +33,8 @@ async fn node_with(more: &[(&str, &str)]) -> Cluster {
     need_root();
     let dir = open_dir();
     let helper = dir.path().join("bin/container-executor");
-    create(&helper, "");
-    create(&dir.path().join("etc/hadoop/container-executor.cfg"), "allowed.system.users=daemon,bin,root");
+    write_file(&helper, "");
+    write_file(&dir.path().join("etc/hadoop/container-executor.cfg"), "allowed.system.users=daemon,bin,root");
     let settings = [
         LINUX_EXECUTOR,
         ("yarn.nodemanager.linux-container-executor.path", helper.to_str().unwrap()),
@@ -119,7 +120,7 @@ async fn as_root_the_executors_group_can_read_an_applications_directory_but_no_t
 /// Checks what the submitter `nobody` can do while `daemon` has a container, which runs as `local_user`.
 async fn assert_kept_apart(cluster: &Cluster, local_user: &str) -> Vec<String> {
     let source = cluster.path("source/file");
-    create(&source, "content");
+    write_file(&source, "content");
     let files =
         [("own", local(&source, Application)), ("users", local(&source, Private)), ("all", local(&source, Public))];
     let script = "touch $LOCAL_DIRS/shuffle
@@ -148,7 +149,7 @@ async fn as_root_no_user_localises_what_they_cannot_read() {
     let cluster = shared_node().await;
     let (mut owner, mut other) = (Job::new(&cluster, 1, "daemon"), Job::new(&cluster, 2, "nobody"));
     let (secret, link) = (cluster.path("source/secret"), cluster.path("linked/link"));
-    create(&secret, "secret");
+    write_file(&secret, "secret");
     chown(&secret, Some(uid("daemon")), None).unwrap();
     assert_eq!(owner.cat(local(&secret, Public)).await.unwrap(), "secret");
 
@@ -164,23 +165,23 @@ async fn as_root_no_user_localises_what_they_cannot_read() {
 #[tokio::test]
 async fn as_root_the_daemon_follows_no_link_of_a_container_with_its_own_rights() {
     let cluster = shared_node().await;
-    let (mut job, vault) = (Job::new(&cluster, 1, "nobody"), cluster.path("vault"));
-    let decoy = vault.join(job.id.to_string()).join("stderr");
-    create(&decoy, "the daemon's secret");
-    set_mode(&decoy, 0o600);
-    let (secret, vault_name) = (decoy.display(), vault.display());
+    let (mut job, target) = (Job::new(&cluster, 1, "nobody"), cluster.path("target"));
+    let outside = target.join(job.id.to_string()).join("stderr");
+    write_file(&outside, "the daemon's secret");
+    set_mode(&outside, 0o600);
+    let (secret, target_name) = (outside.display(), target.display());
 
     let script = format!("ln -sf {secret} launch_container.sh; ln -sf {secret} $LOG_DIRS/stderr; exit 1");
     let failure = job.run(shell(&script)).await.unwrap_err();
     assert!(failure.starts_with("1: ") && !failure.contains("secret"), "{failure}");
     assert_eq!(cluster.log(job.id.attempt(1).container(1), "launch_container.sh"), "");
 
-    job.run(shell(&format!("cd $LOCAL_USER_DIRS; mv appcache old; ln -s {vault_name} appcache"))).await.unwrap();
+    job.run(shell(&format!("cd $LOCAL_USER_DIRS; mv appcache old; ln -s {target_name} appcache"))).await.unwrap();
     assert!(job.run(shell("true")).await.unwrap_err().contains("Permission denied"));
     cluster.finish_application().await;
     until("the logs to go", || !cluster.path("logs").join(job.id.to_string()).exists()).await;
-    assert_eq!(fs::read_dir(decoy.parent().unwrap()).unwrap().count(), 1);
-    assert_eq!(fs::read_to_string(&decoy).unwrap(), "the daemon's secret");
+    assert_eq!(fs::read_dir(outside.parent().unwrap()).unwrap().count(), 1);
+    assert_eq!(fs::read_to_string(&outside).unwrap(), "the daemon's secret");
 }
 
 #[tokio::test]

@@ -19,8 +19,7 @@ impl Manager {
     }
 
     fn kill(&mut self) {
-        self.daemon.signal(Signal::SIGKILL);
-        self.daemon.wait();
+        self.daemon.stop(Signal::SIGKILL);
     }
 
     fn start_again(&mut self) {
