@@ -81,12 +81,16 @@ impl Cluster {
         node.reports = node.reports.wrapping_add(1).max(1);
         let (node_ix, report) = (node.node_ix, node.reports);
         let mut listed = 0;
-        for status in statuses {
-            let found = node_ix.and_then(|node_ix| self.scheduler.container_on(node_ix, &status.id));
-            match (found.filter(|&ix| self.scheduler.container(ix).is_delivered()), status.exit_status) {
-                (Some(container), None) => listed += u32::from(self.note_running(key, container, report)),
-                (Some(container), Some(exit_status)) => {
-                    listed -= u32::from(self.delivered.get(container).listed_in == report);
+        for (status, listing) in statuses.iter().zip(self.mark_listed(node_ix, statuses, report)) {
+            // An earlier status may have ended it.
+            match (listing.filter(|&(ix, _)| self.is_delivered_on(node_ix, ix, status)), status.exit_status) {
+                (Some((_, true)), None) => {}
+                (Some((container, false)), None) => {
+                    listed += 1;
+                    self.note_running(key, container);
+                }
+                (Some((container, is_repeat)), Some(exit_status)) => {
+                    listed -= u32::from(is_repeat);
                     let diagnostics = status.diagnostics.as_ref().map(tail);
                     self.end_container(container, End { exit_status, diagnostics, kind: EndKind::Reported });
                 }
@@ -99,19 +103,35 @@ impl Cluster {
         }
     }
 
-    /// Returns whether this report had not listed it before.
-    fn note_running(&mut self, key: NodeKey, ix: ContainerIx, report: u32) -> bool {
+    /// For each status, its container and whether the report has listed that before. Containers lie all over memory, so
+    /// they are visited in a short pass of their own, in which the reads overlap.
+    fn mark_listed(
+        &mut self,
+        node_ix: Option<NodeIx>,
+        statuses: &[ContainerStatus],
+        report: u32,
+    ) -> Vec<Option<(ContainerIx, bool)>> {
+        let located: Vec<_> = statuses.iter().map(|status| self.scheduler.locate(node_ix?, &status.id)).collect();
+        let mark = |(located, status): (Option<_>, _)| {
+            let ix = located.filter(|&ix| self.is_delivered_on(node_ix, ix, status))?;
+            Some((ix, std::mem::replace(&mut self.delivered.of(ix).listed_in, report) == report))
+        };
+        located.into_iter().zip(statuses).map(mark).collect()
+    }
+
+    fn is_delivered_on(&self, node_ix: Option<NodeIx>, ix: ContainerIx, status: &ContainerStatus) -> bool {
+        let found = self.scheduler.get_container(ix);
+        found.is_some_and(|found| found.id == status.id && Some(found.node) == node_ix && found.is_delivered())
+    }
+
+    fn note_running(&mut self, key: NodeKey, ix: ContainerIx) {
         let delivered = self.delivered.of(ix);
-        if std::mem::replace(&mut delivered.listed_in, report) == report {
-            return false;
-        }
         let (is_first_report, container) = (delivered.start_by.take().is_some(), self.scheduler.container(ix));
         if is_first_report {
             self.nodes[key].running += 1;
         } else if container.app.is_none() {
             self.nodes[key].orders.stop.push(container.id);
         }
-        true
     }
 
     /// Deals with a container that the ResourceManager has no record of.

@@ -48,7 +48,8 @@ impl Scheduler {
         let (app_ix, size, asked_in, master) = (ask.app, ask.size, ask.partition, ask.purpose == Purpose::Master);
         let (node, app) = (&self.nodes[node_ix], &mut self.apps[app_ix]);
         let (id, partition) = (app.next_container_id(), node.partition);
-        let container = self.containers.insert(Container {
+        let container = self.containers.next_index();
+        let granted = Container {
             id,
             size,
             node: node_ix,
@@ -62,14 +63,15 @@ impl Scheduler {
             node_slot: node.containers.next_index(),
             borrowed: partition != asked_in,
             undelivered: Some(ask_ix),
-        });
+        };
         app.containers.insert(&id, container);
         app.undelivered += 1;
         if ask.undelivered.is_empty() {
             app.granted_asks.insert(ask_ix);
         }
         ask.count_grant(container, node);
-        self.nodes.add_container(container, &self.containers[container]);
+        self.nodes.add_container(container, &granted);
+        self.containers.insert(granted);
 
         // One walk up the queues does for both sides of the usual grant. Otherwise `sync_ask` books the other.
         let from_pending = partition == asked_in;
